@@ -1,0 +1,55 @@
+PYTHON ?= python3
+VENV ?= .venv
+CLIENT ?= kubernetes
+# Where e2e/install-tools.sh puts the programs from conda-forge.
+export TOOLS ?= $(HOME)/.cache/kubernetes-workloads/tools
+export PATH := $(PATH):$(TOOLS)/bin
+
+BIN := $(VENV)/bin
+DEMO := $(BIN)/python contents/pods-resource-model.py --pods-file examples/pods.json --output table
+
+.PHONY: demo test lint e2e bench zip bundle wheel clean
+
+demo: $(VENV)/runtime
+	@echo 'Every container, saved mid-rollout. Index 1 is the best place to run a job:'; echo
+	@$(DEMO)
+	@echo; echo 'One node per workload, under a name that outlives its pods:'; echo
+	@$(DEMO) --one-per-workload --main-container-only \
+		--nodename-format '$${default:namespace}-$${default:workload}'
+
+test: $(VENV)/development
+	$(BIN)/pytest -q $(ARGS)
+
+lint: $(VENV)/development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy contents tools bench
+	cd contents && $(abspath $(BIN))/mypy --strict --explicit-package-bases --cache-dir /dev/null *-*.py
+
+e2e: $(VENV)/development
+	$(BIN)/pytest -v e2e $(if $(E2E_KUBECONFIG),-m 'not own_clusters') $(ARGS)
+
+bench: $(VENV)/runtime
+	$(BIN)/python -m bench $(ARGS)
+
+zip:
+	$(PYTHON) tools/build_zip.py
+
+bundle: $(VENV)/runtime
+	$(BIN)/python tools/build_zip.py --bundle $(PIP_OPTIONS)
+
+wheel: $(VENV)/runtime
+	$(BIN)/pip wheel -q --disable-pip-version-check --no-deps --wheel-dir build .
+
+clean:
+	rm -rf build .gradle *.egg-info
+
+$(VENV)/runtime:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q --disable-pip-version-check '$(CLIENT)'
+	@touch $@
+
+$(VENV)/development: $(VENV)/runtime requirements-dev.txt
+	$(BIN)/pip install -q --disable-pip-version-check -r requirements-dev.txt
+	@touch $@

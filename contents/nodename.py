@@ -1,0 +1,171 @@
+"""Name nodes from a template, and keep the names apart.
+
+Of several nodes with one name, Rundeck silently keeps only the last.
+"""
+
+import logging
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .attributes import Attributes, canonical
+from .errors import BadSetting
+from .text import inert, spell
+
+log = logging.getLogger(__name__)
+
+_PLACEHOLDER = re.compile(r"\$\{([^${}]*)\}|\$<([^$<>]*)>")
+
+
+class Template(NamedTuple):
+    """Literal text with an attribute between each two pieces."""
+
+    pieces: tuple[str, ...]
+    attributes: tuple[str, ...]
+
+    def render(self, node: Attributes) -> str:
+        name = self.pieces[0]
+        for attribute, piece in zip(self.attributes, self.pieces[1:], strict=True):
+            name += spell(node.get(attribute)) + piece
+        # Two harmless values can meet to form ${.
+        return inert(name).strip()
+
+
+def parse_template(text: str) -> Template:
+    pieces = tuple(_PLACEHOLDER.split(text)[::3])
+    if any("${" in piece or "$<" in piece for piece in pieces):
+        raise BadSetting(
+            f'"{text}" has an unclosed placeholder. Write ${{attribute}} or $<attribute>.'
+        )
+    found = _PLACEHOLDER.findall(text)
+    return Template(pieces, tuple(canonical(curly or angled) for curly, angled in found))
+
+
+DEFAULT = parse_template("${default:name}-${default:container_name}")
+DEFAULT_ACROSS_CLUSTERS = parse_template(
+    "${default:name}-${default:container_name}-${default:cluster}"
+)
+
+
+class Identity(NamedTuple):
+    """What tells one node from another, in the order in which a shared name is split."""
+
+    cluster: str
+    namespace: str
+    kind: str
+    workload: str
+    sidecar: str  # Empty for a main container.
+    number: int
+    # Main containers of two names can both be number 1, and these then settle the order.
+    passed_over: bool
+    container: str
+
+
+LEVELS = (
+    "default:cluster",
+    "default:namespace",
+    "default:workload_kind",
+    "default:workload",
+    "default:container_name",
+    "index",
+)
+CONTAINER, INDEX = 4, 5
+
+
+class Claim(NamedTuple):
+    """The name that a node would like."""
+
+    name: str
+    identity: Identity
+
+
+def name_nodes(nodes: dict[Identity, Attributes], template: Template, default: Template) -> None:
+    """Set each node's nodename. One that it already has is the operator's, and stays."""
+    given: Counter[str] = Counter()
+    rivals = defaultdict(list)
+    for identity, node in nodes.items():
+        if name := spell(node.get("nodename")):
+            node["nodename"] = name
+            given[name] += 1
+        else:
+            rivals[template.render(node) or default.render(node)].append(identity)
+    _warn_of_repeats(given)
+
+    levels_used: set[int] = set()
+    kept = set(given)
+    made_up = []
+    for name, identities in rivals.items():
+        for claim in _split(name, identities, template == default, levels_used):
+            if claim.name == name and name not in kept:
+                nodes[claim.identity]["nodename"] = name
+                kept.add(name)
+            else:
+                made_up.append(claim)
+    for name, identity in _count_on(made_up, taken={*given, *rivals}):
+        nodes[identity]["nodename"] = name
+    _warn_of_renames(made_up, levels_used)
+
+
+def _split(
+    name: str, rivals: list[Identity], last_keeps: bool, levels_used: set[int], level: int = 0
+) -> Iterator[Claim]:
+    """Add a suffix for each level at which the nodes that still share a name differ."""
+    if len(rivals) == 1 or level == len(LEVELS):
+        yield from (Claim(name, identity) for identity in sorted(rivals))
+        return
+    by_value = defaultdict(list)
+    for identity in rivals:
+        by_value[identity[level]].append(identity)
+    keeper = _keeper(level, rivals, last_keeps)
+    for value, identities in by_value.items():
+        longer = name
+        if len(by_value) > 1 and value != keeper:
+            longer += "-" + re.sub("[^a-z0-9._-]", "-", str(value).lower())
+            levels_used.add(level)
+        yield from _split(longer, identities, last_keeps, levels_used, level + 1)
+
+
+def _keeper(level: int, rivals: list[Identity], last_keeps: bool) -> object:
+    """The value at this level, if any, whose nodes get no suffix."""
+    if level == CONTAINER:
+        return ""
+    if level == INDEX:
+        return min(identity.number for identity in rivals)
+    # Under the official plugin, a default name means the node that is listed last.
+    # Any other name has no keeper, so a newcomer cannot take over one that jobs rely on.
+    return rivals[-1][level] if last_keeps else None
+
+
+def _count_on(claims: list[Claim], taken: set[str]) -> Iterator[Claim]:
+    """Give each made-up name a further -2, -3 and so on, until it is free."""
+    counts: dict[str, int] = {}
+    # Longest first: web-2 is then with the node that asked for it before web counts on to it.
+    for wish, identity in sorted(claims, key=lambda claim: (-len(claim.name), claim.identity)):
+        name = wish
+        while name in taken:
+            counts[wish] = counts.get(wish, 1) + 1
+            name = f"{wish}-{counts[wish]}"
+        taken.add(name)
+        yield Claim(name, identity)
+
+
+def _warn_of_repeats(given: Counter[str]) -> None:
+    if repeated := [name for name, count in given.items() if count > 1]:
+        log.warning(
+            "The nodename from a mapping or Default attributes repeats (%s), and Rundeck will "
+            "show only the last node of each name. Use nodename_format, which keeps names apart.",
+            ", ".join(repeated[:3]),
+        )
+
+
+def _warn_of_renames(made_up: list[Claim], levels_used: set[int]) -> None:
+    if made_up:
+        missing = [LEVELS[level] for level in sorted(levels_used)] or ["default:name"]
+        log.warning(
+            "Node names were not unique, so %d got a suffix, as in %s. "
+            "To choose the names yourself, add %s to nodename_format.",
+            len(made_up),
+            made_up[0].name,
+            " and ".join(f"${{{attribute}}}" for attribute in missing),
+        )

@@ -1,0 +1,140 @@
+"""Every setting, declared once. The flags come from here, and tests hold the form to it."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from .attributes import Attributes, canonical
+from .errors import BadSetting
+from .mapping import Mapping as AttributeMapping
+from .mapping import Tag, parse_defaults, parse_mappings, parse_tags
+from .nodename import Template, parse_template
+from .text import items
+
+YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
+A_WEEK = 7 * 24 * 3600
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in YES + NO:
+        raise BadSetting(f'"{text}" is neither on ({", ".join(YES)}) nor off ({", ".join(NO)}).')
+    return text.lower() in YES
+
+
+def seconds(text: str) -> float:
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+) *s?", text)
+    if not match or not float(match[1]):
+        raise BadSetting(f'"{text}" is not a number of seconds above 0, such as 60.')
+    # Sockets and locks refuse a wait that is too long.
+    return min(float(match[1]), A_WEEK)
+
+
+def namespaces(text: str) -> tuple[str, ...]:
+    for name in items(text):
+        if not re.fullmatch("[a-z0-9-]+", name):
+            raise BadSetting(
+                f'"{name}" is not a namespace name, which has only a-z, 0-9 and "-". '
+                "Put commas between names."
+            )
+    return tuple(dict.fromkeys(items(text)))
+
+
+def selector(text: str) -> str:
+    return ",".join(items(text))
+
+
+def field_selector(text: str) -> str:
+    # The server would take a space as part of the value, and quietly match nothing.
+    return re.sub(" *(!=|==?) *", r"\1", selector(text))
+
+
+def server_url(text: str) -> str:
+    """One spelling for each server, so that two can be compared."""
+    try:
+        url = urlsplit(text if "://" in text else f"https://{text}")
+        usual_port = {"https": 443, "http": 80}[url.scheme]
+        host = url.netloc.lower().removesuffix(f":{usual_port}")
+        if url.hostname and url.port != 0 and not re.search(r"[\s@?#]", text):
+            return f"{url.scheme}://{host}{url.path.rstrip('/')}"
+    except (ValueError, KeyError):
+        pass
+    # The text is not repeated, since it may hold a password.
+    raise BadSetting("The server's address must look like https://k8s.example:6443.")
+
+
+def setting(about: str, parse: Callable[[str], object] = str, blank: object = "") -> Any:
+    return field(default_factory=lambda: blank, metadata={"about": about, "parse": parse})
+
+
+def switch(about: str, *, blank: bool = False) -> Any:
+    return setting(about, boolean, blank)
+
+
+@dataclass(frozen=True, repr=False)
+class Connection:
+    config_file: str = setting("path of a kubeconfig")
+    url: str = setting("the API server, for signing in with a token", server_url)
+    token: str = setting("bearer token for url")
+    token_storage_path: str = setting("the token, as Rundeck reads it from key storage")
+    ssl_ca_cert: str = setting("path of the CA certificate for url")
+    verify_ssl: bool = switch("verify the certificate of url (on unless false)", blank=True)
+    env: str = setting("incluster signs in as the pod's service account")
+    interpreter: str = setting("Python to run under")
+    debug: bool = switch("log each request, and a traceback on failure")
+
+
+@dataclass(frozen=True, repr=False)
+class Source(Connection):
+    namespace_filter: tuple[str, ...] = setting("only these namespaces", namespaces, ())
+    exclude_namespaces: tuple[str, ...] = setting("all but these namespaces", namespaces, ())
+    namespace_selector: str = setting("only namespaces with these labels", selector)
+    label_selector: str = setting("only pods with these labels", selector)
+    field_selector: str = setting("only pods with these fields", field_selector)
+    running: bool = switch("only containers whose status is running")
+    one_per_workload: bool = switch("only index 1")
+    main_container_only: bool = switch("only the main container of each pod")
+    nodename_format: Template | None = setting("template for node names", parse_template, None)
+    mapping: tuple[AttributeMapping, ...] = setting("NAME.selector=ATTRIBUTE", parse_mappings, ())
+    attributes: Attributes = setting("key=value words for every node", parse_defaults, {})
+    tags: tuple[Tag, ...] = setting("fixed tags, and tag.selector=ATTRIBUTE", parse_tags, ())
+    annotations: tuple[str, ...] = setting("annotation keys or globs to expose", items, ())
+    node_details: bool = switch("add zone, pool and CPU type from the Kubernetes Node")
+    emoticon: bool = switch("put a sign before the status")
+    set_executor: bool = switch("name this plugin's executor and copier on every node")
+    contexts: tuple[str, ...] = setting("kubeconfig contexts, globs or alias=context", items, ())
+    use_cache: bool = switch("let the API server answer from its cache")
+    timeout: float = setting("seconds for the whole run (300)", seconds, 300)
+    pods_file: str = setting("read a saved pod list instead of a cluster; - is stdin")
+
+
+@dataclass(frozen=True, repr=False)
+class Options(Source):
+    attribute: str = setting("whose values to offer", canonical, "default:workload_id")
+    timeout: float = setting("seconds for the whole run (15)", seconds, 15)
+
+
+@dataclass(frozen=True, repr=False)
+class Step(Connection):
+    shell: str = setting("shell in the container")
+    forward_options: bool = switch("give the command RD_OPTION_* and RD_JOB_*")
+    node_token: str = setting("the node's own token, as Rundeck reads it from key storage")
+
+
+Settings = TypeVar("Settings", bound=Connection)
+
+
+def read(
+    kind: type[Settings], environment: Mapping[str, str], flags: Mapping[str, str] | None = None
+) -> Settings:
+    values = {}
+    for declared in fields(kind):
+        name = declared.name
+        text = (flags or {}).get(name, environment.get(f"RD_CONFIG_{name.upper()}", "")).strip()
+        try:
+            if text:
+                values[name] = declared.metadata["parse"](text)
+        except BadSetting as error:
+            raise BadSetting(f"{name}: {error}") from None
+    return kind(**values)

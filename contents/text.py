@@ -1,0 +1,33 @@
+"""Keep text harmless to Rundeck, and read lists as people type them."""
+
+import re
+
+VALUE_LIMIT = 4096
+# Rundeck saves its last good node list as XML, and one of these makes that copy unreadable.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else _CONTROL.sub(" ", text)
+
+
+def inert(text: str, limit: int = VALUE_LIMIT) -> str:
+    """Disarm text from a cluster: Rundeck would expand ${private.x} in it to a secret."""
+    return printable(text).replace("${", "$ {")[:limit]
+
+
+def excerpt(text: str) -> str:
+    """Shorten what a server or a program said to one line of a message."""
+    return " ".join(inert(text).split())[:500].rstrip(".")
+
+
+def spell(value: object) -> str:
+    """Write an attribute's value as Rundeck does."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return "" if value is None else str(value)
+
+
+def items(text: str) -> tuple[str, ...]:
+    stripped = (printable(item).strip() for item in re.split(r"[,\r\n]", text))
+    return tuple(item for item in stripped if item)
