@@ -1,0 +1,181 @@
+"""Decide which clusters the settings mean, and sign in to one."""
+
+import os
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException, load_incluster_config
+
+from ..errors import BadCredentials, BadSetting
+from ..route import CONFIG_FILE, KEY_PATH, Access
+from ..settings import Connection, Step
+from ..target import Target
+from ..text import inert
+from .deadline import Deadline
+from .kubeconfig import Kubeconfig, absolute
+from .login import Login, ambient_proxy, authorization_in, tls_context
+
+SERVICE_VARIABLES = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
+HELPER_VARIABLES = ("PATH", "HOME")
+
+
+def token_in(settings: Connection) -> str:
+    return settings.token or settings.token_storage_path
+
+
+def clusters(settings: Connection, contexts: tuple[str, ...] = ()) -> dict[str, Access]:
+    """Name each cluster, and say how to reach it. The first way that applies is taken."""
+    if settings.config_file:
+        return _from_kubeconfig(Kubeconfig(settings.config_file), contexts)
+    by_token = settings.url or token_in(settings)
+    if contexts and (by_token or settings.env == "incluster"):
+        raise BadSetting("contexts: these are names in a kubeconfig. Set config_file.")
+    if by_token:
+        return _from_url(settings)
+    if settings.env == "incluster":
+        return _from_service_account()
+    named, usual = os.environ.get("KUBECONFIG"), os.path.expanduser("~/.kube/config")
+    if named or contexts or os.path.exists(usual):
+        return _from_kubeconfig(Kubeconfig(named or usual), contexts)
+    if _variables(SERVICE_VARIABLES):
+        return _from_service_account()
+    raise BadCredentials(
+        f"No credentials: there is no {usual}, and Rundeck does not run in a pod. "
+        "Set config_file, or url and a token."
+    )
+
+
+def of_node(target: Target, own: Step) -> tuple[Access, str]:
+    """The way to a node's cluster, and its token. A token goes only to the URL it belongs to."""
+    route = target.route
+    if route.config_file and route.config_file != target.config_file:
+        raise _mixed(CONFIG_FILE)
+    access = route.access
+    os.environ.update(access.environment)
+    if access.kubeconfig or access.in_cluster:
+        return access, ""
+    if access.url:
+        return access, _token_for(target, own)
+    if target.config_file:
+        return Access(target.config_file), ""
+    [access] = clusters(own).values()
+    return access, token_in(own)
+
+
+def _token_for(target: Target, own: Step) -> str:
+    route = target.route
+    if route.key_path:
+        if route.key_path != target.key_path:
+            raise _mixed(KEY_PATH)
+        if not own.node_token:
+            raise BadCredentials(
+                f"Rundeck could not read the key {route.key_path}. "
+                "Check that it exists, and that an ACL lets this job's user read it."
+            )
+        return own.node_token
+    if own.url == route.access.url and token_in(own):
+        return token_in(own)
+    raise BadCredentials(
+        f"There is no token for {route.access.url}. Add {KEY_PATH}=keys/... to the source's "
+        "Default attributes, or give the executor and the copier that url and a token."
+    )
+
+
+def _mixed(attribute: str) -> BadCredentials:
+    return BadCredentials(
+        f"This node's {attribute} is not its source's: two sources may give nodes one name. "
+        "Add ${default:cluster} to nodename_format, and set it only in Default attributes."
+    )
+
+
+def sign_in(access: Access, token: str, deadline: Deadline) -> Login:
+    """Read the credentials afresh, so that calling again renews those that have expired."""
+    if access.kubeconfig:
+        kubeconfig = Kubeconfig(access.kubeconfig)
+        return kubeconfig.sign_in(access.context or kubeconfig.current_context, deadline)
+    if access.url:
+        tls = tls_context(access.ca_file, verify=not access.insecure)
+        return Login(access.url, tls, f"Bearer {token.removeprefix('Bearer ')}")
+    loaded = Configuration()
+    try:
+        load_incluster_config(loaded)
+    except (ConfigException, OSError) as error:
+        raise BadCredentials(
+            f"Cannot sign in as the pod's service account: {error} "
+            "Run Rundeck in a pod that mounts its token, or set config_file."
+        ) from None
+    tls = tls_context(loaded.ssl_ca_cert, verify=True)
+    return Login(loaded.host, tls, authorization_in(loaded))
+
+
+def _from_url(settings: Connection) -> dict[str, Access]:
+    if not settings.url:
+        raise BadCredentials("A token is set, but no url to send it to. Set url, or clear it.")
+    if not token_in(settings):
+        raise BadCredentials(
+            "url is set, but no token arrived. Set token or token_storage_path. If it is set, "
+            "check that the key exists and that an ACL lets the project read it."
+        )
+    access = Access(
+        url=settings.url,
+        ca_file=os.pathsep.join(absolute(settings.ssl_ca_cert)),
+        insecure=not settings.verify_ssl,
+        environment=_proxy_variable(settings.url),
+    )
+    return {inert(urlsplit(settings.url).hostname or ""): access}
+
+
+def _from_service_account() -> dict[str, Access]:
+    environment = _variables(SERVICE_VARIABLES)
+    host = environment.get("KUBERNETES_SERVICE_HOST", "this pod's cluster")
+    return {host: Access(in_cluster=True, environment=environment)}
+
+
+def _from_kubeconfig(kubeconfig: Kubeconfig, wanted: tuple[str, ...]) -> dict[str, Access]:
+    names = _aliases(kubeconfig.contexts, wanted) or {kubeconfig.current_context: ""}
+    found: dict[str, Access] = {}
+    servers: dict[str, str] = {}
+    for context, alias in names.items():
+        name, server = inert(alias or context), kubeconfig.server(context)
+        if server in servers:
+            raise BadSetting(
+                f"contexts: {servers[server]} and {context} both reach {server}, so a job "
+                "would run twice. Keep one, or give each a source of its own."
+            )
+        if name in found:
+            raise BadSetting(f"contexts: two clusters are called {name}. Give one another alias.")
+        environment = _proxy_variable(server)
+        if kubeconfig.has_helper(context):
+            environment |= _variables(HELPER_VARIABLES)
+        servers[server] = context
+        found[name] = Access(kubeconfig.paths, context, environment=environment)
+    return found
+
+
+def _aliases(known: list[str], wanted: tuple[str, ...]) -> dict[str, str]:
+    """Each wanted context, with its alias if it has one."""
+    aliases: dict[str, str] = {}
+    for item in wanted:
+        alias, pattern = "", item
+        if "=" in item and item not in known:
+            alias, pattern = (part.strip() for part in item.split("=", 1))
+        matches = [pattern] if pattern in known else [c for c in known if fnmatchcase(c, pattern)]
+        if not matches:
+            raise BadSetting(
+                f'contexts: nothing in the kubeconfig matches "{pattern}". '
+                f"It has: {', '.join(known) or 'no contexts'}."
+            )
+        for context in matches:
+            aliases[context] = alias or aliases.get(context, "")
+    return aliases
+
+
+def _variables(names: tuple[str, ...]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if os.environ.get(name)}
+
+
+def _proxy_variable(server: str) -> dict[str, str]:
+    proxy = ambient_proxy(server)
+    # One with a password in it must not reach an attribute.
+    return {f"{urlsplit(server).scheme}_proxy": proxy} if proxy and "@" not in proxy else {}

@@ -1,0 +1,119 @@
+"""Read a kubeconfig, through the Kubernetes client. It is never written."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+from typing import Any
+
+import yaml
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+from ..errors import BadCredentials, BadSetting
+from ..settings import server_url
+from .deadline import Deadline
+from .helper import with_helper
+from .login import Login, authorization_in, tls_context
+
+IMPERSONATION = ("as", "as-groups", "as-uid", "as-user-extra")
+# The client shares its temporary certificate files, and names one before it has written it.
+_ONE_LOAD_AT_A_TIME = Lock()
+
+
+def absolute(paths: str) -> list[str]:
+    return [os.path.abspath(os.path.expanduser(path)) for path in paths.split(os.pathsep) if path]
+
+
+class Kubeconfig:
+    """One file, or several joined by colons as in KUBECONFIG."""
+
+    def __init__(self, paths: str) -> None:
+        self.paths = os.pathsep.join(absolute(paths))
+        with self._reading():
+            self._config = KubeConfigMerger(self.paths).config
+            if self._config is None:
+                raise ConfigException("no such file")
+            self.contexts = [str(each["name"]) for each in self._config.value["contexts"]]
+
+    @property
+    def current_context(self) -> str:
+        if not (context := self._config.value.get("current-context")):
+            raise BadCredentials(
+                f"The kubeconfig {self.paths} has no current-context. "
+                "Set one with kubectl config use-context, or use the contexts setting."
+            )
+        return str(context)
+
+    def server(self, context: str) -> str:
+        with self._reading():
+            return server_url(self._part_of(context, "cluster")["server"])
+
+    def has_helper(self, context: str) -> bool:
+        with self._reading():
+            return "exec" in (self._part_of(context, "user") or ())
+
+    def sign_in(self, context: str, deadline: Deadline) -> Login:
+        with self._reading():
+            cluster, user = self._part_of(context, "cluster"), self._part_of(context, "user")
+            account = user.value if user else {}
+            if any(account.get(key) for key in IMPERSONATION):
+                raise BadCredentials(
+                    f"The context {context} impersonates another user (as, as-groups), which is "
+                    "not supported: requests would go out with the account's full rights. "
+                    "Use that user's own credentials."
+                )
+            loaded = self._load_all_but_helper(context, account)
+            login = Login(
+                self.server(context),
+                tls_context(
+                    loaded.ssl_ca_cert,
+                    verify=loaded.verify_ssl,
+                    cert_file=loaded.cert_file,
+                    key_file=loaded.key_file,
+                ),
+                authorization_in(loaded),
+                server_name=cluster.safe_get("tls-server-name"),
+                proxy_url=cluster.safe_get("proxy-url"),
+            )
+            if login.authorization or not account.get("exec"):
+                return login
+            folder = os.path.dirname(user.path)
+            return with_helper(login, account["exec"], cluster.value, folder, deadline)
+
+    def _load_all_but_helper(self, context: str, account: dict[str, Any]) -> Configuration:
+        loaded, helper = Configuration(), account.pop("exec", None)
+        with _ONE_LOAD_AT_A_TIME:
+            KubeConfigLoader(self._config, context, config_base_path=None).load_and_set(loaded)
+        account["exec"] = helper
+        return loaded
+
+    def _part_of(self, context: str, part: str) -> Any:
+        """A context's cluster or user. It needs no user where a local proxy signs in."""
+        names = self._config["contexts"].get_with_name(context)["context"]
+        if part == "user" and not names.safe_get("user"):
+            return None
+        return self._config[f"{part}s"].get_with_name(names[part])[part]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Report a faulty file without quoting it, as the libraries' own messages do."""
+        try:
+            yield
+        except yaml.MarkedYAMLError as error:
+            line = error.problem_mark.line + 1 if error.problem_mark else 1
+            cause = f"line {line} is not valid YAML"
+        except (ConfigException, BadSetting) as error:
+            cause = re.sub(r"/\{.*\}", "", str(error), flags=re.DOTALL).rstrip(".")
+        except OSError as error:
+            cause = f"{error.strerror}: {error.filename}"
+        except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError):
+            cause = "it is not a kubeconfig in UTF-8, or an entry in it is malformed"
+        else:
+            return
+        raise BadCredentials(
+            f"Cannot load the kubeconfig {self.paths}: {cause}. "
+            "As Rundeck's user, try: kubectl --kubeconfig FILE get pods"
+        ) from None

@@ -1,0 +1,84 @@
+"""What it takes to open a connection to one API server, for lists and exec alike."""
+
+import re
+import ssl
+from dataclasses import dataclass
+from datetime import datetime
+
+import requests.utils
+from kubernetes.client import Configuration
+
+from ..errors import BadCredentials
+
+
+@dataclass(frozen=True, repr=False)
+class Login:
+    server: str
+    tls: ssl.SSLContext
+    authorization: str = ""
+    server_name: str | None = None
+    proxy_url: str | None = None
+    expires: datetime | None = None
+
+    def __post_init__(self) -> None:
+        # Left to the HTTP library, this would fail with the token in the message.
+        if not re.fullmatch(r"(\w+ [!-~]+)?", self.authorization):
+            raise BadCredentials(
+                "The token has a space, a line break or a non-ASCII character in it. Copy it again."
+            )
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": self.authorization} if self.authorization else {}
+
+    @property
+    def proxy(self) -> str | None:
+        return self.proxy_url or ambient_proxy(self.server)
+
+    def redact(self, text: str) -> str:
+        secret = self.authorization.partition(" ")[2]
+        return text.replace(secret, "[token]") if secret else text
+
+
+def ambient_proxy(server: str) -> str | None:
+    return requests.utils.select_proxy(server, requests.utils.get_environ_proxies(server))
+
+
+def authorization_in(loaded: Configuration) -> str:
+    # The key that the client files it under has changed between versions.
+    return str(next(iter(loaded.api_key.values()), "")).strip()
+
+
+def tls_context(
+    ca_file: str | None, *, verify: bool, cert_file: str | None = None, key_file: str | None = None
+) -> ssl.SSLContext:
+    # Not create_default_context: from Python 3.13 it refuses older cluster CAs that kubectl takes.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if not verify:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        elif ca_file:
+            context.load_verify_locations(ca_file)
+        else:
+            context.load_default_certs()
+            context.load_verify_locations(requests.utils.DEFAULT_CA_BUNDLE_PATH)
+    except OSError as error:
+        raise BadCredentials(
+            f"Cannot load the CA certificate {ca_file}: {error.strerror}. "
+            "It must be a PEM file that Rundeck's user can read."
+        ) from None
+    if cert_file:
+        add_client_certificate(context, cert_file, key_file)
+    return context
+
+
+def add_client_certificate(context: ssl.SSLContext, cert_file: str, key_file: str | None) -> None:
+    try:
+        # With no password given, an encrypted key would wait for one on the terminal.
+        context.load_cert_chain(cert_file, key_file, password="")
+    except OSError as error:
+        raise BadCredentials(
+            f"Cannot load the client certificate and its key: {error.strerror}. "
+            "They must be a matching, unencrypted PEM pair that Rundeck's user can read."
+        ) from None

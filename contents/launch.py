@@ -1,0 +1,92 @@
+"""Get from whichever python3 Rundeck found to a provider, or say what is missing.
+
+An old Python must be able to read this file, so it keeps to the syntax of 3.6.
+"""
+
+import argparse
+import importlib.machinery
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+HERE = Path(__file__).resolve().parent
+PACKAGE = "kubernetes_workloads"
+HANDED_OVER = "KUBERNETES_WORKLOADS_HANDED_OVER"
+MISSING_SOFTWARE = 7
+# A step's exit code is its command's, so it has one code for every failure to start.
+NOTHING_RAN = 255
+
+
+class MissingSoftware(Exception):
+    pass
+
+
+def source() -> NoReturn:
+    start("source", str(HERE / "pods-resource-model.py"))
+
+
+def start(provider: str, script: str, failure_code: int = MISSING_SOFTWARE) -> NoReturn:
+    try:
+        _hand_over(script)
+        if sys.version_info < (3, 10):  # noqa: UP036
+            version = sys.version.split()[0]
+            raise MissingSoftware(f"Python {version} is too old: 3.10 or newer is needed.")
+        _use_bundled_packages()
+        _register_package()
+        module = importlib.import_module(f"{PACKAGE}.providers.{provider}")
+    except ImportError as error:
+        cause = f"{sys.executable or 'python3'} lacks a package: {error}."
+    except MissingSoftware as error:
+        cause = str(error)
+    else:
+        sys.exit(module.main(sys.argv[1:]))
+    sys.stderr.write(
+        f"kubernetes-workloads: {cause}\nWith Python 3.10 or newer, run: "
+        "python3 -m venv /opt/rundeck-python && /opt/rundeck-python/bin/pip install kubernetes\n"
+        f"Then set the {provider}'s interpreter to /opt/rundeck-python/bin/python.\n"
+    )
+    sys.exit(failure_code)
+
+
+def _hand_over(script: str) -> None:
+    """Start again under the interpreter setting, which Rundeck cannot apply to a node source."""
+    parser = argparse.ArgumentParser("kubernetes-workloads", add_help=False, allow_abbrev=False)
+    parser.add_argument("--interpreter", default=os.environ.get("RD_CONFIG_INTERPRETER", ""))
+    wanted = parser.parse_known_args()[0].interpreter.strip()
+    if os.environ.pop(HANDED_OVER, None) or not wanted:
+        return
+    program = shutil.which(os.path.expanduser(wanted)) or wanted
+    try:
+        os.execve(program, [program, script, *sys.argv[1:]], {**os.environ, HANDED_OVER: "1"})
+    except OSError as error:
+        raise MissingSoftware(f'interpreter: cannot run "{wanted}": {error.strerror}.') from None
+
+
+def _use_bundled_packages() -> None:
+    vendor = HERE / "vendor"
+    if not vendor.is_dir():
+        return
+    # Such as cpython-312-x86_64-linux-gnu, from the names of compiled modules.
+    running = importlib.machinery.EXTENSION_SUFFIXES[0].split(".")[1]
+    built_for = (vendor / "BUILT_FOR").read_text()
+    if built_for != running:
+        raise MissingSoftware(
+            f"This bundle was built for {built_for}, but runs under {running}. "
+            "Build it for this server, or install the plain zip."
+        )
+    sys.path.insert(0, str(vendor))
+
+
+def _register_package() -> None:
+    """Make this folder a package, whatever name Rundeck unpacked it under."""
+    if PACKAGE not in sys.modules:
+        # Left on the path, a module of ours could hide a library's of the same name.
+        sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != HERE]
+        spec = importlib.util.spec_from_file_location(PACKAGE, HERE / "__init__.py")
+        assert spec
+        assert spec.loader
+        sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[PACKAGE])

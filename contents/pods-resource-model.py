@@ -1,0 +1,5 @@
+"""Print a cluster's pods as Rundeck nodes."""
+
+import launch
+
+launch.source()

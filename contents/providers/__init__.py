@@ -1,0 +1,1 @@
+"""One module for each script, between Rundeck and the two halves."""

@@ -1,0 +1,33 @@
+"""The option values provider: one attribute's live values, for a job's drop-down."""
+
+import logging
+import os
+
+from .. import settings
+from ..attributes import warn_of_unknown
+from ..text import spell
+from .report import reported
+from .source import live_nodes
+
+log = logging.getLogger(__name__)
+
+
+def main(_arguments: list[str]) -> int:
+    return reported(_print_options)
+
+
+def _print_options() -> int:
+    chosen = settings.read(settings.Options, os.environ)
+    warn_of_unknown([chosen.attribute], defined=chosen.attributes)
+    values = {spell(node.get(chosen.attribute)).strip() for node in live_nodes(chosen)} - {""}
+    # Rundeck would cut the first kind short, and take the second for a comment.
+    unfit = {value for value in values if ":" in value or value.startswith("#")}
+    if unfit:
+        log.warning(
+            'Rundeck cannot offer a value with ":" or a leading "#". Left out: %d, such as %s.',
+            len(unfit),
+            min(unfit),
+        )
+    lines = [f"{value}:{value}" for value in sorted(values - unfit)]
+    print("==START_OPTIONS==", *lines, "==END_OPTIONS==", sep="\n")
+    return 0

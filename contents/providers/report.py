@@ -1,0 +1,37 @@
+"""The one place where a failure becomes a message and an exit code."""
+
+import logging
+import signal
+import sys
+from collections.abc import Callable
+
+from ..errors import Failure
+
+log = logging.getLogger(__name__.partition(".")[0])
+
+
+def show_debug(wanted: bool) -> None:
+    # Only our own logger: the libraries' debug output has the Authorization header in it.
+    log.setLevel(logging.DEBUG if wanted else logging.INFO)
+
+
+def reported(provider: Callable[[], int], on_a_bug: int = Failure.exit_code) -> int:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("kubernetes-workloads: %(message)s"))
+    log.handlers, log.propagate = [handler], False
+    show_debug(False)
+    # An orderly exit ends credential helpers, and removes the client's temporary key files.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    try:
+        return provider()
+    except Failure as failure:
+        log.error("%s", failure, exc_info=log.isEnabledFor(logging.DEBUG))
+        return failure.exit_code
+    except Exception as bug:
+        log.error(
+            "Unexpected %s. Turn on debug for a traceback, and please report it.",
+            type(bug).__name__,
+            exc_info=log.isEnabledFor(logging.DEBUG),
+        )
+        return on_a_bug
