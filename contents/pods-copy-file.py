@@ -1,0 +1,5 @@
+"""Copy a file into a node's container."""
+
+import launch
+
+launch.start("copier", __file__, launch.NOTHING_RAN)

@@ -1,0 +1,5 @@
+"""Run a step's command in a node's container."""
+
+import launch
+
+launch.start("executor", __file__, launch.NOTHING_RAN)
