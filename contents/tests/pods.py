@@ -1,0 +1,74 @@
+"""Pods as the API server lists them."""
+
+from datetime import datetime, timedelta, timezone
+
+BEGINNING = datetime(2026, 1, 5, 8, tzinfo=timezone.utc)
+
+
+def at(minute):
+    return (BEGINNING + timedelta(minutes=minute)).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def make_pod(
+    name="solo",
+    *,
+    namespace="prod",
+    owner=None,
+    deployment=None,
+    revision="7f4b",
+    labels=None,
+    annotations=None,
+    containers=("app",),
+    created=0,
+    states=None,
+    phase="Running",
+    ready=True,
+    conditions=None,
+    deleting=False,
+):
+    """A healthy pod, unless told otherwise. An owner is written Kind/name."""
+    labels = dict(labels or {})
+    if deployment:
+        owner, labels["pod-template-hash"] = f"ReplicaSet/{deployment}-{revision}", revision
+    metadata = {"name": name, "namespace": namespace, "creationTimestamp": at(created)}
+    metadata |= {"labels": labels, "annotations": annotations or {}}
+    if owner:
+        kind, owner_name = owner.split("/")
+        metadata["ownerReferences"] = [{"kind": kind, "name": owner_name, "controller": True}]
+    if deleting:
+        metadata["deletionTimestamp"] = at(created + 1)
+    if conditions is None:
+        conditions = [{"type": "Ready", "status": "True"}]
+        if not ready:
+            conditions = [{"type": "Ready", "status": "False", "reason": "ContainersNotReady"}]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": {
+            "nodeName": "worker-1",
+            "containers": [{"name": each, "image": f"{each}:1"} for each in containers],
+        },
+        "status": {
+            "phase": phase,
+            "podIP": "10.0.0.1",
+            "hostIP": "192.0.2.1",
+            "conditions": conditions,
+            "containerStatuses": [
+                {
+                    "name": each,
+                    "containerID": f"containerd://{each}",
+                    "state": {(states or {}).get(each, "running"): {"startedAt": at(created)}},
+                }
+                for each in containers
+            ],
+        },
+    }
+
+
+def replicas(deployment, count=3, **details):
+    return [make_pod(f"{deployment}-{n}", deployment=deployment, **details) for n in range(count)]
+
+
+def page(pods=(), token=None, kind="PodList"):
+    return {"kind": kind, "apiVersion": "v1", "metadata": {"continue": token}, "items": list(pods)}

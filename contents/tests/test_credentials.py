@@ -1,0 +1,221 @@
+import base64
+import select
+import socket
+from pathlib import Path
+
+import pytest
+import trustme
+from kubernetes.config import incluster_config
+
+from .conftest import PODS, URL
+from .pods import make_pod, page
+
+GOOD = page([make_pod()])
+
+
+def prints_token(token, more=""):
+    return f"""echo '{{"status": {{"token": "'{token}'"{more}}}}}'"""
+
+
+@pytest.fixture
+def sent(requests_mock):
+    """The Authorization headers that reached URL."""
+    requests_mock.get(PODS, json=GOOD)
+    return lambda: [each.headers.get("Authorization") for each in requests_mock.request_history]
+
+
+@pytest.fixture
+def authority(tmp_path):
+    made = trustme.CA()
+    made.cert_pem.write_to_path(tmp_path / "ca.crt")
+    return made
+
+
+@pytest.fixture
+def in_a_pod(monkeypatch, tmp_path, authority):
+    (tmp_path / "token").write_text("pod\n")
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(tmp_path / "ca.crt"))
+    service = {"KUBERNETES_SERVICE_HOST": "k8s.test", "KUBERNETES_SERVICE_PORT": "6443"}
+    # The client holds on to the real environment, which the provider fixture replaces.
+    for name, value in service.items():
+        monkeypatch.setenv(name, value)
+    return service
+
+
+def test_the_first_way_that_applies_is_taken(source, kubeconfig, in_a_pod, sent):
+    home = Path(kubeconfig({"home": URL}, path=".kube/config"))
+    ways = {
+        "config_file": kubeconfig({"file": URL}),
+        "url": URL,
+        "token": "url",
+        "env": "incluster",
+    }
+    source(environment=in_a_pod, **ways)
+    source(environment=in_a_pod, **ways | {"config_file": ""})
+    source(environment=in_a_pod, env="incluster")
+    source(environment=in_a_pod | {"KUBECONFIG": kubeconfig({"named": URL})})
+    source(environment=in_a_pod)
+    home.unlink()
+    source(environment=in_a_pod)
+    tokens = ["s3cret-file", "url", "pod", "s3cret-named", "s3cret-home", "pod"]
+    assert [header.split()[1] for header in sent()] == tokens
+
+
+@pytest.mark.parametrize(
+    ("chosen", "cause"),
+    [
+        ({"url": URL}, "no token"),
+        ({"token": "s3cret"}, "no url"),
+        ({"token_storage_path": "s3cret"}, "no url"),
+        ({"url": URL, "token": "s3cret\nmore"}, "line break"),
+        ({"url": URL, "token": "t", "ssl_ca_cert": "/none.crt"}, "/none.crt"),
+        ({"config_file": "/none"}, "/none: no such file"),
+        ({"environment": {"KUBECONFIG": "/none"}}, "/none: no such file"),
+        ({"env": "incluster"}, "service account"),
+    ],
+)
+def test_half_a_way_never_falls_to_the_default_cluster(source, kubeconfig, sent, chosen, cause):
+    kubeconfig(path=".kube/config")
+    source(**chosen).assert_failed(3, cause)
+    assert "s3cret" not in source(debug=True, **chosen).stderr
+    assert sent() == []
+
+
+def test_no_credentials_at_all(source):
+    source().assert_failed(3, "Set config_file")
+
+
+def test_a_url_and_token_as_people_give_them(source, sent, tmp_path):
+    (tmp_path / ".netrc").write_text("machine k8s.test login me password other")
+    run = source(url="K8S.test:6443/", token_storage_path="Bearer s3cret\n", debug=True)
+    assert (sent(), run.column("default:cluster")) == (["Bearer s3cret"], ["k8s.test"])
+    assert "s3cret" not in run.stdout + run.stderr
+
+
+def test_a_token_file_is_beside_its_kubeconfig_which_is_never_written(
+    source, kubeconfig, sent, tmp_path
+):
+    (tmp_path / "token").write_text("from-file\n")
+    path = Path(kubeconfig(user={"tokenFile": "token"}))
+    before = path.stat().st_mtime_ns
+    assert source(config_file=path).column("default:cluster") == ["test"]
+    assert (sent(), path.stat().st_mtime_ns) == (["Bearer from-file"], before)
+
+
+@pytest.mark.parametrize("user", [{"as": "admin"}, {"as-groups": ["system:masters"]}])
+def test_impersonation_is_refused(source, kubeconfig, sent, user):
+    source(config_file=kubeconfig(user={"token": "t"} | user)).assert_failed(3, "impersonates")
+    assert sent() == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("token: s3cret", "token: *s3cret", "not valid YAML"),
+        ("  user:\n    token", "  usr:\n    token", "Expected key user"),
+        ("    user: test", "    user: nobody", "nobody"),
+        ("current-context: test", "", "no current-context"),
+        ("current-context: test", "current-context: gone", "gone"),
+        ("server: https://", "server: https://me:s3cret@", "address"),
+        ("users:\n- name", "users: 5\nx:\n- name", "malformed"),
+    ],
+)
+def test_a_faulty_kubeconfig_is_named_but_not_quoted(source, kubeconfig, sent, old, new, cause):
+    path = Path(kubeconfig())
+    path.write_text(path.read_text().replace(old, new))
+    source(config_file=path).assert_failed(3, cause)
+    assert "s3cret" not in source(config_file=path, debug=True).stderr
+
+
+def test_a_helper_gets_its_own_settings_and_none_of_rundecks(
+    source, kubeconfig, helper, sent, tmp_path
+):
+    script = 'echo "$KUBERNETES_EXEC_INFO" >info; ' + prints_token("$1.$OWN.$SERVER.$RD_PRIVATE_PW")
+    user = helper(
+        script, args=["arg"], env=[{"name": "OWN", "value": "own"}], provideClusterInfo=True
+    )
+    source(config_file=kubeconfig(user=user), environment={"SERVER": "kept", "RD_PRIVATE_PW": "pw"})
+    assert sent() == ["Bearer arg.own.kept."]
+    assert f'"server": "{URL}"' in (tmp_path / "info").read_text()
+
+
+@pytest.mark.parametrize(
+    ("script", "more", "cause"),
+    [
+        ("echo SSO session expired >&2; exit 9", {}, "exit code 9: SSO session expired"),
+        ("echo s3cret", {}, "neither a token nor a certificate"),
+        ("""echo '{"status": {}}'""", {}, "neither a token nor a certificate"),
+        ("", {"command": "no-such-helper"}, "Cannot run the credential helper no-such-helper"),
+    ],
+)
+def test_a_failing_helper_sends_nothing(source, kubeconfig, helper, sent, script, more, cause):
+    run = source(config_file=kubeconfig(user=helper(script, **more)))
+    run.assert_failed(3, cause)
+    assert (sent(), "s3cret" in run.stderr) == ([], False)
+
+
+COUNTING = "echo >>runs; n=$(($(wc -l <runs))); "
+
+
+def test_a_token_that_is_rejected_between_pages_is_renewed(
+    source, kubeconfig, helper, sent, requests_mock
+):
+    requests_mock.get(PODS, [{"json": page([], "t")}, {"status_code": 401}, {"json": GOOD}])
+    run = source(config_file=kubeconfig(user=helper(COUNTING + prints_token("$n"))))
+    assert (run.names, sent()) == (["solo-app"], ["Bearer 1", "Bearer 1", "Bearer 2"])
+
+
+def test_a_token_past_its_time_is_not_sent(source, kubeconfig, helper, sent):
+    expired = prints_token("$n", ', "expirationTimestamp": "2020-01-01T00:00:00Z"')
+    source(config_file=kubeconfig(user=helper(COUNTING + expired)))
+    assert sent() == ["Bearer 2"]
+
+
+@pytest.fixture
+def tls_server(serve, authority, tmp_path):
+    def start(name):
+        authority.issue_cert(name).private_key_and_cert_chain_pem.write_to_path(
+            tmp_path / "server.pem"
+        )
+        return serve(lambda request: request.reply(GOOD), tmp_path / "server.pem")
+
+    return start
+
+
+def test_tls_is_verified_unless_turned_off(source, tls_server, tmp_path, pauses):
+    ca_file, other = tmp_path / "ca.crt", tmp_path / "other.crt"
+    trustme.CA().cert_pem.write_to_path(other)
+    chosen = {"url": tls_server("127.0.0.1").url, "token": "t"}
+    source(**chosen).assert_failed(5, "TLS failed", "ssl_ca_cert")
+    bundle = {"REQUESTS_CA_BUNDLE": str(ca_file)}
+    source(ssl_ca_cert=other, environment=bundle, **chosen).assert_failed(5, "TLS failed")
+    assert pauses == []
+    for run in (source(ssl_ca_cert=ca_file, **chosen), source(verify_ssl=False, **chosen)):
+        assert (run.names, run.stderr) == (["solo-app"], "")
+
+
+def tunnel(request):
+    host, port = request.path.split(":")
+    with socket.create_connection((host, int(port))) as far:
+        request.begin()
+        peers = {request.connection: far, far: request.connection}
+        while data := (ready := select.select(list(peers), [], [])[0][0]).recv(65536):
+            peers[ready].sendall(data)
+
+
+@pytest.mark.parametrize("proxied", [False, True])
+def test_server_name_inline_ca_and_proxy(source, kubeconfig, tls_server, serve, authority, proxied):
+    servers, proxy = {"test": tls_server("k8s.test").url}, serve(tunnel)
+    cluster = {"certificate-authority-data": base64.b64encode(authority.cert_pem.bytes()).decode()}
+    cluster |= {"proxy-url": proxy.url} if proxied else {}
+    source(config_file=kubeconfig(servers, cluster=cluster)).assert_failed(5, "TLS failed")
+    named = kubeconfig(servers, cluster=cluster | {"tls-server-name": "k8s.test"})
+    assert source(config_file=named).names == ["solo-app"]
+    assert bool(proxy.requests) == proxied
+
+
+def test_a_proxy_password_stays_out_of_the_nodes(cluster, sent):
+    run = cluster(environment={"HTTPS_PROXY": "http://me:pr0xy@proxy.test:3128"}, debug=True)
+    assert run.names == ["solo-app"]
+    assert "pr0xy" not in run.stdout + run.stderr

@@ -1,0 +1,40 @@
+import shutil
+import sys
+
+import pytest
+
+from contents import __version__
+
+from .scripts import EXECUTOR, ROOT, SOURCE, command_line, run_program, run_source
+
+
+def without_packages(script, environment):
+    python, *rest = command_line(script, "--version")
+    return run_program([python, "-S", *rest], environment)
+
+
+@pytest.mark.parametrize(("script", "code"), [(SOURCE, 7), (EXECUTOR, 255)])
+def test_a_missing_package_gives_the_install_command(script, code):
+    without_packages(script, {}).assert_failed(code, "lacks a package", "pip install kubernetes")
+
+
+def test_a_python_without_packages_hands_over_to_the_interpreter():
+    run = without_packages(SOURCE, {"RD_CONFIG_INTERPRETER": f" {sys.executable}\n"})
+    assert (run.code, run.stdout) == (0, f"kubernetes-workloads {__version__}\n")
+
+
+def test_a_missing_interpreter():
+    run_source("--interpreter", "/no/python").assert_failed(7, '"/no/python"', "No such file")
+
+
+def test_an_old_python():
+    old = "import sys; sys.version_info = (3, 9); import launch; launch.source()"
+    run_program([sys.executable, "-c", old], {}, cwd=ROOT / "contents").assert_failed(7, "too old")
+
+
+def test_a_bundle_for_another_machine(tmp_path):
+    shutil.copytree(ROOT / "contents", tmp_path / "plugin", ignore=shutil.ignore_patterns("tests"))
+    (tmp_path / "plugin/vendor").mkdir()
+    (tmp_path / "plugin/vendor/BUILT_FOR").write_text("cpython-399-vax")
+    run = run_program([sys.executable, tmp_path / "plugin" / SOURCE], {})
+    run.assert_failed(7, "built for cpython-399-vax")

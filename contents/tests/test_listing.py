@@ -1,0 +1,143 @@
+"""What is asked of the API server, and what becomes of each kind of answer."""
+
+from datetime import datetime, timedelta, timezone
+from email.utils import format_datetime
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from .conftest import PODS, URL
+from .pods import make_pod, page
+
+A, B = make_pod("a"), make_pod("b", namespace="lab")
+GOOD = {"json": page([A])}
+
+
+def queries(requests_mock):
+    return [dict(parse_qsl(urlsplit(each.url).query)) for each in requests_mock.request_history]
+
+
+def test_pages_are_followed_to_the_last_even_past_an_empty_one(cluster, requests_mock):
+    pages = [page([A], "one"), page([], "two"), page([B])]
+    requests_mock.get(PODS, [{"json": each} for each in pages])
+    run = cluster(use_cache=True)
+    assert (run.names, run.stderr) == (["a-app", "b-app"], "")
+    assert queries(requests_mock) == [
+        {"limit": "500", "resourceVersion": "0"},
+        {"limit": "500", "continue": "one"},
+        {"limit": "500", "continue": "two"},
+    ]
+
+
+def test_selectors_go_to_the_server(cluster, requests_mock):
+    requests_mock.get(PODS, **GOOD)
+    cluster(
+        label_selector="tier in (a, b),\n!canary,",
+        field_selector="status.phase = Running",
+        exclude_namespaces="x, y",
+    )
+    assert queries(requests_mock) == [
+        {
+            "labelSelector": "tier in (a,b),!canary",
+            "fieldSelector": "status.phase=Running,metadata.namespace!=x,metadata.namespace!=y",
+            "limit": "500",
+        }
+    ]
+
+
+def test_named_namespaces_need_only_their_own_endpoints(cluster, requests_mock):
+    requests_mock.get(f"{URL}/api/v1/namespaces/prod/pods", json=page([A]))
+    requests_mock.get(f"{URL}/api/v1/namespaces/lab/pods", json=page([B]))
+    run = cluster(namespace_filter="prod\nlab, prod", exclude_namespaces="prod")
+    assert run.names == ["a-app", "b-app"]
+    assert queries(requests_mock) == [{"limit": "500"}] * 2
+
+
+def test_one_forbidden_namespace_fails_them_all(cluster, requests_mock):
+    requests_mock.get(f"{URL}/api/v1/namespaces/prod/pods", **GOOD)
+    requests_mock.get(f"{URL}/api/v1/namespaces/lab/pods", status_code=403)
+    cluster(namespace_filter="prod, lab").assert_failed(4, '"list" on "pods" in the namespace lab')
+
+
+def test_an_expired_list_starts_again_from_nothing(cluster, requests_mock):
+    expired = {"status_code": 410, "json": {"metadata": {"continue": "inconsistent"}}}
+    gone = make_pod("gone")
+    answers = [
+        {"json": page([gone, A], "t")},
+        expired,
+        {"json": page([A], "u")},
+        {"json": page([B])},
+    ]
+    requests_mock.get(PODS, answers)
+    assert cluster().names == ["a-app", "b-app"]
+    assert [query.get("continue") for query in queries(requests_mock)] == [None, "t", None, "u"]
+
+
+def test_a_list_that_always_expires(cluster, requests_mock):
+    requests_mock.get(PODS, json=page([A], "t"))
+    requests_mock.get(f"{PODS}?continue=t", status_code=410)
+    cluster().assert_failed(5, "410")
+    assert requests_mock.call_count == 6
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"status_code": 429, "text": "Too many requests"},
+        {"status_code": 500, "json": {"message": "etcd is away"}},
+        {"status_code": 503, "text": "<html>", "headers": {"Retry-After": "soon"}},
+        {"exc": ConnectionResetError},
+        {"text": '{"kind":"PodList","items":[{"meta'},
+    ],
+)
+def test_a_passing_fault_is_retried_with_backoff(cluster, requests_mock, pauses, fault):
+    requests_mock.get(PODS, [{"json": page([B], "t")}, fault, fault, GOOD])
+    run = cluster()
+    assert (run.names, run.stderr, pauses) == (["b-app", "a-app"], "", [0.25, 0.5])
+
+    requests_mock.get(PODS, [{"json": page([B], "t")}, fault])
+    cluster().assert_failed(5, URL)
+    assert pauses[2:] == [0.25, 0.5, 1, 2, 4]
+
+
+def test_retry_after_is_honoured_within_the_timeout(cluster, requests_mock, pauses):
+    date = format_datetime(datetime.now(timezone.utc) + timedelta(hours=1), usegmt=True)
+    busy = [{"status_code": 429, "headers": {"Retry-After": wait}} for wait in ("7", date)]
+    requests_mock.get(PODS, [*busy, GOOD])
+    cluster().assert_failed(5, "429")
+    assert pauses == [7]
+
+
+def status(code, message):
+    return {"status_code": code, "json": {"kind": "Status", "message": message}}
+
+
+ANSWERS = {
+    "a bad selector": (status(400, "unable to parse requirement"), 2, "unable to parse"),
+    "a bad token": (status(401, "Unauthorized: s3cret"), 3, "did not accept the credentials"),
+    "no token": (status(403, 'User "system:anonymous" cannot list'), 3, "did not accept"),
+    "no permission": (status(403, "no"), 4, 'Grant "list" on "pods" with a ClusterRole'),
+    "a login page": ({"text": "<html>Sign in</html>"}, 6, "login page"),
+    "a wrong path": ({"status_code": 404}, 6, "404"),
+    "a redirect": (
+        {"status_code": 302, "headers": {"Location": "https://other.test"}},
+        6,
+        "redirect",
+    ),
+    "an empty object": ({"json": {}}, 6, "PodList"),
+    "an array": ({"json": []}, 6, "PodList"),
+    "items of no kind": ({"json": {"items": []}}, 6, "PodList"),
+    "another list": ({"json": page(kind="ServiceList")}, 6, "PodList"),
+    "items that are no objects": ({"json": page([1])}, 6, "PodList"),
+    "items that are no list": ({"json": page() | {"items": {}}}, 6, "PodList"),
+    "deep nesting": ({"text": '{"a":' * 200_000}, 6, "nested too deeply"),
+}
+
+
+@pytest.mark.parametrize(("answer", "code", "cause"), ANSWERS.values(), ids=ANSWERS)
+def test_each_cause_has_its_exit_code(cluster, requests_mock, pauses, answer, code, cause):
+    requests_mock.get(PODS, **answer)
+    cluster().assert_failed(code, cause)
+    assert "s3cret" not in cluster(debug=True).stderr
+    assert {each.hostname for each in requests_mock.request_history} == {"k8s.test"}
+    assert pauses == []

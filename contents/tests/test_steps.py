@@ -1,0 +1,316 @@
+"""Which pod a step enters, with which token, and that it never starts twice.
+
+The server here only speaks the exec protocol. What happens in a container is shown in e2e/.
+"""
+
+import json
+import os
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from contents.cluster import channel
+from contents.cluster.script import READY
+from contents.providers import copier, executor
+
+from .pods import make_pod, page, replicas
+from .scripts import step_environment
+from .test_credentials import prints_token, tunnel
+
+PING, PONG = 9, 10
+
+
+class Cluster:
+    """Lists its pods, and answers each exec with the next of its answers, then with success."""
+
+    def __init__(self, serve, pods):
+        self.pods, self.answers, self.started = pods, [], []
+        self.server = serve(self.respond)
+        self.url = self.server.url
+
+    def respond(self, request):
+        if "/exec?" not in request.path:
+            return request.reply(page(self.pods))
+        return (self.answers.pop(0) if self.answers else self.succeed)(request)
+
+    def start(self, request):
+        request.upgrade()
+        request.send_frame(b"\x01")
+        request.send_frame(f"\x01{READY}\n".encode())
+        self.input = request.read_frame()[1][1:].decode()
+        url = urlsplit(request.path)
+        self.started.append(f"{url.path.split('/')[-2]}/{parse_qs(url.query)['container'][0]}")
+
+    def succeed(self, request):
+        self.start(request)
+        request.send_exit(0)
+
+    @property
+    def tokens(self):
+        return {each.headers["Authorization"].split()[1] for each in self.server.requests}
+
+
+@pytest.fixture
+def live(serve):
+    return Cluster(serve, replicas("web"))
+
+
+@pytest.fixture
+def node_of(source, live, kubeconfig):
+    def first(**chosen):
+        node = source(**{"config_file": kubeconfig({"test": live.url})} | chosen).nodes[0]
+        live.server.requests.clear()
+        return node
+
+    return first
+
+
+@pytest.fixture
+def execute(provider, tmp_path):
+    def run(node, execution="1", environment=None, **chosen):
+        job = {
+            "RD_EXEC_COMMAND": "migrate",
+            "RD_JOB_EXECID": execution,
+            "RD_PLUGIN_TMPDIR": str(tmp_path),
+        }
+        return provider(executor, step_environment(node, chosen, **job | (environment or {})))
+
+    return run
+
+
+def web(name, **details):
+    return make_pod(name, deployment="web", **details)
+
+
+def test_a_workload_node_picks_the_live_index_1_and_an_execution_stays_on_it(
+    live, node_of, execute
+):
+    node = node_of(one_per_workload=True, main_container_only=True)
+    live.pods = [make_pod("other"), web("b")]
+    assert "Using b in place of web-0" in execute(node).stderr
+    live.pods.append(web("c", revision="new", created=1, containers=["renamed"]))
+    assert execute(node).stderr == ""
+    execute(node, execution="2")
+    live.pods[1] = web("b", deleting=True)
+    assert "Using c in place of b" in execute(node).stderr
+    assert live.started == ["b/app", "b/app", "c/renamed", "c/renamed"]
+
+
+def test_a_sidecars_node_stays_with_that_container(live, node_of, execute):
+    live.pods = replicas("web", containers=["app", "proxy"])
+    execute(node_of(one_per_workload=True) | {"default:container_name": "proxy"})
+    assert live.started == ["web-0/proxy"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "details"),
+    [
+        ({}, {"deleting": True}),
+        ({}, {"states": {"app": "waiting"}}),
+        ({"running": True}, {"ready": False}),
+    ],
+)
+def test_a_workload_with_no_usable_pod(live, node_of, execute, chosen, details):
+    node = node_of(one_per_workload=True, **chosen)
+    live.pods = [web("a", **details), make_pod("other")]
+    execute(node).assert_failed(255, "Nothing ran. prod/deployment/web has no pod")
+    assert live.started == []
+
+
+@pytest.mark.parametrize(
+    ("pods", "cause"),
+    [
+        ([web("web-1")], "prod/web-0 is gone"),
+        ([web("web-0", states={"app": "waiting"})], "no running container app"),
+    ],
+)
+def test_a_pod_node_never_moves(live, node_of, execute, pods, cause):
+    node = node_of(label_selector="role=primary")
+    live.pods = pods
+    execute(node).assert_failed(255, cause)
+    assert "labelSelector=role%3Dprimary" in live.server.requests[0].path
+    assert live.started == []
+
+
+def test_old_choices_are_cleared(node_of, execute, tmp_path):
+    node = node_of(one_per_workload=True)
+    execute(node)
+    [old] = (tmp_path / "kubernetes-workloads").iterdir()
+    execute(node, execution="2")
+    os.utime(old, (0, 0))
+    execute(node, execution="3")
+    assert (old.exists(), len(list(old.parent.iterdir()))) == (False, 2)
+
+
+def container_gone(request):
+    request.upgrade()
+    request.send_frame(
+        b"\x03" + json.dumps({"status": "Failure", "message": "not running"}).encode()
+    )
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda request: request.reply({}, 404),
+        lambda request: request.upgrade(),
+        lambda _: None,
+        container_gone,
+    ],
+)
+def test_what_provably_did_not_start_is_tried_again(live, node_of, execute, fault):
+    live.answers = [fault, fault]
+    assert (execute(node_of()).code, live.started) == (0, ["web-0/app"])
+    live.answers = [fault] * 6
+    execute(node_of()).assert_failed(255, "Nothing ran.")
+
+
+def test_a_command_that_may_have_started_is_never_tried_again(live, node_of, execute):
+    live.answers = [live.start]
+    execute(node_of(one_per_workload=True)).assert_failed(
+        254, "connection was cut", "still be running"
+    )
+    assert live.started == ["web-0/app"]
+
+
+@pytest.mark.parametrize(
+    ("after", "note"),
+    [
+        ([], "was deleted"),
+        ([web("web-0", created=5)], "was deleted"),
+        ([web("web-0", states={"app": "waiting"})], "stopped"),
+    ],
+)
+def test_a_command_that_dies_with_its_pod_says_so(live, node_of, execute, after, note):
+    def die(request):
+        live.start(request)
+        live.pods = after
+        request.send_exit(137)
+
+    live.answers = [die]
+    execute(node_of()).assert_failed(137, note)
+
+
+@pytest.mark.parametrize(("answers_pings", "code"), [(True, 0), (False, 254)])
+def test_pings_tell_a_silent_command_from_a_dead_line(
+    live, node_of, execute, monkeypatch, answers_pings, code
+):
+    monkeypatch.setattr(channel, "PING_SECONDS", 0.25)
+    monkeypatch.setattr(channel, "SILENCE_SECONDS", 60 if answers_pings else 1)
+
+    def silent(request):
+        live.start(request)
+        while (frame := request.read_frame()) and frame[0] == PING:
+            if answers_pings:
+                request.send_frame(b"", PONG)
+                request.send_exit(0)
+
+    live.answers = [silent]
+    assert execute(node_of()).code == code
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "cause"),
+    [(403, {}, '"get" and "create" on "pods/exec"'), (302, {"Location": "/elsewhere"}, "edirect")],
+)
+def test_a_refused_exec(live, node_of, execute, status, headers, cause):
+    live.answers = [lambda request: request.reply({}, status, **headers)] * 6
+    execute(node_of()).assert_failed(255, cause)
+    assert not any("elsewhere" in each.path for each in live.server.requests)
+
+
+@pytest.mark.parametrize("forward", [True, False])
+def test_only_options_are_forwarded_and_never_in_the_url(live, node_of, execute, forward):
+    secrets = {"RD_OPTION_PW": "opt1on", "RD_PRIVATE_PW": "pr1vate", "RD_EXEC_COMMAND": "c0mmand"}
+    execute(node_of(), environment=secrets, forward_options=forward)
+    url = live.server.requests[-1].path
+    assert [secret in url for secret in secrets.values()] == [False] * 3
+    assert [secret in live.input for secret in secrets.values()] == [forward, False, True]
+
+
+KEY = "kubernetes:token_storage_path"
+
+
+def test_a_token_goes_only_where_it_belongs(live, node_of, execute, serve):
+    elsewhere = Cluster(serve, live.pods)
+    by_url = {"config_file": "", "url": live.url, "token": "source"}
+    keyed, plain = node_of(attributes=f"{KEY}=keys/a", **by_url), node_of(**by_url)
+    own = {"url": elsewhere.url, "token": "own"}
+
+    execute(plain, **own).assert_failed(255, f"no token for {live.url}")
+    execute(keyed, **own).assert_failed(255, "could not read the key keys/a")
+    # Rundeck merged this node with one of the same name from another source.
+    execute(plain | {KEY: "keys/b"}, node_token="b").assert_failed(255, "no token")
+    execute(keyed | {KEY: "keys/b"}, node_token="b").assert_failed(255, "two sources")
+    assert live.tokens == set()
+
+    assert (execute(keyed, node_token="a\n", **own).code, live.tokens) == (0, {"a"})
+    assert (execute(plain, url=f"{live.url}/", token="own").code, live.tokens) == (0, {"a", "own"})
+    assert elsewhere.tokens == set()
+
+
+def test_a_node_keeps_its_context_when_the_current_one_changes(
+    live, node_of, execute, serve, kubeconfig
+):
+    node, elsewhere = node_of(), Cluster(serve, live.pods)
+    kubeconfig({"other": elsewhere.url, "test": live.url})
+    assert (execute(node).code, elsewhere.tokens) == (0, set())
+    execute(node | {"kubernetes:config_file": "/another"}).assert_failed(255, "two sources")
+
+
+def test_default_attributes_may_give_steps_another_kubeconfig(live, node_of, execute, kubeconfig):
+    stronger = kubeconfig({"admin": live.url}, path="stronger")
+    execute(node_of(attributes=f"kubernetes:config_file={stronger}"))
+    assert live.tokens == {"s3cret-admin"}
+
+
+def test_a_helper_is_found_with_none_of_the_servers_environment(
+    live, source, execute, kubeconfig, helper, tmp_path
+):
+    path = kubeconfig({"test": live.url}, helper(prints_token("$HOME"), command="helper"))
+    [node, *_] = source(config_file=path, environment={"PATH": str(tmp_path), "HOME": "/rd"}).nodes
+    assert (execute(node).code, live.tokens) == (0, {"/rd"})
+
+
+def test_exec_goes_through_the_kubeconfigs_proxy(live, execute, kubeconfig, serve):
+    def forward(request):
+        return tunnel(request) if request.command == "CONNECT" else live.respond(request)
+
+    proxy = serve(forward)
+    path = kubeconfig({"test": live.url}, cluster={"proxy-url": proxy.url})
+    assert execute({"default:name": "web-0"}, config_file=path).code == 0
+    assert [each.command for each in proxy.requests] == ["GET", "CONNECT"]
+
+
+def test_the_official_plugins_nodes(live, execute, kubeconfig):
+    node = {"default:name": "web-1", "default:namespace": "prod", "default:container_name": "app"}
+    execute(node, url=live.url, token="own", node_token="stray")
+    execute(
+        node | {"kubernetes:config_file": kubeconfig({"node": live.url})}, url=live.url, token="x"
+    )
+    assert (live.started, live.tokens) == (["web-1/app"] * 2, {"own", "s3cret-node"})
+
+
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [
+        ({}, "not a pod"),
+        ({"default:name": "a,b"}, "not a pod"),
+        ({"default:name": "a", "kubernetes:route": "x"}, "kubernetes:route"),
+    ],
+)
+def test_a_node_that_is_no_pod(execute, node, cause):
+    execute(node).assert_failed(255, cause)
+
+
+@pytest.mark.parametrize(
+    ("file", "destination", "cause"),
+    [
+        ("/none", "/tmp/a", "Cannot read /none"),
+        (__file__, "/tmp/a\nb", "one line"),
+        (__file__, "", "one line"),
+    ],
+)
+def test_a_copy_that_cannot_begin(provider, file, destination, cause):
+    environment = {"RD_FILE_COPY_FILE": file, "RD_FILE_COPY_DESTINATION": destination}
+    provider(copier, environment).assert_failed(255, cause)

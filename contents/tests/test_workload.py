@@ -1,0 +1,129 @@
+import pytest
+
+from .pods import BEGINNING, make_pod, replicas
+
+NOW = int(BEGINNING.timestamp() // 60)
+DAY = 24 * 60
+
+
+@pytest.mark.parametrize(
+    ("owner", "labels", "expected"),
+    [
+        ("ReplicaSet/my-web-7f4b", {"pod-template-hash": "7f4b"}, "deployment/my-web"),
+        ("ReplicaSet/web7f4b", {"pod-template-hash": "7f4b"}, "replicaset/web7f4b"),
+        ("ReplicationController/shop-3", {"deploymentconfig": "shop"}, "deploymentconfig/shop"),
+        ("ReplicationController/shop-3", {}, "replicationcontroller/shop-3"),
+        ("DaemonSet/agent", {"deploymentconfig": "shop"}, "daemonset/agent"),
+        (f"Job/a-b-{NOW - 30 * DAY}", {}, "cronjob/a-b"),
+        (f"Job/a-{NOW - 30 * DAY - 1}", {}, f"job/a-{NOW - 30 * DAY - 1}"),
+        (f"Job/a-{NOW + DAY}", {}, "cronjob/a"),
+        (f"Job/a-{NOW + DAY + 1}", {}, f"job/a-{NOW + DAY + 1}"),
+        ("Job/migrate-20260105", {}, "job/migrate-20260105"),
+        ("Job/migrate", {}, "job/migrate"),
+        (f"Workflow/a-{NOW}", {}, f"workflow/a-{NOW}"),
+        ("Node/cp1", {}, "staticpod/etcd"),
+        (None, {"pod-template-hash": "cp1"}, "pod/etcd-cp1"),
+    ],
+)
+def test_the_owner_names_the_workload(listed, owner, labels, expected):
+    run = listed([make_pod("etcd-cp1", owner=owner, labels=labels)])
+    assert run.column("default:workload_id") == [f"prod/{expected}"]
+
+
+@pytest.mark.parametrize(("controls", "expected"), [(True, "second"), (False, "first")])
+def test_the_controlling_owner_wins_else_the_first(listed, controls, expected):
+    pod = make_pod()
+    pod["metadata"]["ownerReferences"] = [
+        {"kind": "Thing", "name": "first"},
+        {"kind": "Thing", "name": "second", "controller": controls},
+    ]
+    assert listed([pod]).column("default:workload") == [expected]
+
+
+def web(name, **details):
+    return make_pod(name, deployment="web", **details)
+
+
+def db(name, **details):
+    return make_pod(name, owner="StatefulSet/db", **details)
+
+
+BEST_FIRST = {
+    "health": [
+        web("d", created=3),
+        web("c", created=2, ready=False),
+        web("b", created=1, deleting=True),
+        web("a", states={"app": "waiting"}),
+    ],
+    "health before revision": [web("b"), web("a", revision="new", created=9, ready=False)],
+    "a revision is as old as its oldest pod": [
+        web("c", revision="new", created=5),
+        web("b", created=0),
+        web("a", created=9),
+    ],
+    "ordinal before age": [db("db-2", created=9), db("db-10"), db("db-odd")],
+    "health before ordinal": [db("db-1"), db("db-0", ready=False)],
+    "only a StatefulSet has ordinals": [web("web-10"), web("web-2", created=1)],
+    "only a Deployment has a newest revision": [
+        make_pod("b", owner="DaemonSet/x", labels={"controller-revision-hash": "1"}),
+        make_pod("a", owner="DaemonSet/x", labels={"controller-revision-hash": "2"}, created=1),
+    ],
+    "age before name": [web("b"), web("a", created=1)],
+    "name": [web("a"), web("b")],
+}
+
+
+@pytest.mark.parametrize("pods", BEST_FIRST.values(), ids=BEST_FIRST)
+def test_index_order(listed, pods):
+    assert listed(pods[::-1]).column("index") == list(range(len(pods), 0, -1))
+
+
+def test_an_evicted_pod_does_not_age_the_revision_rolled_back_to(listed):
+    pods = [
+        web("evicted", phase="Failed"),
+        web("bad", revision="b", created=5),
+        web("back", created=9),
+    ]
+    assert listed(pods, one_per_workload=True).names == ["back-app"]
+
+
+def test_namespace_kind_and_name_each_make_a_group(listed):
+    pods = [web("a"), web("b", namespace="lab"), make_pod("c", owner="DaemonSet/web"), db("d")]
+    assert listed(pods).column("index") == [1, 1, 1, 1]
+
+
+def test_a_renamed_main_container_makes_no_second_node(listed):
+    pods = [web("old"), web("new", revision="n", created=1, containers=["server", "proxy"])]
+    run = listed(pods, main_container_only=True)
+    assert (run.column("index"), run.column("default:pod_count")) == ([2, 1], [2, 2])
+    run = listed(pods)
+    assert (run.column("index"), run.column("run_once")) == ([1, 1, 1], [False, True, False])
+
+
+def test_run_once_never_falls_to_a_sidecar(listed):
+    pod = web("a", containers=["app", "proxy"], states={"app": "terminated"})
+    assert listed([pod]).column("run_once") == [False]
+
+
+@pytest.mark.parametrize(("named", "main"), [("app", "app"), ("gone", "proxy")])
+def test_the_main_container_is_the_one_kubectl_picks(listed, named, main):
+    annotations = {"kubectl.kubernetes.io/default-container": named}
+    run = listed(replicas("web", 1, containers=["proxy", "app"], annotations=annotations))
+    assert [n["default:container_name"] for n in run.nodes if n["run_once"]] == [main]
+
+
+@pytest.mark.parametrize(
+    ("running", "kept"),
+    [(False, ["up", "unready", "waiting", "unreported"]), (True, ["up", "unreported"])],
+)
+def test_what_is_kept(listed, running, kept):
+    pods = [
+        make_pod("up"),
+        make_pod("unready", ready=False),
+        make_pod("waiting", states={"app": "waiting"}),
+        make_pod("unreported", states={"app": "none"}),
+        make_pod("ended", states={"app": "terminated"}),
+        make_pod("done", states={"app": "none"}, phase="Succeeded"),
+        make_pod("evicted", states={"app": "none"}, phase="Failed"),
+    ]
+    assert listed(pods, running=running).column("default:name") == kept
