@@ -1,0 +1,296 @@
+name: kubernetes-workloads
+version: "@version@" # The build fills this in from contents/__init__.py.
+rundeckPluginVersion: "1.2"
+description: Kubernetes pods as nodes, so that a job runs once per workload.
+author: The kubernetes-workloads maintainers
+tags: [kubernetes, script]
+
+# Rundeck's YAML parser takes at most 50 aliases in one file.
+providers:
+  - name: kubernetes-workloads
+    service: ResourceModelSource
+    title: Kubernetes Workloads / Nodes
+    description: |-
+      Lists pods as nodes. Filter by "run_once: true" to run a job once per Deployment.
+
+      If the source fails, Rundeck shows its exit code, and service.log has the cause and the fix:
+
+      * 2: a setting is wrong
+      * 3: credentials are missing, cannot be loaded, or are rejected
+      * 4: the account lacks a permission
+      * 5: the cluster is unreachable, failing or too slow, or TLS failed
+      * 6: the reply is not a pod list, or is too large
+      * 7: Python 3.10+ or its kubernetes package is missing
+    plugin-type: script
+    resource-format: resourcejson
+    script-interpreter: python3
+    script-file: pods-resource-model.py
+    config:
+      - &config_file
+        name: config_file
+        type: String
+        title: Kubeconfig
+        description: "Path on the Rundeck server. With neither this nor a URL: the default kubeconfig, else the pod's service account. Example: /etc/rundeck/kubeconfig"
+        renderingOptions: { groupName: Cluster }
+      - &contexts
+        name: contexts
+        type: String
+        title: Contexts
+        description: "List several clusters of the kubeconfig: names, globs or alias=context. Blank means its current context. Example: prod-*, lab=kind-lab"
+        renderingOptions: { groupName: Cluster }
+      - &url
+        name: url
+        type: String
+        title: Cluster URL
+        description: "The API server, if you sign in with a token and no kubeconfig. Example: https://k8s.example:6443"
+        renderingOptions: { groupName: Or sign in with a token }
+      - &token_storage_path
+        name: token_storage_path
+        type: String
+        title: Token in key storage
+        description: "A password entry that holds the token. Example: keys/kubernetes/prod"
+        renderingOptions:
+          groupName: Or sign in with a token
+          selectionAccessor: STORAGE_PATH
+          storage-path-root: keys
+          valueConversion: STORAGE_PATH_AUTOMATIC_READ
+          # Otherwise a blank path would keep the script from running at all.
+          valueConversionFailure: remove
+      - &token
+        name: token
+        type: String
+        title: Token
+        description: "The token itself, kept in the project's settings. Key storage is safer. Example: eyJhbGciOi..."
+        renderingOptions: { groupName: Or sign in with a token, displayType: PASSWORD }
+      - &ssl_ca_cert
+        name: ssl_ca_cert
+        type: String
+        title: CA certificate
+        description: "Path of the cluster's CA, in PEM. Example: /etc/rundeck/cluster-ca.crt"
+        renderingOptions: { groupName: Or sign in with a token }
+      # Not a Boolean, for which saving the form would store false.
+      - &verify_ssl
+        name: verify_ssl
+        type: Select
+        values: ["true", "false"]
+        default: "true"
+        title: Verify TLS
+        description: "With false, the token goes to whoever answers at the URL. Example: true"
+        renderingOptions: { groupName: Or sign in with a token }
+
+      - &namespace_filter
+        name: namespace_filter
+        type: String
+        title: Namespaces
+        description: "Only these, so a Role in each is enough. Blank means all. Example: prod, staging"
+        renderingOptions: { groupName: Which pods }
+      - &exclude_namespaces
+        name: exclude_namespaces
+        type: String
+        title: Exclude namespaces
+        description: "Ignored when Namespaces is set. Example: kube-system, monitoring"
+        renderingOptions: { groupName: Which pods }
+      - &namespace_selector
+        name: namespace_selector
+        type: String
+        title: Namespace selector
+        description: "Only namespaces with these labels. Example: department=payments"
+        renderingOptions: { groupName: Which pods }
+      - &label_selector
+        name: label_selector
+        type: String
+        title: Label selector
+        description: "Only pods with these labels, as for kubectl -l. Example: tier=backend,role!=replica"
+        renderingOptions: { groupName: Which pods }
+      - &field_selector
+        name: field_selector
+        type: String
+        title: Field selector
+        description: "Only pods with these fields. Example: spec.nodeName=worker-1"
+        renderingOptions: { groupName: Which pods }
+      - &running
+        name: running
+        type: Boolean
+        title: Running only
+        description: "Only containers whose status is running. Example: a pod that is starting or not ready is left out."
+        renderingOptions: { groupName: Which pods }
+
+      - name: one_per_workload
+        type: Boolean
+        title: One pod per workload
+        description: "Only the best pod, and each job picks the live one. Example: three replicas of billing are one node."
+        renderingOptions: { groupName: Run once per workload }
+      - &main_container_only
+        name: main_container_only
+        type: Boolean
+        title: Main container only
+        description: "Only the container that kubectl exec would pick. Example: app is listed, and its istio-proxy is not."
+        renderingOptions: { groupName: Run once per workload }
+      - name: set_executor
+        type: Boolean
+        default: "true"
+        title: Run steps in the pods
+        description: "Use this plugin's executor and copier, whatever the project's default. Example: the command hostname prints the pod's name."
+        renderingOptions: { groupName: Run once per workload }
+
+      - name: nodename_format
+        type: String
+        title: Node name
+        description: "A template of attributes. Blank means the pod's and the container's name. Example: ${default:namespace}-${default:workload}"
+        renderingOptions: { groupName: Names and attributes }
+      - name: tags
+        type: String
+        default: tag.selector=default:status
+        title: Tags
+        description: "Fixed tags, and tags from attributes. Example: k8s, tag.selector=default:workload"
+        renderingOptions: { groupName: Names and attributes }
+      - name: mapping
+        type: String
+        title: Mapping
+        description: "New attributes from existing ones. Example: team.selector=labels:team, team.default=nobody"
+        renderingOptions: { groupName: Names and attributes }
+      - name: attributes
+        type: String
+        title: Default attributes
+        description: "Fixed values for every node, quoted as in a shell. Example: env=prod note='ask first'"
+        renderingOptions: { groupName: Names and attributes }
+      - &annotations
+        name: annotations
+        type: String
+        title: Annotations
+        description: "Keys or globs to show as annotations:KEY. Example: example.com/owner, prometheus.io/*"
+        renderingOptions: { groupName: Names and attributes }
+      - &node_details
+        name: node_details
+        type: Boolean
+        title: Zone and CPU type
+        description: "Add the zone, region, pool and CPU type of each pod's Kubernetes Node. Example: osArch is arm64."
+        renderingOptions: { groupName: Names and attributes }
+      - name: emoticon
+        type: Boolean
+        title: Status signs
+        description: "Put a sign before the status. Example: a thumbs-up for running, a cross for waiting."
+        renderingOptions: { groupName: Names and attributes }
+
+      - &interpreter
+        name: interpreter
+        type: String
+        title: Python
+        description: "One that has the kubernetes package, if python3 does not. Example: /opt/rundeck-python/bin/python"
+        renderingOptions: { groupName: On the Rundeck server }
+      - name: timeout
+        type: String
+        title: Timeout
+        description: "Seconds for the whole listing. Blank means 300. Example: 60"
+        renderingOptions: { groupName: On the Rundeck server }
+      - &use_cache
+        name: use_cache
+        type: Boolean
+        title: Use the API server's cache
+        description: "Spares etcd, but the list may lag and comes in one piece. Example: on, if etcd is under strain."
+        renderingOptions: { groupName: On the Rundeck server }
+      - &debug
+        name: debug
+        type: Boolean
+        title: Debug
+        description: "Log each request, and a traceback on failure. Example: on, while you look for a fault."
+        renderingOptions: { groupName: On the Rundeck server }
+
+  - name: kubernetes-workloads-executor
+    service: NodeExecutor
+    title: Kubernetes Workloads / Executor
+    description: |-
+      Runs a command in a node's container. A node's own cluster wins over the one set here.
+
+      The exit code is the command's. 255 means that nothing ran, and 254 that the outcome is unknown.
+    plugin-type: script
+    script-interpreter: python3
+    script-file: pods-node-executor.py
+    config:
+      - &shell
+        name: shell
+        type: String
+        title: Shell
+        description: "Blank means bash where the image has it, else sh. A node's kube-pod-shell wins. Example: /bin/sh"
+        renderingOptions:
+          groupName: In the container
+          instance-scope-node-attribute: kube-pod-shell
+      - name: forward_options
+        type: Boolean
+        title: Forward job options
+        description: "Give commands the RD_OPTION_* and RD_JOB_* variables. Example: echo $RD_OPTION_VERSION"
+        renderingOptions: { groupName: In the container }
+      - *interpreter
+      - *debug
+      - *config_file
+      - *url
+      - *token_storage_path
+      - *token
+      - *ssl_ca_cert
+      - *verify_ssl
+      - &node_token
+        name: node_token
+        type: String
+        title: The node's own key
+        description: "Leave blank: it comes from the source's Default attributes. Example: kubernetes:token_storage_path=keys/kubernetes/prod"
+        renderingOptions:
+          groupName: Or sign in with a token
+          instance-scope-node-attribute: kubernetes:token_storage_path
+          valueConversion: STORAGE_PATH_AUTOMATIC_READ
+          valueConversionFailure: remove
+
+  - name: kubernetes-workloads-copier
+    service: FileCopier
+    title: Kubernetes Workloads / Copier
+    description: |-
+      Copies a file into a node's container. A node's own cluster wins over the one set here.
+
+      The destination is replaced only once the whole file has arrived.
+    plugin-type: script
+    script-interpreter: python3
+    script-file: pods-copy-file.py
+    script-args: copy # Rundeck requires some. The script reads only its environment.
+    config:
+      - *shell
+      - *interpreter
+      - *debug
+      - *config_file
+      - *url
+      - *token_storage_path
+      - *token
+      - *ssl_ca_cert
+      - *verify_ssl
+      - *node_token
+
+  - name: kubernetes-workloads-options
+    service: OptionValues
+    title: Kubernetes Workloads / Options
+    description: Offers the live workloads, or the values of another attribute, in a drop-down.
+    plugin-type: script
+    script-interpreter: python3
+    script-file: workload-options.py
+    config:
+      - name: attribute
+        type: String
+        title: Attribute
+        description: "Whose values to offer. Blank means default:workload_id. Example: default:namespace"
+        renderingOptions: { groupName: Names and attributes }
+      - *annotations
+      - *node_details
+      - *config_file
+      - *contexts
+      - *namespace_filter
+      - *exclude_namespaces
+      - *namespace_selector
+      - *label_selector
+      - *field_selector
+      - *running
+      - *main_container_only
+      - *interpreter
+      - name: timeout
+        type: String
+        title: Timeout
+        description: "Seconds that the job's form may wait. Blank means 15. Example: 5"
+        renderingOptions: { groupName: On the Rundeck server }
+      - *use_cache
+      - *debug
