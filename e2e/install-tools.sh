@@ -1,0 +1,20 @@
+#!/bin/bash
+# Install what make e2e and make bench need, on Debian, as root. micromamba must be on PATH.
+set -euo pipefail
+TOOLS=${TOOLS:-$HOME/.cache/kubernetes-workloads/tools}
+
+packages=(busybox-static containerd containernetworking-plugins git iproute2 make openssl runc socat)
+command -v javac >/dev/null || packages+=(default-jdk-headless)
+command -v mvn >/dev/null || packages+=(maven)
+if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>/dev/null | grep -cx installed)" != ${#packages[@]} ]; then
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
+fi
+
+# From 1.35, kubelet refuses cgroup v1. Python 3.10 is the oldest that the plugin supports.
+if [ ! -e "$TOOLS/installed" ]; then
+  rm -rf "$TOOLS"
+  micromamba create -y -q -p "$TOOLS" -c conda-forge \
+    kubernetes-server=1.34 kubernetes-client=1.34 etcd gradle python=3.10
+  touch "$TOOLS/installed"
+fi

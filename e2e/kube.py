@@ -1,0 +1,131 @@
+"""Set things up in a real cluster, through kubectl."""
+
+import base64
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+NAMED_KUBECONFIG = os.environ.get("E2E_KUBECONFIG")
+BASH, BUSYBOX, NO_SHELL = (
+    ("bash:5", "busybox:1", "registry.k8s.io/pause:3.10")
+    if NAMED_KUBECONFIG
+    else ("local/bash:1", "local/busybox:1", "local/pause:1")
+)
+MARKS = "/tmp/migrations.log"
+
+
+def eventually(check):
+    """Wait for the controllers. The limit only keeps a broken test from hanging."""
+    end = time.monotonic() + 180
+    while not (result := check()):
+        assert time.monotonic() < end, "the cluster never got there"
+        time.sleep(0.2)
+    return result
+
+
+class Cluster:
+    def __init__(self, kubeconfig, scratch):
+        self.kubeconfig, self.scratch = Path(kubeconfig).resolve(), scratch
+        view = self.kubectl("config", "view", "--minify", "--flatten", "-o", "json")
+        self.entry = json.loads(view)["clusters"][0]["cluster"]
+        self.url, self.ca_file = self.entry["server"], scratch / "ca.crt"
+        self.ca_file.write_bytes(base64.b64decode(self.entry["certificate-authority-data"]))
+
+    def kubectl(self, *arguments, input=None):
+        ours = ["--kubeconfig", self.kubeconfig, "--cache-dir", self.scratch / "cache"]
+        done = subprocess.run(
+            ["kubectl", *ours, *arguments], input=input, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def token(self, namespace, account):
+        return self.kubectl("-n", namespace, "create", "token", account, "--duration=2h").strip()
+
+
+def write_kubeconfig(path, **contexts):
+    """Each context is a cluster's entry and a user's. The first is current."""
+    config = {
+        "current-context": next(iter(contexts)),
+        "contexts": [
+            {"name": name, "context": {"cluster": name, "user": name}} for name in contexts
+        ],
+        "clusters": [{"name": name, "cluster": entry} for name, (entry, _) in contexts.items()],
+        "users": [{"name": name, "user": user} for name, (_, user) in contexts.items()],
+    }
+    path.write_text(json.dumps(config))
+    return path
+
+
+class Namespace:
+    """One in which the account of examples/rbac.yaml may run steps."""
+
+    def __init__(self, cluster, name):
+        self.cluster, self.name = cluster, name
+        cluster.kubectl("create", "namespace", name)
+        self.allow_steps("rundeck:rundeck")
+        eventually(lambda: "default" in self.kubectl("get", "serviceaccounts"))
+
+    def kubectl(self, *arguments, input=None):
+        return self.cluster.kubectl("-n", self.name, *arguments, input=input)
+
+    def allow_steps(self, account):
+        role = ["--clusterrole", "rundeck-run-steps", "--serviceaccount", account]
+        self.kubectl("create", "rolebinding", account.split(":")[1], *role)
+
+    def apply(self, *manifests):
+        self.kubectl("apply", "-f", "-", input="\n".join(map(json.dumps, manifests)))
+
+    def pod_spec(self, image=BUSYBOX, sidecar=False, volumes=(), **container):
+        """All pods of the namespace share one file of marks, which outlives them."""
+        marks = {"path": f"/var/{self.name}.marks", "type": "FileOrCreate"}
+        mounts = [{"name": "marks", "mountPath": MARKS}, *container.pop("volumeMounts", [])]
+        usual = {"image": image, "imagePullPolicy": "IfNotPresent", "volumeMounts": mounts}
+        if image != NO_SHELL:
+            usual["command"] = ["sleep", "86400"]
+        return {
+            "terminationGracePeriodSeconds": 1,
+            "volumes": [{"name": "marks", "hostPath": marks}, *volumes],
+            "containers": [
+                usual | container | {"name": n} for n in ["app", "proxy"][: 1 + sidecar]
+            ],
+        }
+
+    def pod(self, name, **details):
+        spec = self.pod_spec(**details)
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
+
+    def workload(self, name, replicas=3, kind="Deployment", **details):
+        labels = {"app": name}
+        template = {"metadata": {"labels": labels}, "spec": self.pod_spec(**details)}
+        spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+        return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+    def start(self, *manifests):
+        self.apply(*manifests)
+        self.settle(sum(manifest["spec"].get("replicas", 1) for manifest in manifests))
+
+    def pods(self):
+        return json.loads(self.kubectl("get", "pods", "-o", "json"))["items"]
+
+    def settle(self, count):
+        """Wait until there are just this many pods, all ready."""
+        eventually(lambda: [is_ready(pod) for pod in self.pods()] == [True] * count)
+
+    def roll_out(self, name):
+        self.kubectl("rollout", "restart", f"deployment/{name}")
+        self.kubectl("rollout", "status", f"deployment/{name}", "--timeout=180s")
+
+    def shell(self, pod, script):
+        return self.kubectl("exec", pod, "-c", "app", "--", "sh", "-c", script)
+
+    def take_marks(self):
+        pod = next(pod for pod in self.pods() if is_ready(pod))["metadata"]["name"]
+        return [line.split() for line in self.shell(pod, f"cat {MARKS}; : >{MARKS}").splitlines()]
+
+
+def is_ready(pod):
+    conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", [])}
+    return conditions.get("Ready") == "True" and "deletionTimestamp" not in pod["metadata"]

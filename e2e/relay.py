@@ -1,0 +1,49 @@
+"""A stretch of network on loopback, in front of an API server, that a test can cut."""
+
+import contextlib
+import socket
+import threading
+from urllib.parse import urlsplit
+
+
+class Relay:
+    def __init__(self, url, cut_after_bytes=float("inf"), on_connect=lambda: None):
+        self.far = (urlsplit(url).hostname, urlsplit(url).port)
+        self.allowance, self.on_connect, self.sockets = cut_after_bytes, on_connect, []
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"https://127.0.0.1:{self.listener.getsockname()[1]}"
+        background(self.accept)
+
+    def accept(self):
+        while True:
+            near, _ = self.listener.accept()
+            self.on_connect()
+            far = socket.create_connection(self.far)
+            self.sockets += [near, far]
+            background(self.carry, near, far)
+            background(self.carry, far, near)
+
+    def carry(self, origin, destination):
+        while data := origin.recv(65536):
+            destination.sendall(data)
+            self.allowance -= len(data)
+            if self.allowance < 0:
+                self.cut()
+        destination.shutdown(socket.SHUT_WR)
+
+    def cut(self, *others):
+        for each in [*others, *self.sockets]:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()
+
+    def close(self):
+        self.cut(self.listener)
+
+
+def background(work, *arguments):
+    def until_cut():
+        with contextlib.suppress(OSError):
+            work(*arguments)
+
+    threading.Thread(target=until_cut, daemon=True).start()

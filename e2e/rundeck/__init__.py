@@ -1,0 +1,114 @@
+"""A Rundeck project, run by rundeck-core through Driver.java."""
+
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from contents.tests.scripts import ROOT
+
+HERE = Path(__file__).parent
+SERVER_NAME = "rundeck-server"
+EXECUTIONS = itertools.count(1)
+
+
+def build_driver():
+    """Fetch rundeck-core, which Maven caches, and return the class path."""
+    folder = ROOT / "build/rundeck"
+    shutil.rmtree(folder, ignore_errors=True)
+    maven = ["mvn", "-q", "-B", "-f", HERE / "pom.xml", "dependency:copy-dependencies"]
+    subprocess.run([*maven, f"-DoutputDirectory={folder}"], check=True)
+    class_path = f"{folder}:{folder}/*"
+    subprocess.run(["javac", "-cp", class_path, "-d", folder, HERE / "Driver.java"], check=True)
+    return class_path
+
+
+class Outcome(NamedTuple):
+    nodes: dict
+    failures: dict
+    errors: list
+    stdout: str
+    stderr: str
+
+
+class Rundeck:
+    def __init__(self, base, class_path, plugin):
+        self.base, self.class_path, self.keys = base, class_path, {}
+        self.python = Path(sys.executable)
+        for folder in ("etc", "libext", "var/tmp", "projects/test/etc"):
+            (base / folder).mkdir(parents=True)
+        (base / "etc/framework.properties").write_text(
+            f"framework.server.name={SERVER_NAME}\nframework.server.hostname=localhost\n"
+            f"framework.var.dir={base}/var\nframework.tmp.dir={base}/var/tmp\n"
+        )
+        shutil.copy(plugin, base / "libext")
+
+    def configure(self, *sources, text=""):
+        """Set the project's properties: this text, then the settings of each source."""
+        for number, chosen in enumerate(sources, 1):
+            text += f"resources.source.{number}.type=kubernetes-workloads\n"
+            text += "".join(
+                f"resources.source.{number}.config.{k}={v}\n" for k, v in chosen.items()
+            )
+        (self.base / "projects/test/etc/project.properties").write_text(text)
+
+    def use_example(self, *sources, **replaced):
+        """Configure with examples/project.properties, under this machine's paths."""
+        text = (ROOT / "examples/project.properties").read_text()
+        text = text.replace("/opt/rundeck-python/bin/python", sys.executable)
+        text = text.replace("/etc/rundeck/kubeconfig", str(replaced["kubeconfig"]))
+        self.configure(*sources, text=text.replace("=prod\n", f"={replaced['namespace']}\n"))
+
+    def start(self, **request):
+        (self.base / "answer.json").unlink(missing_ok=True)
+        process = subprocess.Popen(
+            ["java", "-XX:TieredStopAtLevel=1", "-cp", self.class_path, "Driver", self.base],
+            env={"PATH": f"{self.python.parent}:{os.environ['PATH']}", "HOME": str(self.base)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        usual = {"do": "run", "filter": ".*", "options": {}, "execution": next(EXECUTIONS)}
+        print(json.dumps(usual | {"keys": self.keys} | request), file=process.stdin, flush=True)
+        return process
+
+    def finish(self, process, last_words=None):
+        stdout, stderr = process.communicate(last_words, timeout=300)
+        assert process.returncode == 0, stderr
+        print(stdout, stderr)
+        return json.loads((self.base / "answer.json").read_text()), stdout, stderr
+
+    def ask(self, what):
+        return self.finish(self.start(do=what))[0]
+
+    def run(self, filter=".*", *steps, **request):
+        answer, *output = self.finish(self.start(filter=filter, steps=steps, **request))
+        return Outcome(answer["nodes"], answer["failures"], answer.get("errors"), *output)
+
+    def nodes(self, filter=".*", **request):
+        outcome = self.run(filter, **request)
+        assert not outcome.errors, outcome.stderr
+        return outcome.nodes
+
+    def run_job(self, name, **request):
+        job = example_job(name)
+        return self.run(job["nodefilters"]["filter"], *job["sequence"]["commands"], **request)
+
+
+def example_job(name):
+    [job] = yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text())
+    return job
+
+
+def step_interpreters(python=sys.executable):
+    return (
+        f"project.plugin.NodeExecutor.kubernetes-workloads-executor.interpreter={python}\n"
+        f"project.plugin.FileCopier.kubernetes-workloads-copier.interpreter={python}\n"
+    )

@@ -1,0 +1,170 @@
+"""The node source against real controllers, RBAC and sign-in."""
+
+import base64
+import json
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from contents.tests.scripts import (
+    EXECUTOR,
+    SOURCE,
+    command_line,
+    run_program,
+    run_source,
+    step_environment,
+)
+
+from .kube import eventually, write_kubeconfig
+
+STABLE = "${default:namespace}-${default:workload}"
+
+
+def nodes_in(namespace, **chosen):
+    chosen = {
+        "config_file": namespace.cluster.config_file,
+        "namespace_filter": namespace.name,
+    } | chosen
+    return run_source(**chosen)
+
+
+def test_three_deployments_of_three_give_nine_nodes_and_three_with_index_1(three_deployments):
+    run = nodes_in(three_deployments, main_container_only=True)
+    places = [(node["default:workload"], node["index"]) for node in run.nodes]
+    assert sorted(places) == [(w, n) for w in ("billing", "search", "web") for n in (1, 2, 3)]
+    assert run.stderr == ""
+
+
+def test_a_name_survives_a_rollout_and_a_scale_and_index_1_stays_ready(new_namespace):
+    shop = new_namespace()
+    probe = {"exec": {"command": ["true"]}, "initialDelaySeconds": 2, "periodSeconds": 1}
+    shop.start(shop.workload("web", readinessProbe=probe))
+
+    def only_node():
+        [node] = nodes_in(shop, one_per_workload=True, nodename_format=STABLE).nodes
+        assert (node["nodename"], node["default:ready"]) == (f"{shop.name}-web", True)
+        return node
+
+    seen = [only_node()]
+    with ThreadPoolExecutor() as pool:
+        rollout = pool.submit(shop.roll_out, "web")
+        while not rollout.done():
+            seen.append(only_node())
+        rollout.result()
+    assert max(node["default:pod_count"] for node in seen) > 3
+    assert only_node()["default:revision_hash"] != seen[0]["default:revision_hash"]
+    for count in (5, 1):
+        shop.kubectl("scale", "deployment/web", f"--replicas={count}")
+        shop.settle(count)
+        assert only_node()["default:pod_count"] == count
+
+
+def test_selectors_are_the_servers(three_deployments, cluster):
+    shop = three_deployments
+    assert set(nodes_in(shop, label_selector="app in (web)").column("labels:app")) == {"web"}
+    nodes_in(shop, label_selector="app in web").assert_failed(2, "label_selector")
+    nodes_in(shop, field_selector="spec.colour=red").assert_failed(2, "spec.colour")
+    everywhere = {"config_file": cluster.config_file, "use_cache": True}
+    assert shop.name in run_source(**everywhere).column("default:namespace")
+    others = run_source(exclude_namespaces=shop.name, **everywhere)
+    assert shop.name not in others.column("default:namespace")
+
+
+def test_a_role_is_enough_for_its_namespace_and_each_missing_permission_is_named(
+    new_namespace, cluster
+):
+    team = new_namespace()
+    team.allow_steps(f"{team.name}:default")
+    own = cluster.by_url | {"token": cluster.token(team.name, "default")}
+    run_source(**own).assert_failed(4, 'Grant "list" on "pods" with a ClusterRole')
+    run_source(namespace_filter="default", **own).assert_failed(4, "in the namespace default")
+    own["namespace_filter"] = team.name
+    assert run_source(**own).nodes == []
+    run_source(node_details=True, **own).assert_failed(4, 'Grant "list" on "nodes"')
+    run_source(namespace_selector="a=b", **own).assert_failed(4, 'Grant "list" on "namespaces"')
+    run_source(**own | {"token": "wrong"}).assert_failed(3, "did not accept")
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+@pytest.fixture(scope="module")
+def certificate(cluster, three_deployments, tmp_path_factory):
+    """A client certificate for the Rundeck account, signed by the cluster, and its key."""
+    key, name = tmp_path_factory.mktemp("certificate") / "key", three_deployments.name
+    openssl = ["openssl", "req", "-new", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-subj"]
+    request = subprocess.check_output(
+        [*openssl, "/CN=system:serviceaccount:rundeck:rundeck"], text=True
+    )
+    spec = {
+        "request": encoded(request),
+        "signerName": "kubernetes.io/kube-apiserver-client",
+        "usages": ["client auth"],
+    }
+    kind = {"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest"}
+    three_deployments.apply(kind | {"metadata": {"name": name}, "spec": spec})
+    cluster.kubectl("certificate", "approve", name)
+    signed = eventually(
+        lambda: cluster.kubectl("get", "csr", name, "-o=jsonpath={.status.certificate}")
+    )
+    cluster.kubectl("delete", "csr", name)
+    return base64.b64decode(signed).decode(), key.read_text()
+
+
+def helper(**status):
+    return {
+        "exec": {
+            "apiVersion": "v1",
+            "command": "/bin/echo",
+            "args": [json.dumps({"status": status})],
+        }
+    }
+
+
+@pytest.mark.parametrize(
+    "way", ["certificate", "token", "helper with token", "helper with certificate"]
+)
+def test_signing_in_from_a_kubeconfig(
+    cluster, three_deployments, certificate, client_35, tmp_path, way
+):
+    public, key = certificate
+    user = {
+        "certificate": {
+            "client-certificate-data": encoded(public),
+            "client-key-data": encoded(key),
+        },
+        "token": {"token": cluster.rundeck_token},
+        "helper with token": helper(token=cluster.rundeck_token),
+        "helper with certificate": helper(clientCertificateData=public, clientKeyData=key),
+    }[way]
+    path = write_kubeconfig(tmp_path / "kubeconfig", test=(cluster.entry, user))
+    for interpreter in ("", client_35):
+        assert (
+            len(nodes_in(three_deployments, config_file=path, interpreter=interpreter).nodes) == 12
+        )
+
+
+def test_signing_in_as_a_pod(new_namespace, cluster, tmp_path):
+    """The script gets the very files that the kubelet mounts in a pod, at the same path."""
+    team, mounted = new_namespace(), "/var/run/secrets/kubernetes.io/serviceaccount"
+    team.allow_steps(f"{team.name}:default")
+    team.start(team.pod("rundeck"))
+    for name in ("token", "ca.crt"):
+        (tmp_path / name).write_text(team.shell("rundeck", f"cat {mounted}/{name}"))
+    host, port = cluster.url.removeprefix("https://").split(":")
+    as_a_pod = [
+        *("unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-ec"),
+        f'mount -n -t tmpfs tmpfs /var/run; mkdir -p {mounted}; cp "$0"/* {mounted}; exec "$@"',
+        tmp_path,
+    ]
+    environment = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": port}
+    environment |= {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    source = command_line(SOURCE, "--namespace-filter", team.name)
+    [node] = run_program([*as_a_pod, *source], environment).nodes
+    assert (node["nodename"], node["default:cluster"]) == ("rundeck-app", host)
+
+    step = step_environment(node, RD_EXEC_COMMAND="hostname")
+    assert run_program([*as_a_pod, *command_line(EXECUTOR)], step) == (0, "rundeck\n", "")

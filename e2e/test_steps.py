@@ -1,0 +1,199 @@
+"""The executor and the copier in real containers, with only RD_* in their environment."""
+
+import hashlib
+import random
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from contents.tests.scripts import COPIER, EXECUTOR, command_line, run_program, step_environment
+
+from .kube import BASH, NO_SHELL, eventually
+
+
+class Box:
+    """One pod, as a node of the official plugin."""
+
+    def __init__(self, namespace, name):
+        self.namespace, self.name, cluster = namespace, name, namespace.cluster
+        self.settings = cluster.by_url | {"token": cluster.rundeck_token}
+
+    def environment(self, settings, **others):
+        node = {"default:namespace": self.namespace.name, "default:name": self.name}
+        return step_environment(node, self.settings | settings, **others)
+
+    def run(self, command, variables=None, **settings):
+        environment = self.environment(settings, RD_EXEC_COMMAND=command, **variables or {})
+        return run_program(command_line(EXECUTOR), environment)
+
+    def start(self, command, **settings):
+        environment = self.environment(settings, RD_EXEC_COMMAND=command)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command_line(EXECUTOR), env=environment, **pipes)
+
+    def copy(self, file, destination, **settings):
+        paths = {"RD_FILE_COPY_FILE": str(file), "RD_FILE_COPY_DESTINATION": destination}
+        return run_program(command_line(COPIER), self.environment(settings, **paths))
+
+    def shell(self, script):
+        return self.namespace.shell(self.name, script)
+
+
+@pytest.fixture(scope="module")
+def boxes(module_namespace):
+    namespace = module_namespace()
+    small = {
+        "volumes": [{"name": "small", "emptyDir": {"medium": "Memory", "sizeLimit": "1Mi"}}],
+        "volumeMounts": [{"name": "small", "mountPath": "/small"}],
+    }
+    pods = {"bash": {"image": BASH}, "busybox": small, "noshell": {"image": NO_SHELL}}
+    namespace.start(*(namespace.pod(name, **details) for name, details in pods.items()))
+    return {name: Box(namespace, name) for name in pods}
+
+
+@pytest.fixture(params=["bash", "busybox"])
+def box(boxes, request):
+    return boxes[request.param]
+
+
+@pytest.fixture
+def fresh(new_namespace):
+    namespace = new_namespace()
+    namespace.start(namespace.pod("fresh"))
+    return Box(namespace, "fresh")
+
+
+@pytest.mark.parametrize("code", [0, 1, 42])
+def test_the_exit_code_and_both_streams_are_the_commands(box, code):
+    command = f"cat; printf 'no\n end'; printf \"it's\" >&2; exit {code}"
+    assert box.run(command) == (code, "no\n end", "it's")
+
+
+def test_binary_output(box):
+    process = box.start("printf '" + "".join(f"\\{byte:03o}" for byte in range(256)) + "'")
+    assert process.communicate() == (bytes(range(256)), b"")
+
+
+def test_part_of_a_line_arrives_while_the_command_runs(box):
+    process = box.start("printf part; until [ -e /tmp/go ]; do sleep 0.1; done")
+    assert process.stdout.read(4) == b"part"
+    box.shell("touch /tmp/go")
+    assert process.wait() == 0
+
+
+def test_200_mb_of_output_take_under_100_mb_of_memory(boxes):
+    process = boxes["busybox"].start("head -c 200000000 /dev/zero; sleep 600")
+    assert sum(len(process.stdout.read(1_000_000)) for _ in range(200)) == 200_000_000
+    peak_kb = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+    process.terminate()
+    print(f"peak memory: {peak_kb} kB")
+    assert (process.wait(), int(peak_kb) < 100_000) == (143, True)
+
+
+def test_which_shell_runs_it(boxes):
+    which = "echo ${BASH_VERSION:+bash}"
+    assert boxes["bash"].run(which).stdout == "bash\n"
+    assert boxes["bash"].run(which, shell="/bin/sh").stdout == "\n"
+    assert boxes["bash"].run(which, shell="bash") == (0, "bash\n", "")
+    assert boxes["busybox"].run(which).stdout == "\n"
+    boxes["busybox"].run(which, shell="/bin/bash").assert_failed(255, "no shell /bin/bash")
+    boxes["busybox"].run(which, shell="fish").assert_failed(255, "no shell fish")
+    boxes["noshell"].run(which).assert_failed(255, "no shell sh", "kube-pod-shell")
+    boxes["noshell"].copy(__file__, "/tmp/a").assert_failed(255, "no shell sh")
+
+
+def test_forwarded_options_stay_text(box):
+    value = 'it\'s "$(reboot)" `x` \\n\n\té'
+    run = box.run('printf %s "$RD_OPTION_A"', {"RD_OPTION_A": value}, forward_options=True)
+    assert run == (0, value, "")
+
+
+def test_a_command_leaves_no_helper_and_keeps_its_background_work(fresh):
+    assert fresh.run("sleep 888 >/dev/null 2>&1 &").code == 0
+    processes = fresh.shell("exec ps -o args").splitlines()[1:]
+    assert [line.split()[-1] for line in processes] == ["86400", "888", "args"]
+
+
+def test_a_cut_connection_is_reported_and_the_command_finishes(fresh, relay):
+    line = relay(fresh.settings["url"])
+    chatty = "head -c 5000000 /dev/zero && head -c 5000000 /dev/zero >&2 && echo done >>/tmp/result"
+    process = fresh.start(
+        f"echo up; until [ -e /tmp/go ]; do sleep 0.1; done; {chatty}", url=line.url
+    )
+    assert process.stdout.readline() == b"up\n"
+    line.cut()
+    assert process.wait() == 254
+    assert b"connection was cut. The command may still be running" in process.stderr.read()
+    fresh.shell("touch /tmp/go /tmp/result")
+    assert eventually(lambda: fresh.shell("cat /tmp/result")) == "done\n"
+
+
+def test_a_deleted_pod_is_reported(fresh):
+    process = fresh.start("echo up; sleep 600")
+    assert process.stdout.readline() == b"up\n"
+    fresh.namespace.kubectl("delete", "pod", "fresh", "--wait=false")
+    assert process.wait() == 137
+    assert b"The pod fresh was deleted while the command ran" in process.stderr.read()
+
+
+def test_a_missing_permission_to_exec_is_named(fresh):
+    fresh.namespace.kubectl("delete", "rolebinding", "rundeck")
+    fresh.run("true").assert_failed(255, 'Grant "get" and "create" on "pods/exec"')
+
+
+@pytest.fixture(scope="module")
+def large_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("copy") / "large"
+    path.write_bytes(random.Random(1).randbytes(100_000_000))
+    return path
+
+
+@pytest.fixture(scope="module", params=["v5", pytest.param("v4", marks=pytest.mark.own_clusters)])
+def speaking(request, boxes, module_namespace):
+    if request.param == "v5":
+        return "v5", boxes["busybox"]
+    namespace = module_namespace(request.getfixturevalue("second_cluster"))
+    namespace.start(namespace.pod("old"))
+    return "v4", Box(namespace, "old")
+
+
+def test_copies_arrive_whole(speaking, large_file, tmp_path):
+    protocol, box = speaking
+    (tmp_path / "empty").touch()
+    for file in (large_file, tmp_path / "empty"):
+        run = box.copy(file, "/tmp/copied", debug=True)
+        assert (run.code, run.stdout) == (0, "/tmp/copied\n")
+        assert f"{protocol}.channel.k8s.io" in run.stderr
+        assert (
+            box.shell("sha256sum </tmp/copied")[:64]
+            == hashlib.sha256(file.read_bytes()).hexdigest()
+        )
+
+
+def test_an_interrupted_copy_leaves_the_old_file_and_nothing_else(speaking, large_file, relay):
+    _, box = speaking
+    box.shell("mkdir /tmp/cut; echo old >/tmp/cut/file")
+    line = relay(box.settings["url"], cut_after_bytes=5_000_000)
+    box.copy(large_file, "/tmp/cut/file", url=line.url).assert_failed(255, "as it was")
+    eventually(lambda: box.shell("ls -A /tmp/cut") == "file\n")
+    assert box.shell("cat /tmp/cut/file") == "old\n"
+
+
+@pytest.mark.parametrize("path", ["/tmp/new 'a'/\"b\" $(touch /tmp/ran) `c` * é", "-rf"])
+def test_a_path_stays_text_and_a_program_stays_executable(box, tmp_path, path):
+    (tmp_path / "tool").write_text("#!/bin/sh\necho works\n")
+    (tmp_path / "tool").chmod(0o750)
+    assert box.copy(tmp_path / "tool", path) == (0, f"{path}\n", "")
+    check = 'cd /; "./$RD_OPTION_P" && stat -c %a "./$RD_OPTION_P" && [ ! -e /tmp/ran ]'
+    assert box.run(check, {"RD_OPTION_P": path}, forward_options=True) == (0, "works\n750\n", "")
+
+
+def test_a_copy_that_cannot_be_written_fails(boxes, large_file):
+    box = boxes["busybox"]
+    box.copy(__file__, "/proc/none/file").assert_failed(255, "/proc/none", "writable")
+    box.copy(__file__, "/tmp").assert_failed(255, "is a folder")
+    box.shell("echo old >/small/file")
+    box.copy(large_file, "/small/file").assert_failed(255, "No space left")
+    assert box.shell("ls -A /small; cat /small/file") == "file\nold\n"
