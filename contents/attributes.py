@@ -41,15 +41,14 @@ LABELS_LIMIT = 32_768
 
 def of_replica(replica: Replica, place: Place, *, emoticon: bool) -> Attributes:
     workload, pod, container = replica
-    status, terminated = replica.status, container.state == "terminated"
-    message = pod.problem.message if pod.problem and not terminated else None
+    status, message = replica.status, pod.problem.message if pod.problem else None
     shown = SIGNS.get(status, "") + status if emoticon and status else status
     labels = ",".join([f"{key}:{value}" for key, value in pod.labels.items()])
     return {
         "hostname": pod.ip,
         "description": inert(f"{shown}({message})") if message else shown,
         "status": shown,
-        "terminated": terminated,
+        "terminated": False,  # No terminated container is kept.
         "index": place.number,
         "run_once": place.run_once,
         "default:name": pod.name,

@@ -25,6 +25,10 @@ class NotAPodList(Failure):
     exit_code = 6
 
 
+class MissingPackage(Failure):
+    exit_code = 7
+
+
 class OutcomeUnknown(Failure):
     exit_code = 254
 

@@ -18,7 +18,11 @@ _STEERING = re.compile(
     "NODE_EXECUTOR|FILE_COPIER|KUBE_POD_SHELL|FILE_COPY_DESTINATION_DIR"
     "|(LOCAL_|SCRIPT_EXEC|SCRIPT_COPY|DEFAULT_|KUBERNETES_).*"
 )
-_BEFORE_ASSIGNMENT = re.compile(r"(?<=\S)\s+(?=[^\s=]+\s*=)")
+# A space before "word=" starts an item. Right after "=" it starts a value, such as a URL with a
+# query, unless the word is plainly a key.
+_BETWEEN_ITEMS = re.compile(
+    r"(?<=[^\s=])\s+(?=[^\s=]+\s*=)|(?<==)\s+(?=[^\s=]+\.(?:selector|default)\s*=)"
+)
 
 
 class Mapping(NamedTuple):
@@ -52,7 +56,7 @@ def parse_defaults(text: str) -> Attributes:
 def parse_mappings(text: str) -> tuple[Mapping, ...]:
     selectors: list[tuple[str, str]] = []
     fallbacks: dict[str, str] = {}
-    for item in (part for listed in items(text) for part in _BEFORE_ASSIGNMENT.split(listed)):
+    for item in (part for listed in items(text) for part in _BETWEEN_ITEMS.split(listed)):
         key, equals, value = (part.strip() for part in item.partition("="))
         name, _, suffix = key.rpartition(".")
         if not equals:

@@ -73,16 +73,11 @@ def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity,
 
 
 def _of_source(inventory: Inventory, settings: Source) -> Attributes:
-    access = inventory.access
+    our_steps = settings.set_executor or settings.contexts
     config_file = UNLOADABLE if settings.contexts else printable(settings.config_file)
-    if for_steps := spell(settings.attributes.get(CONFIG_FILE)):
-        # Steps may sign in with a stronger account than the one that lists.
-        context = access.context if settings.contexts else ""
-        config_file = for_steps
-        access = Access(for_steps, context, environment=access.environment)
     route = Route(
-        access,
-        config_file=config_file,
+        inventory.access,
+        config_file=spell(settings.attributes.get(CONFIG_FILE, config_file)),
         key_path=spell(settings.attributes.get(KEY_PATH)),
         label_selector=settings.label_selector,
         field_selector=settings.field_selector,
@@ -93,7 +88,8 @@ def _of_source(inventory: Inventory, settings: Source) -> Attributes:
     )
     return {
         "default:cluster": inventory.cluster,
-        CONFIG_FILE: config_file or None,
+        # In a merge of two sources, a blank replaces the other's path, and a null would not.
+        CONFIG_FILE: config_file or ("" if our_steps else None),
         ROUTE: route.encode(),
-        **(attributes.OUR_EXECUTOR if settings.set_executor or settings.contexts else {}),
+        **(attributes.OUR_EXECUTOR if our_steps else {}),
     }

@@ -20,6 +20,8 @@ class Access:
 
     kubeconfig: str = ""
     context: str = ""
+    # Checked at each step, since a context can be pointed elsewhere after the pods were listed.
+    server: str = ""
     url: str = ""
     ca_file: str = ""
     insecure: bool = False

@@ -23,6 +23,10 @@ def boolean(text: str) -> bool:
     return text.lower() in YES
 
 
+def keyword(text: str) -> str:
+    return re.sub("[-_ ]", "", text.lower())
+
+
 def seconds(text: str) -> float:
     match = re.fullmatch(r"([0-9]*\.?[0-9]+) *s?", text)
     if not match or not float(match[1]):
@@ -80,7 +84,7 @@ class Connection:
     token_storage_path: str = setting("the token, as Rundeck reads it from key storage")
     ssl_ca_cert: str = setting("path of the CA certificate for url")
     verify_ssl: bool = switch("verify the certificate of url (on unless false)", blank=True)
-    env: str = setting("incluster signs in as the pod's service account")
+    env: str = setting("incluster signs in as the pod's service account", keyword)
     interpreter: str = setting("Python to run under")
     debug: bool = switch("log each request, and a traceback on failure")
 

@@ -44,26 +44,27 @@ def read_target(environment: Mapping[str, str]) -> Target:
 def replica_of_workload(target: Target, pods: list[Pod], earlier_pod: str | None) -> Replica:
     """The live index 1, unless an earlier step chose a pod that will still do."""
     main_only = target.route.main_container_only
-    kept = [
-        replica
-        for replica in replicas_of(pods)
-        if replica.workload == target.workload
-        and is_kept(replica, running=target.route.running, main_container_only=main_only)
-    ]
     group = group_of(target.container, main_container_only=main_only)
-    usable = [
-        replica
-        for replica in best_first(kept)
-        if group_of(replica.container.name, main_container_only=main_only) == group
-        and replica.health <= Health.RUNNING
-    ]
-    if not usable:
-        raise NothingRan(
-            f"{target.workload.id} has no pod that matches the source's selectors, is not being "
-            f"deleted, and runs {f'the container {group}' if group else 'its main container'}. "
-            "Run the job again when it has one."
-        )
-    return next((replica for replica in usable if replica.pod.name == earlier_pod), usable[0])
+    replicas = [replica for replica in replicas_of(pods) if replica.workload == target.workload]
+
+    def usable(*, running: bool) -> list[Replica]:
+        kept = [r for r in replicas if is_kept(r, running=running, main_container_only=main_only)]
+        return [
+            replica
+            for replica in best_first(kept)
+            if group_of(replica.container.name, main_container_only=main_only) == group
+            and replica.health <= Health.RUNNING
+        ]
+
+    # One failed readiness probe must not part a script from the pod that it was copied to.
+    earlier = [replica for replica in usable(running=False) if replica.pod.name == earlier_pod]
+    if candidates := earlier or usable(running=target.route.running):
+        return candidates[0]
+    raise NothingRan(
+        f"{target.workload.id} has no pod that matches the source's settings, is not being "
+        f"deleted, and runs {f'the container {group}' if group else 'its main container'}. "
+        "Run the job again when it has one."
+    )
 
 
 def replica_of_pod(target: Target, pods: list[Pod]) -> Replica:

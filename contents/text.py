@@ -11,9 +11,9 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _CONTROL.sub(" ", text)
 
 
-def inert(text: str, limit: int = VALUE_LIMIT) -> str:
+def inert(text: str) -> str:
     """Disarm text from a cluster: Rundeck would expand ${private.x} in it to a secret."""
-    return printable(text).replace("${", "$ {")[:limit]
+    return printable(text).replace("${", "$ {")[:VALUE_LIMIT]
 
 
 def excerpt(text: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from contents.cluster.channel import PING_SECONDS
 from contents.tests.scripts import COPIER, EXECUTOR, command_line, run_program, step_environment
 
 from .kube import BASH, NO_SHELL, eventually
@@ -130,6 +131,14 @@ def test_a_cut_connection_is_reported_and_the_command_finishes(fresh, relay):
     assert eventually(lambda: fresh.shell("cat /tmp/result")) == "done\n"
 
 
+def test_a_kill_reaches_other_process_groups(boxes):
+    process = boxes["bash"].start("set -m; sleep 999 & echo up; wait")
+    assert process.stdout.readline() == b"up\n"
+    process.terminate()
+    assert process.wait() == 143
+    assert "sleep 999" not in boxes["bash"].shell("ps")
+
+
 def test_a_deleted_pod_is_reported(fresh):
     process = fresh.start("echo up; sleep 600")
     assert process.stdout.readline() == b"up\n"
@@ -157,6 +166,10 @@ def speaking(request, boxes, module_namespace):
     namespace = module_namespace(request.getfixturevalue("second_cluster"))
     namespace.start(namespace.pod("old"))
     return "v4", Box(namespace, "old")
+
+
+def test_the_server_takes_the_keepalives_of_a_silent_command(speaking):
+    assert speaking[1].run(f"sleep {PING_SECONDS + 4}; echo awake") == (0, "awake\n", "")
 
 
 def test_copies_arrive_whole(speaking, large_file, tmp_path):

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime, timezone
 from functools import partial
 from threading import Lock
@@ -67,19 +68,15 @@ class Api:
         session = self._session
         if session.login.expires and session.login.expires <= datetime.now(timezone.utc):
             session = self._renew(session)
-        try:
+        with suppress(BadCredentials):
             return session.fetch(listing, query, self.deadline)
-        except BadCredentials:
-            return self._renew(session).fetch(listing, query, self.deadline)
+        return self._renew(session).fetch(listing, query, self.deadline)
 
     def _renew(self, expired: Session) -> Session:
         with self._signing_in:
             # Another thread may have been first.
             if self._session is expired:
-                login = self._sign_in()
-                if login.server != expired.login.server:
-                    raise BadCredentials("The kubeconfig changed servers mid-list. Try again.")
-                self._session = Session(login)
+                self._session = Session(self._sign_in())
             return self._session
 
 

@@ -78,6 +78,8 @@ class Channel:
             except websocket.WebSocketTimeoutException:
                 silent_ticks += 1
                 if silent_ticks % round(PING_SECONDS / TICK_SECONDS) == 0:
+                    # A ping proves the line. Only a message resets the server's own idle limit.
+                    self._send(b"", websocket.ABNF.OPCODE_BINARY)
                     self._send(b"", websocket.ABNF.OPCODE_PING)
                 yield IDLE, b""
                 continue

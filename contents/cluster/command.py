@@ -17,6 +17,8 @@ GRACE_SECONDS = 5
 # A container's process outlives its client, so a watcher waits for a second line, which means
 # "kill". End of file means a lost connection. Nobody reads the output then, and a full pipe would
 # freeze the command, so the watcher opens the pipes' other ends through /proc and empties them.
+# A signal goes to the whole session ($5 of a stat line), because timeout and shells with job
+# control start process groups ($4) of their own.
 # Variables start with kw_ to keep clear of the container's own.
 WRAPPER = f"""\
 kw_shell=${{1:-$(command -v bash || echo sh)}} kw_newline='
@@ -26,9 +28,16 @@ echo {READY}
 IFS= read -r kw_line || exit
 eval "$kw_line"
 exec 3<&0 4>&2 </dev/null 2>/dev/null
+kw_signal() {{
+  for kw_stat in /proc/[0-9]*/stat; do
+    read -r kw_line <"$kw_stat" && set -- "$1" ${{kw_line##*) }} &&
+      [ "$5" = $$ ] && [ "$4" != $$ ] && kill -"$1" "${{kw_line%% *}}"
+  done
+  kill -"$1" -$$
+}}
 (
   trap '' TERM
-  if read -r kw_line; then kill -TERM -$$; sleep {GRACE_SECONDS}; kill -KILL -$$
+  if read -r kw_line; then kw_signal TERM; sleep {GRACE_SECONDS}; kw_signal KILL
   else cat </proc/$$/fd/4 & exec cat </proc/$$/fd/1; fi
 ) <&3 >/dev/null 4>&- &
 kw_watcher=$!

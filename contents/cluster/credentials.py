@@ -9,15 +9,21 @@ from kubernetes.config import ConfigException, load_incluster_config
 
 from ..errors import BadCredentials, BadSetting
 from ..route import CONFIG_FILE, KEY_PATH, Access
-from ..settings import Connection, Step
+from ..settings import Connection, Source, Step
 from ..target import Target
-from ..text import inert
+from ..text import inert, spell
 from .deadline import Deadline
 from .kubeconfig import Kubeconfig, absolute
 from .login import Login, ambient_proxy, authorization_in, tls_context
 
 SERVICE_VARIABLES = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
-HELPER_VARIABLES = ("PATH", "HOME")
+# Where a credential helper is, and which identity it takes. None of these holds a secret.
+HELPER_VARIABLES = (
+    *("PATH", "HOME", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
+    *("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE"),
+    *("AWS_SHARED_CREDENTIALS_FILE", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"),
+    *("AZURE_CONFIG_DIR", "AZURE_CLIENT_ID", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE"),
+)
 
 
 def token_in(settings: Connection) -> str:
@@ -41,22 +47,31 @@ def clusters(settings: Connection, contexts: tuple[str, ...] = ()) -> dict[str, 
     if _variables(SERVICE_VARIABLES):
         return _from_service_account()
     raise BadCredentials(
-        f"No credentials: there is no {usual}, and Rundeck does not run in a pod. "
+        f"No credentials: there is no {usual}, and no KUBERNETES_SERVICE_HOST as in a pod. "
         "Set config_file, or url and a token."
+    )
+
+
+def for_steps(listed: Access, settings: Source) -> Access:
+    """Default attributes may give steps a stronger account in the cluster that was listed."""
+    if not (kubeconfig := spell(settings.attributes.get(CONFIG_FILE))):
+        return listed
+    return Access(
+        kubeconfig,
+        context=listed.context if settings.contexts else "",
+        server=listed.server or listed.url,
+        environment=listed.environment | _variables(HELPER_VARIABLES),
     )
 
 
 def of_node(target: Target, own: Step) -> tuple[Access, str]:
     """The way to a node's cluster, and its token. A token goes only to the URL it belongs to."""
-    route = target.route
-    if route.config_file and route.config_file != target.config_file:
-        raise _mixed(CONFIG_FILE)
-    access = route.access
-    os.environ.update(access.environment)
-    if access.kubeconfig or access.in_cluster:
-        return access, ""
-    if access.url:
-        return access, _token_for(target, own)
+    access = target.route.access
+    if access != Access():
+        if target.route.config_file != target.config_file:
+            raise _mixed(CONFIG_FILE)
+        os.environ.update(access.environment)
+        return access, _token_for(target, own) if access.url else ""
     if target.config_file:
         return Access(target.config_file), ""
     [access] = clusters(own).values()
@@ -93,7 +108,13 @@ def sign_in(access: Access, token: str, deadline: Deadline) -> Login:
     """Read the credentials afresh, so that calling again renews those that have expired."""
     if access.kubeconfig:
         kubeconfig = Kubeconfig(access.kubeconfig)
-        return kubeconfig.sign_in(access.context or kubeconfig.current_context, deadline)
+        context = access.context or kubeconfig.current_context
+        if access.server not in ("", server := kubeconfig.server(context)):
+            raise BadCredentials(
+                f"The context {context} of {kubeconfig.paths} reaches {server}, but the pods were "
+                f"listed from {access.server}. Correct the kubeconfig, or refresh the nodes."
+            )
+        return kubeconfig.sign_in(context, deadline)
     if access.url:
         tls = tls_context(access.ca_file, verify=not access.insecure)
         return Login(access.url, tls, f"Bearer {token.removeprefix('Bearer ')}")
@@ -119,7 +140,7 @@ def _from_url(settings: Connection) -> dict[str, Access]:
         )
     access = Access(
         url=settings.url,
-        ca_file=os.pathsep.join(absolute(settings.ssl_ca_cert)),
+        ca_file=settings.ssl_ca_cert and absolute(settings.ssl_ca_cert),
         insecure=not settings.verify_ssl,
         environment=_proxy_variable(settings.url),
     )
@@ -149,7 +170,7 @@ def _from_kubeconfig(kubeconfig: Kubeconfig, wanted: tuple[str, ...]) -> dict[st
         if kubeconfig.has_helper(context):
             environment |= _variables(HELPER_VARIABLES)
         servers[server] = context
-        found[name] = Access(kubeconfig.paths, context, environment=environment)
+        found[name] = Access(kubeconfig.paths, context, server, environment=environment)
     return found
 
 

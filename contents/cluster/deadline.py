@@ -38,7 +38,7 @@ class Deadline:
     def passed(self, waiting_for: str) -> Unreachable:
         return Unreachable(
             f"Timeout: gave up after {self._seconds:g} seconds, waiting for {waiting_for}. "
-            "Check that it answers, or narrow the selection, or raise a source's timeout."
+            "Check that it answers. A source of many pods may need a higher timeout."
         )
 
     def retry(self, action: Callable[[], Result]) -> Result:

@@ -59,7 +59,9 @@ def _of_cluster(name: str, access: Access, settings: Source, deadline: Deadline)
         if settings.contexts:
             failure.args = (f"Cluster {name}: {failure}",)
         raise
-    return Inventory(name, access, _distinct(pods), namespaces, hosts)
+    return Inventory(
+        name, credentials.for_steps(access, settings), _distinct(pods), namespaces, hosts
+    )
 
 
 def _in_selected(api: Api, namespaces: list[str], settings: Source) -> list[Pod]:

@@ -11,6 +11,9 @@ import yaml
 from kubernetes.client import Configuration
 from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from oauthlib.oauth2 import OAuth2Error
+from requests import RequestException
+from urllib3.exceptions import HTTPError
 
 from ..errors import BadCredentials, BadSetting
 from ..settings import server_url
@@ -23,29 +26,32 @@ IMPERSONATION = ("as", "as-groups", "as-uid", "as-user-extra")
 _ONE_LOAD_AT_A_TIME = Lock()
 
 
-def absolute(paths: str) -> list[str]:
-    return [os.path.abspath(os.path.expanduser(path)) for path in paths.split(os.pathsep) if path]
+def absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
 
 
 class Kubeconfig:
     """One file, or several joined by colons as in KUBECONFIG."""
 
     def __init__(self, paths: str) -> None:
-        self.paths = os.pathsep.join(absolute(paths))
+        self.paths = os.pathsep.join(absolute(path) for path in paths.split(os.pathsep) if path)
         with self._reading():
-            self._config = KubeConfigMerger(self.paths).config
+            merger = KubeConfigMerger(self.paths)
+            self._config, self._files = merger.config, merger.config_files.values()
             if self._config is None:
                 raise ConfigException("no such file")
             self.contexts = [str(each["name"]) for each in self._config.value["contexts"]]
 
     @property
     def current_context(self) -> str:
-        if not (context := self._config.value.get("current-context")):
+        # Of several files, kubectl believes the first and the Python client the last.
+        named = {str(name) for file in self._files if (name := file.get("current-context"))}
+        if len(named) != 1:
             raise BadCredentials(
-                f"The kubeconfig {self.paths} has no current-context. "
-                "Set one with kubectl config use-context, or use the contexts setting."
+                f"The kubeconfig {self.paths} has {'more than one' if named else 'no'} "
+                "current-context. Set one with kubectl config use-context, or set contexts."
             )
-        return str(context)
+        return named.pop()
 
     def server(self, context: str) -> str:
         with self._reading():
@@ -107,6 +113,8 @@ class Kubeconfig:
             cause = f"line {line} is not valid YAML"
         except (ConfigException, BadSetting) as error:
             cause = re.sub(r"/\{.*\}", "", str(error), flags=re.DOTALL).rstrip(".")
+        except (HTTPError, RequestException, OAuth2Error) as error:
+            cause = f"its auth-provider cannot renew the token ({type(error).__name__})"
         except OSError as error:
             cause = f"{error.strerror}: {error.filename}"
         except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError):

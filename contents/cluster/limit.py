@@ -24,7 +24,13 @@ def read_limited(chunks: Iterable[bytes], announced_size: int, origin: str) -> b
         for chunk in chunks:
             if spool.tell() + len(chunk) > MAX_BYTES:
                 raise too_large
-            spool.write(chunk)
+            try:
+                spool.write(chunk)
+            except OSError as error:
+                raise NotAPodList(
+                    f"{origin} does not fit in {tempfile.gettempdir()}: {error.strerror}. "
+                    "Make room there, or select fewer pods."
+                ) from None
         spool.seek(0)
         return spool.read()
 

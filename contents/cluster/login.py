@@ -4,11 +4,12 @@ import re
 import ssl
 from dataclasses import dataclass
 from datetime import datetime
+from importlib.util import find_spec
 
 import requests.utils
 from kubernetes.client import Configuration
 
-from ..errors import BadCredentials
+from ..errors import BadCredentials, MissingPackage
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +34,15 @@ class Login:
 
     @property
     def proxy(self) -> str | None:
-        return self.proxy_url or ambient_proxy(self.server)
+        proxy = self.proxy_url or ambient_proxy(self.server)
+        # requests and websocket-client each have a package of their own for SOCKS.
+        if (
+            proxy
+            and proxy.startswith("socks")
+            and not all(map(find_spec, ["socks", "python_socks"]))
+        ):
+            raise MissingPackage("A SOCKS proxy needs: pip install PySocks python-socks")
+        return proxy
 
     def redact(self, text: str) -> str:
         secret = self.authorization.partition(" ")[2]

@@ -26,6 +26,7 @@ mkdir -p "$folder" && umask 077 && true >"$partial" || {{
   exit {REFUSED}
 }}
 echo {READY}
+read -r go || exit
 head -c "$size" | {{ cat >"$partial" || cat >/dev/null; }}
 [ $(wc -c <"$partial") -eq "$size" ] && chmod "$mode" "$partial" && mv -f "$partial" "$destination"
 """
@@ -64,6 +65,8 @@ def upload(channel: Channel, file: BinaryIO, size: int) -> None:
 
 
 def _send(channel: Channel, file: BinaryIO, size: int) -> None:
+    # Even an empty file waits for the word.
+    channel.send(b"go\n")
     while size:
         if not (chunk := file.read(min(size, FRAME_BYTES))):
             raise NothingRan("The file shrank as it was copied. The destination is as it was.")

@@ -21,7 +21,7 @@ from .report import reported, show_debug
 
 log = logging.getLogger(__name__)
 
-CONNECT_SECONDS = 60
+ENTRY_SECONDS = 60
 
 
 class Entry(NamedTuple):
@@ -46,7 +46,7 @@ def run_step(step: Callable[[settings.Step], int]) -> int:
 
 def enter(chosen: settings.Step, script: str, arguments: list[str]) -> Entry:
     target = read_target(os.environ)
-    deadline = Deadline(CONNECT_SECONDS)
+    deadline = Deadline(ENTRY_SECONDS)
 
     def connect(deadline: Deadline) -> Api:
         access, token = credentials.of_node(target, chosen)

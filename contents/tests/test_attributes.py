@@ -38,7 +38,7 @@ def test_a_whole_node(listed):
             "default:pod_count": 1,
             "labels:app": "shop",
             "labels:pod-template-hash": "7f4b",
-            "kubernetes:config_file": None,
+            "kubernetes:config_file": "",
             "kubernetes:route": "{}",
             "node-executor": "kubernetes-workloads-executor",
             "local-node-executor": "kubernetes-workloads-executor",

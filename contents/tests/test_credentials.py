@@ -53,7 +53,7 @@ def test_the_first_way_that_applies_is_taken(source, kubeconfig, in_a_pod, sent)
     }
     source(environment=in_a_pod, **ways)
     source(environment=in_a_pod, **ways | {"config_file": ""})
-    source(environment=in_a_pod, env="incluster")
+    source(environment=in_a_pod, env="In-Cluster")
     source(environment=in_a_pod | {"KUBECONFIG": kubeconfig({"named": URL})})
     source(environment=in_a_pod)
     home.unlink()
@@ -80,6 +80,25 @@ def test_half_a_way_never_falls_to_the_default_cluster(source, kubeconfig, sent,
     source(**chosen).assert_failed(3, cause)
     assert "s3cret" not in source(debug=True, **chosen).stderr
     assert sent() == []
+
+
+def test_kubeconfigs_that_disagree_on_the_current_context(source, kubeconfig, sent):
+    both = f"{kubeconfig({'a': URL}, path='a')}:{kubeconfig({'b': URL}, path='b')}"
+    source(config_file=both).assert_failed(3, "more than one current-context")
+    source(config_file=both, contexts="b")
+    assert sent() == ["Bearer s3cret-b"]
+
+
+def test_an_auth_provider_that_cannot_renew(source, kubeconfig, serve):
+    expired = base64.urlsafe_b64encode(b'{"exp": 1}').decode().rstrip("=")
+    config = {"id-token": f"a.{expired}.c", "idp-issuer-url": serve(lambda _: None).url}
+    path = kubeconfig(user={"auth-provider": {"name": "oidc", "config": config}})
+    source(config_file=path).assert_failed(3, "auth-provider")
+
+
+def test_a_socks_proxy_names_the_packages_that_it_needs(source, kubeconfig):
+    path = kubeconfig(cluster={"proxy-url": "socks5://127.0.0.1:1"})
+    source(config_file=path).assert_failed(7, "pip install PySocks")
 
 
 def test_no_credentials_at_all(source):
@@ -184,7 +203,7 @@ def tls_server(serve, authority, tmp_path):
 
 
 def test_tls_is_verified_unless_turned_off(source, tls_server, tmp_path, pauses):
-    ca_file, other = tmp_path / "ca.crt", tmp_path / "other.crt"
+    ca_file, other = tmp_path / "ca.crt", tmp_path / "other:6443.crt"
     trustme.CA().cert_pem.write_to_path(other)
     chosen = {"url": tls_server("127.0.0.1").url, "token": "t"}
     source(**chosen).assert_failed(5, "TLS failed", "ssl_ca_cert")

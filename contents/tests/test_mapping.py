@@ -20,6 +20,8 @@ POD = make_pod(labels={"team": "pay", "blank": ""})
         ("a.default=k=v, hostname.default=x", {"a": "k=v", "hostname": "10.0.0.1"}),
         ("a.selector=labels:team, a.selector=labels:none, a.default=x", {"a": "pay"}),
         ("a.selector=index, a.selector=labels:team", {"a": "pay"}),
+        ("a.default = https://w/x?id=3", {"a": "https://w/x?id=3"}),
+        ("a.default= b.selector=index", {"a": "", "b": 1}),
         ("a.selector=terminated", {"a": False}),
         ("a.selector=tags", {"a": "unset"}),
         ("tags.selector=labels:team", {"tags": "pay"}),
@@ -47,9 +49,9 @@ def test_default_attributes_win_and_can_be_read(listed):
     "item",
     [
         *(f"{name}.selector=labels:team" for name in [
-            "Node_Executor", "file.copier", "local-node-executor", "script-exec", "script-copy-shell",
+            "Node_Executor", "file.copier", "local-node-executor", "script-exec",
             "kube-pod-shell", "file-copy-destination-dir", "default.name", "KUBERNETES_route",
-            "\u017fcript-exec",
+            "script-copy-shell", "\u017fcript-exec",
         ]),
         "default:namespace.default=x",
     ],

@@ -200,8 +200,8 @@ def test_pings_tell_a_silent_command_from_a_dead_line(
 
     def silent(request):
         live.start(request)
-        while (frame := request.read_frame()) and frame[0] == PING:
-            if answers_pings:
+        while frame := request.read_frame():
+            if answers_pings and frame[0] == PING:
                 request.send_frame(b"", PONG)
                 request.send_exit(0)
 
@@ -256,6 +256,36 @@ def test_a_node_keeps_its_context_when_the_current_one_changes(
     kubeconfig({"other": elsewhere.url, "test": live.url})
     assert (execute(node).code, elsewhere.tokens) == (0, set())
     execute(node | {"kubernetes:config_file": "/another"}).assert_failed(255, "two sources")
+
+
+def test_a_step_never_reaches_another_server_than_was_listed(
+    live, node_of, execute, serve, kubeconfig
+):
+    elsewhere = Cluster(serve, live.pods)
+    stronger = kubeconfig({"admin": elsewhere.url}, path="stronger")
+    nodes = [node_of(), node_of(attributes=f"kubernetes:config_file={stronger}")]
+    kubeconfig({"test": elsewhere.url})
+    for node in nodes:
+        execute(node).assert_failed(255, f"listed from {live.url}")
+    assert elsewhere.tokens == set()
+
+
+def test_merged_nodes_reach_the_later_sources_cluster_or_none(live, node_of, execute):
+    by_file, by_url = node_of(), node_of(config_file="", url=live.url, token="t", set_executor=True)
+    own = {"url": live.url, "token": "own"}
+    assert (execute(by_file | by_url, **own).code, live.tokens) == (0, {"own"})
+    execute(by_url | {"kubernetes:config_file": "/official"}, **own).assert_failed(
+        255, "two sources"
+    )
+
+
+def test_an_execution_stays_on_a_pod_that_fails_a_readiness_probe(live, node_of, execute):
+    node = node_of(one_per_workload=True, running=True)
+    execute(node)
+    live.pods[0] = web("web-0", ready=False)
+    execute(node)
+    execute(node, execution="2")
+    assert live.started == ["web-0/app", "web-0/app", "web-1/app"]
 
 
 def test_default_attributes_may_give_steps_another_kubeconfig(live, node_of, execute, kubeconfig):
