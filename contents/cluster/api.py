@@ -2,7 +2,10 @@
 
 import json
 import logging
+import re
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from datetime import datetime, timezone
 from functools import partial
@@ -12,7 +15,7 @@ from typing import TypeVar
 from ..errors import BadCredentials, NotAPodList, Unreachable
 from ..pod import Json
 from . import refusal
-from .deadline import Deadline, Transient
+from .deadline import Deadline, Transient, in_background
 from .limit import within_parser_limits
 from .login import Login
 from .session import Listing, Session
@@ -23,6 +26,8 @@ Record = TypeVar("Record")
 
 PAGE_SIZE = 500
 LIST_ATTEMPTS = 3
+# Seconds for a request to get out. json.loads lets no other thread run until it is done.
+HEAD_START = 0.003
 
 
 class Api:
@@ -50,21 +55,29 @@ class Api:
         )
 
     def _pages(self, listing: Listing) -> Iterator[list[Json]]:
-        query = {**listing.query, "limit": str(PAGE_SIZE)}
+        ahead: dict[str, Future[bytes]] = {}
+
+        def page_at(token: str) -> tuple[list[Json], str]:
+            with within_parser_limits(f"The reply of {self.login.server}"):
+                body = ahead.pop(token).result() if token in ahead else self._get(listing, token)
+                # The server takes as long to write a page as we take to parse one: do both at once.
+                if upcoming := _peek_at_token(body):
+                    ahead[upcoming] = in_background(partial(self._get, listing, upcoming))
+                    time.sleep(HEAD_START)
+                return _parse(body, listing.kinds, self.login.server)
+
+        token = ""
         while True:
-            items, token = self.deadline.retry(partial(self._page, listing, query))
+            items, token = self.deadline.retry(partial(page_at, token))
             yield items
             # A short or empty page is not the end. Only a missing token is.
             if not token:
                 return
-            query = {**query, "continue": token}
+
+    def _get(self, listing: Listing, token: str) -> bytes:
+        query = {**listing.query, "limit": str(PAGE_SIZE), "continue": token}
+        if token:
             query.pop("resourceVersion", None)
-
-    def _page(self, listing: Listing, query: dict[str, str]) -> tuple[list[Json], str]:
-        with within_parser_limits(f"The reply of {self.login.server}"):
-            return _parse(self._signed_get(listing, query), listing.kinds, self.login.server)
-
-    def _signed_get(self, listing: Listing, query: dict[str, str]) -> bytes:
         session = self._session
         if session.login.expires and session.login.expires <= datetime.now(timezone.utc):
             session = self._renew(session)
@@ -78,6 +91,13 @@ class Api:
             if self._session is expired:
                 self._session = Session(self._sign_in())
             return self._session
+
+
+def _peek_at_token(body: bytes) -> str:
+    """Guess the next page's token from the head of this one. A wrong guess is never used."""
+    head = body[:4096].partition(b'"items"')[0]
+    match = re.search(rb'"continue": ?"([\w=-]+)"', head)
+    return match[1].decode() if match and body[-2:].rstrip().endswith(b"}") else ""
 
 
 def _parse(body: bytes, kinds: tuple[str, ...], server: str) -> tuple[list[Json], str]:

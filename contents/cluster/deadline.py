@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Mapping
-from queue import Empty, SimpleQueue
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from functools import partial
 from threading import Semaphore, Thread
 from typing import TypeVar
 
@@ -54,29 +55,34 @@ class Deadline:
                 time.sleep(pause)
 
     def gather(self, tasks: Mapping[str, Callable[[], Result]]) -> list[Result]:
-        """Run named tasks side by side, until all are done, one fails, or time is up.
-
-        The threads are daemons, so nothing that they wait for can hold up the exit:
-        not a name lookup, and not a server that sends one byte a second.
-        """
-        results: dict[str, Result] = {}
-        finished: SimpleQueue[Exception | None] = SimpleQueue()
+        """Run named tasks side by side, until all are done, one fails, or time is up."""
         turns = Semaphore(AT_ONCE)
 
-        def work(name: str) -> None:
-            try:
-                with turns:
-                    results[name] = tasks[name]()
-                finished.put(None)
-            except Exception as error:
-                finished.put(error)
+        def in_turn(task: Callable[[], Result]) -> Result:
+            with turns:
+                return task()
 
-        for name in tasks:
-            Thread(target=work, args=[name], daemon=True).start()
+        futures = {name: in_background(partial(in_turn, task)) for name, task in tasks.items()}
+        done, waiting = wait(futures.values(), self.remaining(), FIRST_EXCEPTION)
+        results = [future.result() for future in futures.values() if future in done]
+        if waiting:
+            raise self.passed(", ".join(name for name in tasks if futures[name] in waiting))
+        return results
+
+
+def in_background(task: Callable[[], Result]) -> Future[Result]:
+    """Run a task in a daemon thread.
+
+    Unlike a thread pool's, it cannot hold up the exit, whatever it waits for: a name lookup,
+    or a server that sends one byte a second.
+    """
+    future: Future[Result] = Future()
+
+    def work() -> None:
         try:
-            for _ in tasks:
-                if error := finished.get(timeout=self.remaining()):
-                    raise error
-        except Empty:
-            raise self.passed(", ".join(name for name in tasks if name not in results)) from None
-        return [results[name] for name in tasks]
+            future.set_result(task())
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return future
