@@ -1,0 +1,1 @@
+"""Measure the source and a step against their baselines: make bench."""

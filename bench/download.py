@@ -1,0 +1,11 @@
+"""The floor: fetch the whole list from URL with TOKEN and CA_FILE, and discard it."""
+
+import ssl
+import sys
+from urllib.request import Request, urlopen
+
+url, token, ca_file = sys.argv[1:]
+request = Request(f"{url}/api/v1/pods", headers={"Authorization": f"Bearer {token}"})
+with urlopen(request, context=ssl.create_default_context(cafile=ca_file)) as reply:
+    while reply.read(1024**2):
+        pass
