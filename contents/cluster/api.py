@@ -42,7 +42,7 @@ class Api:
         return self._session.login
 
     def read_all(self, listing: Listing, read: Callable[[Json], Record]) -> list[Record]:
-        """Read each item as its page arrives, so that only one page is ever held whole."""
+        """Read each item as its page arrives, so that the whole list's JSON is never held."""
         for _ in range(LIST_ATTEMPTS):
             try:
                 return [read(item) for page in self._pages(listing) for item in page]

@@ -9,8 +9,10 @@ from ..nodes import Inventory
 from ..pod import Pod, read_pod
 from ..route import Access
 from ..settings import Source
-from . import credentials, lists
+from . import lists
+from .access import clusters, for_steps, token_in
 from .api import Api
+from .credentials import sign_in
 from .deadline import Deadline
 from .saved import saved_items
 
@@ -27,11 +29,10 @@ def take_inventories(settings: Source) -> list[Inventory]:
     deadline = Deadline(settings.timeout)
     if settings.pods_file:
         return deadline.gather({"pods_file": partial(_of_file, settings)})
-    clusters = credentials.clusters(settings, settings.contexts)
     return deadline.gather(
         {
             f"the cluster {name}": partial(_of_cluster, name, access, settings, deadline)
-            for name, access in clusters.items()
+            for name, access in clusters(settings, settings.contexts).items()
         }
     )
 
@@ -47,8 +48,7 @@ def _of_file(settings: Source) -> Inventory:
 
 def _of_cluster(name: str, access: Access, settings: Source, deadline: Deadline) -> Inventory:
     try:
-        token = credentials.token_in(settings)
-        api = Api(partial(credentials.sign_in, access, token, deadline), deadline)
+        api = Api(partial(sign_in, access, token_in(settings), deadline), deadline)
         hosts = lists.host_labels(api) if settings.node_details else {}
         if settings.namespace_selector:
             namespaces = lists.namespace_labels(api, settings.namespace_selector)
@@ -59,9 +59,7 @@ def _of_cluster(name: str, access: Access, settings: Source, deadline: Deadline)
         if settings.contexts:
             failure.args = (f"Cluster {name}: {failure}",)
         raise
-    return Inventory(
-        name, credentials.for_steps(access, settings), _distinct(pods), namespaces, hosts
-    )
+    return Inventory(name, for_steps(access, settings), _distinct(pods), namespaces, hosts)
 
 
 def _in_selected(api: Api, namespaces: list[str], settings: Source) -> list[Pod]:

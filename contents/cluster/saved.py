@@ -27,16 +27,13 @@ def saved_items(path: str) -> list[Json]:
                 raise ValueError("it is empty")
             return [pod for document in documents for pod in _pods_in(document)]
         except (ValueError, yaml.YAMLError) as error:
-            raise NotAPodList(
-                f"{origin} is not a pod list: {_cause(error)}. {HOW_TO_SAVE}"
-            ) from None
+            cause = _cause(error)
+    raise NotAPodList(f"{origin} is not a pod list: {cause}. {HOW_TO_SAVE}")
 
 
 def _read(path: str, origin: str) -> bytes:
     try:
-        with open(
-            0 if path == "-" else os.path.expanduser(path), "rb", closefd=path != "-"
-        ) as file:
+        with open(os.dup(0) if path == "-" else os.path.expanduser(path), "rb") as file:
             size = os.fstat(file.fileno()).st_size
             return read_limited(iter(partial(file.read, CHUNK), b""), size, origin)
     except OSError as error:
@@ -52,11 +49,10 @@ def _documents(data: bytes) -> list[Any]:
         if re.match(r'\s*\{\s*"', text) and not re.search("^---", text, re.MULTILINE):
             raise
     documents = [each for each in yaml.load_all(text, _TextLoader) if each is not None]
-    # Cut-off YAML is still YAML, but kubectl writes a list's kind after its items.
-    if any(
-        isinstance(d, dict) and {"apiVersion", "kind"} & set(d) == {"apiVersion"} for d in documents
-    ):
-        raise ValueError("it has no kind, so it seems to be cut off")
+    for document in documents:
+        # Cut-off YAML is still YAML, but kubectl writes a list's kind after its items.
+        if isinstance(document, dict) and "apiVersion" in document and "kind" not in document:
+            raise ValueError("it has no kind, so it seems to be cut off")
     return documents
 
 
@@ -68,9 +64,9 @@ def _json_documents(text: str) -> Iterator[Any]:
 
 
 def _pods_in(document: object) -> list[Json]:
-    is_list = isinstance(document, dict) and document.get("kind", "List") in ("List", "PodList")
-    if isinstance(document, dict) and is_list and "items" in document:
-        document = document["items"] or []
+    match document:
+        case {"items": items, **others} if others.get("kind", "List") in ("List", "PodList"):
+            document = items or []
     pods: list[Any] = document if isinstance(document, list) else [document]
     for pod in pods:
         if not isinstance(pod, dict):

@@ -7,10 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 from .. import settings
-from ..cluster import credentials, lists
+from ..cluster import lists
 from ..cluster.api import Api
 from ..cluster.channel import Channel
+from ..cluster.credentials import sign_in
 from ..cluster.deadline import Deadline
+from ..cluster.node_access import access_to
 from ..cluster.script import start_script
 from ..errors import Failure, NothingRan, OutcomeUnknown
 from ..pod import Pod
@@ -49,8 +51,8 @@ def enter(chosen: settings.Step, script: str, arguments: list[str]) -> Entry:
     deadline = Deadline(ENTRY_SECONDS)
 
     def connect(deadline: Deadline) -> Api:
-        access, token = credentials.of_node(target, chosen)
-        return Api(partial(credentials.sign_in, access, token, deadline), deadline)
+        access, token = access_to(target, chosen)
+        return Api(partial(sign_in, access, token, deadline), deadline)
 
     def attempt(api: Api) -> Entry:
         replica = _live_replica(api, target)
@@ -82,8 +84,8 @@ def _live_replica(api: Api, target: Target) -> Replica:
 
 def _selected_pods(api: Api, target: Target, narrower: str = "") -> list[Pod]:
     route, namespace = target.route, target.workload.namespace
-    if route.namespace_selector and namespace not in lists.namespace_labels(
-        api, route.namespace_selector, f"metadata.name={namespace}"
-    ):
-        return []
+    if route.namespace_selector:
+        by_name = f"metadata.name={namespace}"
+        if namespace not in lists.namespace_labels(api, route.namespace_selector, by_name):
+            return []
     return lists.pods(api, namespace, route.label_selector, [route.field_selector, narrower])

@@ -1,0 +1,131 @@
+"""Decide which clusters the settings mean, and how to reach each."""
+
+import os
+from fnmatch import fnmatchcase
+from urllib.parse import urlsplit
+
+from ..errors import BadCredentials, BadSetting
+from ..route import CONFIG_FILE, Access
+from ..settings import Connection, Source
+from ..text import inert, spell
+from .kubeconfig import Kubeconfig, absolute
+from .login import ambient_proxy
+
+SERVICE_VARIABLES = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
+# Where a credential helper is, and which identity it takes. None of these holds a secret.
+HELPER_VARIABLES = (
+    *("PATH", "HOME", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
+    *("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE"),
+    *("AWS_SHARED_CREDENTIALS_FILE", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"),
+    *("AZURE_CONFIG_DIR", "AZURE_CLIENT_ID", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE"),
+)
+
+
+def token_in(settings: Connection) -> str:
+    return settings.token or settings.token_storage_path
+
+
+def clusters(settings: Connection, contexts: tuple[str, ...] = ()) -> dict[str, Access]:
+    """Name each cluster, and say how to reach it. The first way that applies is taken."""
+    if settings.config_file:
+        return _from_kubeconfig(Kubeconfig(settings.config_file), contexts)
+    by_token = settings.url or token_in(settings)
+    if contexts and (by_token or settings.env == "incluster"):
+        raise BadSetting("contexts: these are names in a kubeconfig. Set config_file.")
+    if by_token:
+        return _from_url(settings)
+    if settings.env == "incluster":
+        return _from_service_account()
+    named, usual = os.environ.get("KUBECONFIG"), os.path.expanduser("~/.kube/config")
+    if named or contexts or os.path.exists(usual):
+        return _from_kubeconfig(Kubeconfig(named or usual), contexts)
+    if _variables(SERVICE_VARIABLES):
+        return _from_service_account()
+    raise BadCredentials(
+        f"No credentials: there is no {usual}, and no KUBERNETES_SERVICE_HOST as in a pod. "
+        "Set config_file, or url and a token."
+    )
+
+
+def for_steps(listed: Access, settings: Source) -> Access:
+    """Default attributes may give steps a stronger account in the cluster that was listed."""
+    if not (kubeconfig := spell(settings.attributes.get(CONFIG_FILE))):
+        return listed
+    return Access(
+        kubeconfig,
+        context=listed.context if settings.contexts else "",
+        server=listed.server or listed.url,
+        environment=listed.environment | _variables(HELPER_VARIABLES),
+    )
+
+
+def _from_url(settings: Connection) -> dict[str, Access]:
+    if not settings.url:
+        raise BadCredentials("A token is set, but no url to send it to. Set url, or clear it.")
+    if not token_in(settings):
+        raise BadCredentials(
+            "url is set, but no token arrived. Set token or token_storage_path. If it is set, "
+            "check that the key exists and that an ACL lets the project read it."
+        )
+    access = Access(
+        url=settings.url,
+        ca_file=settings.ssl_ca_cert and absolute(settings.ssl_ca_cert),
+        insecure=not settings.verify_ssl,
+        environment=_proxy_variable(settings.url),
+    )
+    return {inert(urlsplit(settings.url).hostname or ""): access}
+
+
+def _from_service_account() -> dict[str, Access]:
+    environment = _variables(SERVICE_VARIABLES)
+    host = environment.get("KUBERNETES_SERVICE_HOST", "this pod's cluster")
+    return {host: Access(in_cluster=True, environment=environment)}
+
+
+def _from_kubeconfig(kubeconfig: Kubeconfig, wanted: tuple[str, ...]) -> dict[str, Access]:
+    names = _aliases(kubeconfig.contexts, wanted) or {kubeconfig.current_context: ""}
+    found: dict[str, Access] = {}
+    servers: dict[str, str] = {}
+    for context, alias in names.items():
+        name, server = inert(alias or context), kubeconfig.server(context)
+        if server in servers:
+            raise BadSetting(
+                f"contexts: {servers[server]} and {context} both reach {server}, so a job "
+                "would run twice. Keep one, or give each a source of its own."
+            )
+        if name in found:
+            raise BadSetting(f"contexts: two clusters are called {name}. Give one another alias.")
+        environment = _proxy_variable(server)
+        if kubeconfig.has_helper(context):
+            environment |= _variables(HELPER_VARIABLES)
+        servers[server] = context
+        found[name] = Access(kubeconfig.paths, context, server, environment=environment)
+    return found
+
+
+def _aliases(known: list[str], wanted: tuple[str, ...]) -> dict[str, str]:
+    """Each wanted context, with its alias if it has one."""
+    aliases: dict[str, str] = {}
+    for item in wanted:
+        alias, pattern = "", item
+        if "=" in item and item not in known:
+            alias, pattern = (part.strip() for part in item.split("=", 1))
+        matches = [pattern] if pattern in known else [c for c in known if fnmatchcase(c, pattern)]
+        if not matches:
+            raise BadSetting(
+                f'contexts: nothing in the kubeconfig matches "{pattern}". '
+                f"It has: {', '.join(known) or 'no contexts'}."
+            )
+        for context in matches:
+            aliases[context] = alias or aliases.get(context, "")
+    return aliases
+
+
+def _variables(names: tuple[str, ...]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if os.environ.get(name)}
+
+
+def _proxy_variable(server: str) -> dict[str, str]:
+    proxy = ambient_proxy(server)
+    # One with a password in it must not reach an attribute.
+    return {f"{urlsplit(server).scheme}_proxy": proxy} if proxy and "@" not in proxy else {}
