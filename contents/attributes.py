@@ -102,4 +102,6 @@ def warn_of_unknown(names: Iterable[str], defined: Collection[str] = ()) -> None
     for name in sorted(set(names) - DEFAULT_NAMES - set(defined)):
         if name.lower().startswith("default:"):
             [nearest] = get_close_matches(name.lower(), DEFAULT_NAMES, n=1, cutoff=0)
-            log.warning("There is no attribute %s. Did you mean %s?", name, nearest)
+        elif (nearest := f"default:{name}") not in DEFAULT_NAMES or name == "status":
+            continue
+        log.warning("There is no attribute %s. Did you mean %s?", name, nearest)

@@ -13,11 +13,20 @@ from pathlib import Path
 from typing import NoReturn
 
 HERE = Path(__file__).resolve().parent
+VENDOR = HERE / "vendor"
 PACKAGE = "kubernetes_workloads"
 HANDED_OVER = "KUBERNETES_WORKLOADS_HANDED_OVER"
 MISSING_SOFTWARE = 7
 # A step's exit code is its command's, so it has one code for every failure to start.
 NOTHING_RAN = 255
+STEPS = ["executor", "copier"]
+PROPERTIES = {
+    "source": "resources.source.N.config",
+    "executor": "project.plugin.NodeExecutor.kubernetes-workloads-executor",
+    "copier": "project.plugin.FileCopier.kubernetes-workloads-copier",
+    "options": "project.plugin.OptionValues.kubernetes-workloads-options",
+}
+VENV = "/opt/rundeck-python"
 
 
 class MissingSoftware(Exception):
@@ -28,27 +37,36 @@ def source() -> NoReturn:
     start("source", str(HERE / "pods-resource-model.py"))
 
 
-def start(provider: str, script: str, failure_code: int = MISSING_SOFTWARE) -> NoReturn:
+def start(provider: str, script: str) -> NoReturn:
     try:
         _hand_over(script)
         if sys.version_info < (3, 10):  # noqa: UP036
-            version = sys.version.split()[0]
-            raise MissingSoftware(f"Python {version} is too old: 3.10 or newer is needed.")
+            raise MissingSoftware(f"Python {sys.version.split()[0]} is too old.")
         _use_bundled_packages()
         _register_package()
         module = importlib.import_module(f"{PACKAGE}.providers.{provider}")
     except ImportError as error:
-        cause = f"{sys.executable or 'python3'} lacks a package: {error}."
+        cause = f"{sys.executable or 'python3'} lacks a package that kubernetes brings: {error}."
     except MissingSoftware as error:
         cause = str(error)
     else:
         sys.exit(module.main(sys.argv[1:]))
-    sys.stderr.write(
-        f"kubernetes-workloads: {cause}\nWith Python 3.10 or newer, run: "
-        "python3 -m venv /opt/rundeck-python && /opt/rundeck-python/bin/pip install kubernetes\n"
-        f"Then set the {provider}'s interpreter to /opt/rundeck-python/bin/python.\n"
+    print("kubernetes-workloads:", cause, _way_out(provider), file=sys.stderr)
+    sys.exit(NOTHING_RAN if provider in STEPS else MISSING_SOFTWARE)
+
+
+def _way_out(provider: str) -> str:
+    if VENDOR.is_dir():
+        return "Build the bundle for this server's Python (3.10 or newer), or use the plain zip."
+    # An executor that works beside a copier that does not would leave a job half done.
+    providers = STEPS if provider in STEPS else [provider]
+    return "\n  ".join(
+        [
+            "Name a Python 3.10 or newer that has the package, in the project's configuration:",
+            *(f"{PROPERTIES[each]}.interpreter={VENV}/bin/python" for each in providers),
+            f"To make one: python3 -m venv {VENV} && {VENV}/bin/pip install kubernetes",
+        ]
     )
-    sys.exit(failure_code)
 
 
 def _hand_over(script: str) -> None:
@@ -62,22 +80,19 @@ def _hand_over(script: str) -> None:
     try:
         os.execve(program, [program, script, *sys.argv[1:]], {**os.environ, HANDED_OVER: "1"})
     except OSError as error:
-        raise MissingSoftware(f'interpreter: cannot run "{wanted}": {error.strerror}.') from None
+        cause = "it is a folder" if os.path.isdir(program) else error.strerror
+        raise MissingSoftware(f'interpreter: cannot run "{wanted}": {cause}.') from None
 
 
 def _use_bundled_packages() -> None:
-    vendor = HERE / "vendor"
-    if not vendor.is_dir():
+    if not VENDOR.is_dir():
         return
     # Such as cpython-312-x86_64-linux-gnu, from the names of compiled modules.
     running = importlib.machinery.EXTENSION_SUFFIXES[0].split(".")[1]
-    built_for = (vendor / "BUILT_FOR").read_text()
+    built_for = (VENDOR / "BUILT_FOR").read_text()
     if built_for != running:
-        raise MissingSoftware(
-            f"This bundle was built for {built_for}, but runs under {running}. "
-            "Build it for this server, or install the plain zip."
-        )
-    sys.path.insert(0, str(vendor))
+        raise MissingSoftware(f"This bundle was built for {built_for}, but runs under {running}.")
+    sys.path.insert(0, str(VENDOR))
 
 
 def _register_package() -> None:

@@ -35,7 +35,8 @@ def nodes_of(inventories: list[Inventory], settings: Source) -> list[Attributes]
         *(mapping.source for mapping in settings.mapping),
         *(tag.text for tag in settings.tags if tag.is_selector),
     ]
-    attributes.warn_of_unknown(selected, defined=settings.attributes)
+    mapped = (mapping.name for mapping in settings.mapping)
+    attributes.warn_of_unknown(selected, defined=[*settings.attributes, *mapped])
 
     nodes = dict(node for inventory in inventories for node in _unnamed(inventory, settings))
     nodename.name_nodes(nodes, template, default)

@@ -2,4 +2,4 @@
 
 import launch
 
-launch.start("copier", __file__, launch.NOTHING_RAN)
+launch.start("copier", __file__)

@@ -2,4 +2,4 @@
 
 import launch
 
-launch.start("executor", __file__, launch.NOTHING_RAN)
+launch.start("executor", __file__)

@@ -1,8 +1,10 @@
 """Every setting, declared once. The flags come from here, and tests hold the form to it."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -12,6 +14,8 @@ from .mapping import Mapping as AttributeMapping
 from .mapping import Tag, parse_defaults, parse_mappings, parse_tags
 from .nodename import Template, parse_template
 from .text import items
+
+log = logging.getLogger(__name__)
 
 YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 A_WEEK = 7 * 24 * 3600
@@ -132,6 +136,7 @@ Settings = TypeVar("Settings", bound=Connection)
 def read(
     kind: type[Settings], environment: Mapping[str, str], flags: Mapping[str, str] | None = None
 ) -> Settings:
+    _warn_of_misspelt([declared.name for declared in fields(kind)], environment)
     values = {}
     for declared in fields(kind):
         name = declared.name
@@ -142,3 +147,11 @@ def read(
         except BadSetting as error:
             raise BadSetting(f"{name}: {error}") from None
     return kind(**values)
+
+
+def _warn_of_misspelt(known: list[str], environment: Mapping[str, str]) -> None:
+    """A misspelt filter would quietly widen the list. Keys unlike any of ours are Rundeck's."""
+    for variable in environment:
+        prefix, _, name = variable.lower().partition("rd_config_")
+        if not prefix and name not in known and (near := get_close_matches(name, known, 1, 0.7)):
+            log.warning("There is no setting %s. Did you mean %s?", name, near[0])

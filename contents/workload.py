@@ -49,9 +49,8 @@ class Replica(NamedTuple):
 
     @property
     def status(self) -> str | None:
-        if self.pod.problem and self.container.state != "terminated":
-            return self.pod.problem.reason
-        return self.container.state or self.pod.phase
+        problem = self.pod.problem
+        return problem.reason if problem else self.container.state or self.pod.phase
 
     @property
     def revision(self) -> str | None:
@@ -105,10 +104,11 @@ def replicas_of(pods: Iterable[Pod]) -> Iterator[Replica]:
 def is_kept(replica: Replica, *, running: bool, main_container_only: bool) -> bool:
     if main_container_only and not replica.container.main:
         return False
+    if replica.container.state == "terminated":
+        return False
     if running:
         return (replica.status or "").lower() == "running"
-    finished = replica.pod.phase in ("Succeeded", "Failed")
-    return not finished and replica.container.state != "terminated"
+    return replica.pod.phase not in ("Succeeded", "Failed")
 
 
 def best_first(replicas: list[Replica]) -> list[Replica]:

@@ -22,6 +22,8 @@ def sign_in(access: Access, token: str, deadline: Deadline) -> Login:
             )
         return kubeconfig.sign_in(context, deadline)
     if access.url:
+        if token.startswith("keys/"):
+            raise BadCredentials("The token is a key storage path. Move it to token_storage_path.")
         tls = tls_context(access.ca_file, verify=not access.insecure)
         return Login(access.url, tls, f"Bearer {token.removeprefix('Bearer ')}")
     loaded = Configuration()

@@ -110,7 +110,7 @@ class Kubeconfig:
             yield
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            cause = f"line {line} is not valid YAML"
+            cause = f"line {line} is not the YAML of a kubeconfig"
         except (ConfigException, BadSetting) as error:
             cause = re.sub(r"/\{.*\}", "", str(error), flags=re.DOTALL).rstrip(".")
         except (HTTPError, RequestException, OAuth2Error) as error:
@@ -123,5 +123,5 @@ class Kubeconfig:
             return
         raise BadCredentials(
             f"Cannot load the kubeconfig {self.paths}: {cause}. "
-            "As Rundeck's user, try: kubectl --kubeconfig FILE get pods"
+            "Check config_file, and that kubectl can use the file as Rundeck's user."
         ) from None

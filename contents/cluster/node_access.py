@@ -38,7 +38,8 @@ def _token_for(target: Target, own: Step) -> str:
         return token_in(own)
     raise BadCredentials(
         f"There is no token for {route.access.url}. Add {KEY_PATH}=keys/... to the source's "
-        "Default attributes, or give the executor and the copier that url and a token."
+        "Default attributes (its attributes setting), "
+        "or give the executor and the copier that url and a token."
     )
 
 

@@ -24,11 +24,12 @@ def of_reply(
     if status == 401 or (status == 403 and "system:anonymous" in said):
         return BadCredentials(
             f"{server} did not accept the credentials ({answer}). "
-            "Check that they are for this cluster and have not expired."
+            "They may be expired, for another cluster, or still in base64 as a Secret holds them."
         )
     if status == 403:
         return Forbidden(
-            f"Forbidden by {server} ({answer}). Grant {permission}, as in examples/rbac.yaml."
+            f"Forbidden by {server} ({answer}). Grant {permission}. "
+            "examples/rbac.yaml has the role, and shows how to bind it."
         )
     if status == 429 or status >= 500:
         return Transient(
@@ -40,7 +41,7 @@ def of_reply(
     if status in (400, 422) and said:
         return BadSetting(
             f"{server} refused the request ({answer}). "
-            "Check label_selector, field_selector and namespace_selector."
+            "Write label_selector, field_selector and namespace_selector as key=value,key!=value."
         )
     kind = "a redirect, which is never followed" if 300 <= status < 400 else "an error"
     return NotAPodList(

@@ -36,9 +36,10 @@ def live_nodes(chosen: settings.Source) -> list[Attributes]:
 
 
 def _print_nodes(flags: dict[str, str]) -> int:
-    nodes = live_nodes(settings.read(settings.Source, os.environ, flags))
+    chosen = settings.read(settings.Source, os.environ, flags)
+    nodes = live_nodes(chosen)
     if not nodes:
-        log.warning("No pod matched, so there are no nodes. Check the namespaces and selectors.")
+        log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(chosen))
     # End quietly when the reader is head or less.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if flags["output"] == "table":
@@ -52,10 +53,18 @@ def _print_nodes(flags: dict[str, str]) -> int:
     return 0
 
 
+def _selection(chosen: settings.Source) -> str:
+    selectors = (chosen.namespace_selector, chosen.label_selector, chosen.field_selector)
+    namespaces = f"the namespace {' or '.join(chosen.namespace_filter)}"
+    given = [namespaces] if chosen.namespace_filter else []
+    given += (f"the selector {selector}" for selector in selectors if selector)
+    return ", ".join(given) or "that this is the right cluster or file"
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "kubernetes-workloads",
-        usage="%(prog)s [--SETTING VALUE ...] [--output table]",
+        usage="%(prog)s [--SETTING VALUE ...] [--output table] [--help]",
         description="List Kubernetes pods as Rundeck nodes, each with its workload.",
         epilog="Each setting is also read from RD_CONFIG_<SETTING>. The flag wins.",
         argument_default=argparse.SUPPRESS,

@@ -48,6 +48,11 @@ def test_a_whole_node(listed):
     ]
 
 
+@pytest.mark.parametrize(("setting", "shown"), [("", None), ("~/my\tconfig", "~/my config")])
+def test_config_file_is_the_setting(listed, setting, shown):
+    assert listed([make_pod()], config_file=setting).column("kubernetes:config_file") == [shown]
+
+
 def failing(kind, reason=None, message=None):
     return {"type": kind, "status": "False", "reason": reason, "message": message}
 

@@ -66,6 +66,7 @@ def test_the_first_way_that_applies_is_taken(source, kubeconfig, in_a_pod, sent)
     ("chosen", "cause"),
     [
         ({"url": URL}, "no token"),
+        ({"url": URL, "token": "keys/prod"}, "Move it to token_storage_path"),
         ({"token": "s3cret"}, "no url"),
         ({"token_storage_path": "s3cret"}, "no url"),
         ({"url": URL, "token": "s3cret\nmore"}, "line break"),
@@ -131,7 +132,7 @@ def test_impersonation_is_refused(source, kubeconfig, sent, user):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("token: s3cret", "token: *s3cret", "not valid YAML"),
+        ("token: s3cret", "token: *s3cret", "not the YAML"),
         ("  user:\n    token", "  usr:\n    token", "Expected key user"),
         ("    user: test", "    user: nobody", "nobody"),
         ("current-context: test", "", "no current-context"),

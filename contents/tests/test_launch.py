@@ -13,9 +13,13 @@ def without_packages(script, environment):
     return run_program([python, "-S", *rest], environment)
 
 
-@pytest.mark.parametrize(("script", "code"), [(SOURCE, 7), (EXECUTOR, 255)])
-def test_a_missing_package_gives_the_install_command(script, code):
-    without_packages(script, {}).assert_failed(code, "lacks a package", "pip install kubernetes")
+@pytest.mark.parametrize(
+    ("script", "code", "key"), [(SOURCE, 7, "config"), (EXECUTOR, 255, "copier")]
+)
+def test_a_missing_package_gives_the_install_command_and_the_property(script, code, key):
+    without_packages(script, {}).assert_failed(
+        code, "pip install kubernetes", f"{key}.interpreter="
+    )
 
 
 def test_a_python_without_packages_hands_over_to_the_interpreter():
@@ -25,6 +29,7 @@ def test_a_python_without_packages_hands_over_to_the_interpreter():
 
 def test_a_missing_interpreter():
     run_source("--interpreter", "/no/python").assert_failed(7, '"/no/python"', "No such file")
+    run_source(interpreter=sys.prefix).assert_failed(7, "is a folder")
 
 
 def test_an_old_python():
@@ -37,4 +42,4 @@ def test_a_bundle_for_another_machine(tmp_path):
     (tmp_path / "plugin/vendor").mkdir()
     (tmp_path / "plugin/vendor/BUILT_FOR").write_text("cpython-399-vax")
     run = run_program([sys.executable, tmp_path / "plugin" / SOURCE], {})
-    run.assert_failed(7, "built for cpython-399-vax")
+    run.assert_failed(7, "built for cpython-399-vax", "plain zip")

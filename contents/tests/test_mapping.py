@@ -84,3 +84,9 @@ def test_tags(listed):
 def test_an_unknown_default_name_gets_the_nearest(listed, chosen):
     assert "Did you mean default:workload?" in listed([POD], **chosen).stderr
     assert listed([POD], attributes="default:worklaod=x", **chosen).stderr == ""
+
+
+def test_a_forgotten_default_prefix_gets_a_warning(listed):
+    template = {"nodename_format": "${workload}-${status}"}
+    assert "Did you mean default:workload?" in listed([POD], **template).stderr
+    assert listed([POD], mapping="workload.selector=index", **template).stderr == ""

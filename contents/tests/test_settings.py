@@ -36,7 +36,8 @@ def test_a_flag_wins(listed):
         ("tags", "tag.selector=index k8s", "one attribute"),
         ("attributes", "a='b", "closing quotation"),
         ("attributes", "a = b", "not key=value"),
-        ("attributes", "=b", "not key=value"),
+        ("attributes", "' '=b", "not key=value"),
+        ("attributes", "note=two words", "not key=value"),
         ("url", "ftp://k8s.test", "https://"),
         ("url", "https://k8s.test:port", "https://"),
         ("url", "https://me:s3cret@k8s.test", "https://"),
@@ -54,9 +55,14 @@ def test_timeouts_that_work(listed, text):
 
 
 def test_an_empty_list_gets_a_warning(listed):
-    run = listed([])
+    run = listed([make_pod()], namespace_filter="prdo")
     assert run.nodes == []
-    assert "No pod matched" in run.stderr
+    assert "no nodes. Check: the namespace prdo." in run.stderr
+
+
+def test_a_misspelt_setting_gets_a_warning_and_rundecks_own_does_not(listed):
+    assert "Did you mean namespace_filter?" in listed([make_pod()], namespace="lab").stderr
+    assert listed([make_pod()], project="ops").stderr == ""
 
 
 def test_debug_adds_a_traceback(source):

@@ -114,7 +114,7 @@ def test_the_main_container_is_the_one_kubectl_picks(listed, named, main):
 
 @pytest.mark.parametrize(
     ("running", "kept"),
-    [(False, ["up", "unready", "waiting", "unreported"]), (True, ["up", "unreported"])],
+    [(False, ["up", "unready", "waiting", "unreported", "bare"]), (True, ["up", "unreported"])],
 )
 def test_what_is_kept(listed, running, kept):
     pods = [
@@ -122,6 +122,7 @@ def test_what_is_kept(listed, running, kept):
         make_pod("unready", ready=False),
         make_pod("waiting", states={"app": "waiting"}),
         make_pod("unreported", states={"app": "none"}),
+        make_pod("bare", states={"app": "none"}, phase=None),
         make_pod("ended", states={"app": "terminated"}),
         make_pod("done", states={"app": "none"}, phase="Succeeded"),
         make_pod("evicted", states={"app": "none"}, phase="Failed"),
