@@ -96,10 +96,21 @@ def test_a_workload_node_picks_the_live_index_1_and_an_execution_stays_on_it(
     assert live.started == ["b/app", "b/app", "c/renamed", "c/renamed"]
 
 
-def test_a_sidecars_node_stays_with_that_container(live, node_of, execute):
+@pytest.mark.parametrize("one_per_workload", [True, False])
+def test_a_sidecars_node_stays_with_that_container(live, node_of, execute, one_per_workload):
     live.pods = replicas("web", containers=["app", "proxy"])
-    execute(node_of(one_per_workload=True) | {"default:container_name": "proxy"})
+    node = node_of(one_per_workload=one_per_workload) | {"default:container_name": "proxy"}
+    execute(node)
+    live.pods = replicas("web")
+    execute(node).assert_failed(255, "container proxy")
     assert live.started == ["web-0/proxy"]
+
+
+def test_a_pod_node_that_is_being_deleted_runs_with_a_warning(live, node_of, execute):
+    node = node_of()
+    live.pods = [web("web-0", deleting=True)]
+    assert "web-0 is being deleted" in execute(node).stderr
+    assert live.started == ["web-0/app"]
 
 
 @pytest.mark.parametrize(
@@ -111,9 +122,9 @@ def test_a_sidecars_node_stays_with_that_container(live, node_of, execute):
     ],
 )
 def test_a_workload_with_no_usable_pod(live, node_of, execute, chosen, details):
-    node = node_of(one_per_workload=True, **chosen)
+    node = node_of(one_per_workload=True, main_container_only=True, **chosen)
     live.pods = [web("a", **details), make_pod("other")]
-    execute(node).assert_failed(255, "Nothing ran. prod/deployment/web has no pod")
+    execute(node).assert_failed(255, "prod/deployment/web has no pod", "its main container")
     assert live.started == []
 
 
