@@ -74,56 +74,59 @@ CONTAINER, INDEX = 4, 5
 
 
 class Claim(NamedTuple):
-    """The name that a node would like."""
+    """The name that a node would like, and the levels that added a suffix to it."""
 
     name: str
     identity: Identity
+    suffixed: tuple[int, ...]
 
 
 def name_nodes(nodes: dict[Identity, Attributes], template: Template, default: Template) -> None:
     """Set each node's nodename. One that it already has is the operator's, and stays."""
     given: Counter[str] = Counter()
-    rivals = defaultdict(list)
+    rendered = defaultdict(list)
     for identity, node in nodes.items():
         if name := spell(node.get("nodename")):
             node["nodename"] = name
             given[name] += 1
         else:
-            rivals[template.render(node) or default.render(node)].append(identity)
+            rendered[template.render(node) or default.render(node)].append(identity)
     _warn_of_repeats(given)
 
-    levels_used: set[int] = set()
-    kept = set(given)
-    made_up = []
-    for name, identities in rivals.items():
-        for claim in _split(name, identities, template == default, levels_used):
-            if claim.name == name and name not in kept:
+    kept, made_up = set(given), []
+    for name, rivals in rendered.items():
+        for claim in _split(name, rivals, last_keeps=template == default):
+            if claim.suffixed or name in kept:
+                made_up.append(claim)
+            else:
                 nodes[claim.identity]["nodename"] = name
                 kept.add(name)
-            else:
-                made_up.append(claim)
-    for name, identity in _count_on(made_up, taken={*given, *rivals}):
+    for identity, name in _count_on(made_up, taken={*given, *rendered}):
         nodes[identity]["nodename"] = name
-    _warn_of_renames(made_up, levels_used)
+    _warn_of_renames(made_up)
 
 
 def _split(
-    name: str, rivals: list[Identity], last_keeps: bool, levels_used: set[int], level: int = 0
+    name: str,
+    rivals: list[Identity],
+    last_keeps: bool,
+    level: int = 0,
+    suffixed: tuple[int, ...] = (),
 ) -> Iterator[Claim]:
     """Add a suffix for each level at which the nodes that still share a name differ."""
     if len(rivals) == 1 or level == len(LEVELS):
-        yield from (Claim(name, identity) for identity in sorted(rivals))
+        yield from (Claim(name, identity, suffixed) for identity in sorted(rivals))
         return
     by_value = defaultdict(list)
     for identity in rivals:
         by_value[identity[level]].append(identity)
     keeper = _keeper(level, rivals, last_keeps)
-    for value, identities in by_value.items():
-        longer = name
-        if len(by_value) > 1 and value != keeper:
-            longer += "-" + re.sub("[^a-z0-9._-]", "-", str(value).lower())
-            levels_used.add(level)
-        yield from _split(longer, identities, last_keeps, levels_used, level + 1)
+    for value, alike in by_value.items():
+        if len(by_value) == 1 or value == keeper:
+            yield from _split(name, alike, last_keeps, level + 1, suffixed)
+        else:
+            suffix = re.sub("[^a-z0-9._-]", "-", str(value).lower())
+            yield from _split(f"{name}-{suffix}", alike, last_keeps, level + 1, (*suffixed, level))
 
 
 def _keeper(level: int, rivals: list[Identity], last_keeps: bool) -> object:
@@ -137,17 +140,17 @@ def _keeper(level: int, rivals: list[Identity], last_keeps: bool) -> object:
     return rivals[-1][level] if last_keeps else None
 
 
-def _count_on(claims: list[Claim], taken: set[str]) -> Iterator[Claim]:
+def _count_on(claims: list[Claim], taken: set[str]) -> Iterator[tuple[Identity, str]]:
     """Give each made-up name a further -2, -3 and so on, until it is free."""
     counts: dict[str, int] = {}
     # Longest first: web-2 is then with the node that asked for it before web counts on to it.
-    for wish, identity in sorted(claims, key=lambda claim: (-len(claim.name), claim.identity)):
+    for wish, identity, _ in sorted(claims, key=lambda claim: (-len(claim.name), claim.identity)):
         name = wish
         while name in taken:
             counts[wish] = counts.get(wish, 1) + 1
             name = f"{wish}-{counts[wish]}"
         taken.add(name)
-        yield Claim(name, identity)
+        yield identity, name
 
 
 def _warn_of_repeats(given: Counter[str]) -> None:
@@ -159,9 +162,10 @@ def _warn_of_repeats(given: Counter[str]) -> None:
         )
 
 
-def _warn_of_renames(made_up: list[Claim], levels_used: set[int]) -> None:
+def _warn_of_renames(made_up: list[Claim]) -> None:
     if made_up:
-        missing = [LEVELS[level] for level in sorted(levels_used)] or ["default:name"]
+        levels = sorted({level for claim in made_up for level in claim.suffixed})
+        missing = [LEVELS[level] for level in levels] or ["default:name"]
         log.warning(
             "Node names were not unique, so %d got a suffix, as in %s. "
             "To choose the names yourself, add %s to nodename_format.",

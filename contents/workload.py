@@ -1,7 +1,7 @@
 """Which workload a pod belongs to, and which of its replicas is the best place to run a job."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
@@ -149,11 +149,11 @@ def places(replicas: list[Replica], *, main_container_only: bool) -> list[Place]
     for members in workloads.values():
         ranked = best_first(members)
         best_main = next((each for each in ranked if each.container.main), None)
-        groups = [
-            group_of(r.container.name, main_container_only=main_container_only) for r in ranked
-        ]
-        sizes, counted = Counter(groups), Counter[str]()
-        for replica, group in zip(ranked, groups, strict=True):
-            counted[group] += 1
-            found[id(replica)] = Place(counted[group], sizes[group], replica is best_main)
+        groups = defaultdict(list)
+        for replica in ranked:
+            name = group_of(replica.container.name, main_container_only=main_container_only)
+            groups[name].append(replica)
+        for group in groups.values():
+            for number, replica in enumerate(group, 1):
+                found[id(replica)] = Place(number, len(group), run_once=replica is best_main)
     return [found[id(replica)] for replica in replicas]
