@@ -62,7 +62,7 @@ def _way_out(provider: str) -> str:
     providers = STEPS if provider in STEPS else [provider]
     return "\n  ".join(
         [
-            "Name a Python 3.10 or newer that has the package, in the project's configuration:",
+            "In the project's configuration, name a Python 3.10+ with the kubernetes package:",
             *(f"{PROPERTIES[each]}.interpreter={VENV}/bin/python" for each in providers),
             f"To make one: python3 -m venv {VENV} && {VENV}/bin/pip install kubernetes",
         ]

@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import threading
 from types import SimpleNamespace
 
 import pytest
@@ -48,6 +49,9 @@ def provider(monkeypatch, capfd, tmp_path, pauses):
             try:
                 code = module.main(list(arguments))
             finally:
+                # A failure abandons the other tasks, whose requests must not reach the next test.
+                while busy := [t for t in threading.enumerate() if t.name.endswith("(work)")]:
+                    busy[0].join()
                 for number, handler in handlers.items():
                     signal.signal(number, handler)
         return Run(code, *capfd.readouterr())
