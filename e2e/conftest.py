@@ -47,7 +47,7 @@ def with_rundeck_account(kubeconfig, scratch):
         yield cluster
     finally:
         if NAMED_KUBECONFIG:
-            cluster.kubectl("delete", "-f", rbac)
+            cluster.kubectl("delete", "--ignore-not-found", "-f", rbac)
 
 
 @pytest.fixture(scope="session")
