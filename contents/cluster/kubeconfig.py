@@ -71,7 +71,10 @@ class Kubeconfig:
                     "not supported: requests would go out with the account's full rights. "
                     "Use that user's own credentials."
                 )
-            loaded = self._load_all_but_helper(context, account)
+            # Taken out, so that the client does not run it.
+            helper, loaded = account.pop("exec", None), Configuration()
+            with _ONE_LOAD_AT_A_TIME:
+                KubeConfigLoader(self._config, context, config_base_path=None).load_and_set(loaded)
             login = Login(
                 self.server(context),
                 tls_context(
@@ -84,17 +87,10 @@ class Kubeconfig:
                 server_name=cluster.safe_get("tls-server-name"),
                 proxy_url=cluster.safe_get("proxy-url"),
             )
-            if login.authorization or not account.get("exec"):
+            if login.authorization or not helper:
                 return login
             folder = os.path.dirname(user.path)
-            return with_helper(login, account["exec"], cluster.value, folder, deadline)
-
-    def _load_all_but_helper(self, context: str, account: dict[str, Any]) -> Configuration:
-        loaded, helper = Configuration(), account.pop("exec", None)
-        with _ONE_LOAD_AT_A_TIME:
-            KubeConfigLoader(self._config, context, config_base_path=None).load_and_set(loaded)
-        account["exec"] = helper
-        return loaded
+            return with_helper(login, helper, cluster.value, folder, deadline)
 
     def _part_of(self, context: str, part: str) -> Any:
         """A context's cluster or user. It needs no user where a local proxy signs in."""
