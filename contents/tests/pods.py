@@ -66,6 +66,10 @@ def make_pod(
     }
 
 
+def web(name, **details):
+    return make_pod(name, deployment="web", **details)
+
+
 def replicas(deployment, count=3, **details):
     return [make_pod(f"{deployment}-{n}", deployment=deployment, **details) for n in range(count)]
 

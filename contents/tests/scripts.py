@@ -1,6 +1,7 @@
 """Run the real scripts as Rundeck does, and read what they print."""
 
 import json
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -69,3 +70,7 @@ def run_source(*arguments, environment=None, **settings):
 
 def step_environment(node, settings=None, **others):
     return variables("NODE", node) | variables("CONFIG", settings or {}) | others
+
+
+def cap_memory():
+    resource.setrlimit(resource.RLIMIT_DATA, (400 * 1024**2,) * 2)

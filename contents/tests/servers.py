@@ -4,6 +4,8 @@ import base64
 import contextlib
 import hashlib
 import json
+import select
+import socket
 import ssl
 import struct
 import threading
@@ -80,3 +82,12 @@ class Server(ThreadingHTTPServer):
         self.stopped.set()
         self.shutdown()
         self.server_close()
+
+
+def tunnel(request):
+    host, port = request.path.split(":")
+    with socket.create_connection((host, int(port))) as far:
+        request.begin()
+        peers = {request.connection: far, far: request.connection}
+        while data := (ready := select.select(list(peers), [], [])[0][0]).recv(65536):
+            peers[ready].sendall(data)

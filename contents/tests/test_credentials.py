@@ -1,6 +1,4 @@
 import base64
-import select
-import socket
 from pathlib import Path
 
 import pytest
@@ -9,6 +7,7 @@ from kubernetes.config import incluster_config
 
 from .conftest import PODS, URL
 from .pods import make_pod, page
+from .servers import tunnel
 
 GOOD = page([make_pod()])
 
@@ -213,15 +212,6 @@ def test_tls_is_verified_unless_turned_off(source, tls_server, tmp_path, pauses)
     assert pauses == []
     for run in (source(ssl_ca_cert=ca_file, **chosen), source(verify_ssl=False, **chosen)):
         assert (run.names, run.stderr) == (["solo-app"], "")
-
-
-def tunnel(request):
-    host, port = request.path.split(":")
-    with socket.create_connection((host, int(port))) as far:
-        request.begin()
-        peers = {request.connection: far, far: request.connection}
-        while data := (ready := select.select(list(peers), [], [])[0][0]).recv(65536):
-            peers[ready].sendall(data)
 
 
 @pytest.mark.parametrize("proxied", [False, True])

@@ -7,15 +7,13 @@ import os
 import socket
 import struct
 import sys
-from pathlib import Path
 
 import pytest
 
 from contents.cluster import limit
 
 from .pods import make_pod, page
-from .scripts import SOURCE, command_line, run_program, run_source
-from .test_saved import cap_memory
+from .scripts import ROOT, SOURCE, cap_memory, command_line, run_program, run_source
 
 GOOD = json.dumps(page([make_pod()])).encode()
 
@@ -98,5 +96,5 @@ def test_a_reply_without_an_end_stops_at_the_limit_under_a_memory_cap(serve):
         "limit.MAX_BYTES //= 4; sys.exit(source.main(sys.argv[1:]))"
     )
     program = [sys.executable, "-c", lowered, "--url", serve(bomb).url, "--token", "t"]
-    run = run_program(program, {}, preexec_fn=cap_memory, cwd=Path(__file__).parents[2])
+    run = run_program(program, {}, preexec_fn=cap_memory, cwd=ROOT)
     run.assert_failed(6, "limit of 0.5 GiB")

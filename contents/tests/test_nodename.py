@@ -1,6 +1,6 @@
 import pytest
 
-from .pods import make_pod, replicas
+from .pods import make_pod, replicas, web
 
 BY_WORKLOAD = "${default:workload}"
 
@@ -20,10 +20,6 @@ def test_template(listed, template, name):
     assert listed([make_pod(labels={"again": "$<index>"})], nodename_format=template).names == [
         name
     ]
-
-
-def web(name, **details):
-    return make_pod(name, deployment="web", **details)
 
 
 SHARED = {

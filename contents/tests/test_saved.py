@@ -1,5 +1,4 @@
 import json
-import resource
 
 import pytest
 import yaml
@@ -7,7 +6,7 @@ import yaml
 from contents.cluster.limit import MAX_BYTES
 
 from .pods import make_pod, page
-from .scripts import SOURCE, command_line, run_program
+from .scripts import SOURCE, cap_memory, command_line, run_program
 
 A, B = make_pod("a", labels={"v": "1.10"}), make_pod("b", namespace="lab")
 LIST = {"apiVersion": "v1", "items": [A, B], "kind": "List"}
@@ -86,10 +85,6 @@ def test_a_missing_file(source, tmp_path):
 def test_standard_input():
     run = run_program(command_line(SOURCE, "--pods-file", "-"), {}, input=YAML)
     assert run.names == ["a-app", "b-app"]
-
-
-def cap_memory():
-    resource.setrlimit(resource.RLIMIT_DATA, (400 * 1024**2,) * 2)
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,10 @@ from contents.cluster import channel
 from contents.cluster.script import READY
 from contents.providers import copier, executor
 
-from .pods import make_pod, page, replicas
+from .pods import make_pod, page, replicas, web
 from .scripts import step_environment
-from .test_credentials import prints_token, tunnel
+from .servers import tunnel
+from .test_credentials import prints_token
 
 PING, PONG = 9, 10
 
@@ -76,10 +77,6 @@ def execute(provider, tmp_path):
         return provider(executor, step_environment(node, chosen, **job | (environment or {})))
 
     return run
-
-
-def web(name, **details):
-    return make_pod(name, deployment="web", **details)
 
 
 def test_a_workload_node_picks_the_live_index_1_and_an_execution_stays_on_it(

@@ -1,6 +1,6 @@
 import pytest
 
-from .pods import BEGINNING, make_pod, replicas
+from .pods import BEGINNING, make_pod, replicas, web
 
 NOW = int(BEGINNING.timestamp() // 60)
 DAY = 24 * 60
@@ -38,10 +38,6 @@ def test_the_controlling_owner_wins_else_the_first(listed, controls, expected):
         {"kind": "Thing", "name": "second", "controller": controls},
     ]
     assert listed([pod]).column("default:workload") == [expected]
-
-
-def web(name, **details):
-    return make_pod(name, deployment="web", **details)
 
 
 def db(name, **details):
