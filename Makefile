@@ -18,16 +18,17 @@ demo: $(VENV)/runtime
 		--nodename-format '$${default:namespace}-$${default:workload}'
 
 test: $(VENV)/development
-	$(BIN)/pytest -q $(ARGS)
+	$(BIN)/pytest -q -n 3 $(ARGS)
 
 lint: $(VENV)/development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy contents tools bench
 	cd contents && $(abspath $(BIN))/mypy --strict --explicit-package-bases --cache-dir /dev/null *-*.py
 
 e2e: $(VENV)/development
-	$(BIN)/pytest -v e2e $(if $(E2E_KUBECONFIG),-m 'not own_clusters') $(ARGS)
+	$(BIN)/pytest -v --timeout 900 e2e $(if $(E2E_KUBECONFIG),-m 'not own_clusters') $(ARGS)
 
 bench: $(VENV)/runtime
 	$(BIN)/python -m bench $(ARGS)

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 from .pod import Labels
-from .text import inert
-from .workload import Health, Place, Replica
+from .text import disarm
+from .workload import Health, Numbering, PodContainer
 
 Attributes = dict[str, str | int | bool | None]
 
@@ -39,18 +39,18 @@ POOL_LABELS = (
 LABELS_LIMIT = 32_768
 
 
-def of_replica(replica: Replica, place: Place, *, emoticon: bool) -> Attributes:
-    workload, pod, container = replica
-    status, message = replica.status, pod.problem.message if pod.problem else None
+def of_container(member: PodContainer, numbering: Numbering, *, emoticon: bool) -> Attributes:
+    workload, pod, container = member
+    status, message = member.status, pod.problem.message if pod.problem else None
     shown = SIGNS.get(status, "") + status if emoticon and status else status
     labels = ",".join([f"{key}:{value}" for key, value in pod.labels.items()])
     return {
         "hostname": pod.ip,
-        "description": inert(f"{shown}({message})") if message else shown,
+        "description": disarm(f"{shown}({message})") if message else shown,
         "status": shown,
         "terminated": False,  # No terminated container is kept.
-        "index": place.number,
-        "run_once": place.run_once,
+        "index": numbering.number,
+        "run_once": numbering.run_once,
         "default:name": pod.name,
         "default:namespace": pod.namespace,
         "default:pod_id": pod.ip,
@@ -64,12 +64,12 @@ def of_replica(replica: Replica, place: Place, *, emoticon: bool) -> Attributes:
         "default:main_container": container.main,
         "default:status": status,
         "default:status_message": message,
-        "default:ready": replica.health is Health.READY,
+        "default:ready": member.health is Health.READY,
         "default:workload": workload.name,
         "default:workload_kind": workload.kind,
-        "default:workload_id": inert(workload.id),
-        "default:revision_hash": replica.revision,
-        "default:pod_count": place.group_size,
+        "default:workload_id": disarm(workload.id),
+        "default:revision_hash": member.revision,
+        "default:pod_count": numbering.group_size,
         **prefixed("labels", pod.labels),
         **prefixed("annotations", pod.annotations),
     }

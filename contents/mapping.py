@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .attributes import Attributes, canonical
 from .errors import BadSetting
-from .text import items, printable, spell
+from .text import as_text, items, printable
 
 log = logging.getLogger(__name__)
 
@@ -104,5 +104,5 @@ def customise(
         value = fallback if node.get(source) is None else node[source]
         if value is not None and name not in defaults:
             node[name] = value
-    values = (spell(node.get(text)) if is_selector else text for text, is_selector in tags)
+    values = (as_text(node.get(text)) if is_selector else text for text, is_selector in tags)
     node.setdefault("tags", ",".join(["pods", *filter(None, values)]))

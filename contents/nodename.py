@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .attributes import Attributes, canonical
 from .errors import BadSetting
-from .text import inert, spell
+from .text import as_text, disarm
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +27,9 @@ class Template(NamedTuple):
     def render(self, node: Attributes) -> str:
         name = self.pieces[0]
         for attribute, piece in zip(self.attributes, self.pieces[1:], strict=True):
-            name += spell(node.get(attribute)) + piece
+            name += as_text(node.get(attribute)) + piece
         # Two harmless values can meet to form ${.
-        return inert(name).strip()
+        return disarm(name).strip()
 
 
 def parse_template(text: str) -> Template:
@@ -86,7 +86,7 @@ def name_nodes(nodes: dict[Identity, Attributes], template: Template, default: T
     given: Counter[str] = Counter()
     rendered = defaultdict(list)
     for identity, node in nodes.items():
-        if name := spell(node.get("nodename")):
+        if name := as_text(node.get("nodename")):
             node["nodename"] = name
             given[name] += 1
         else:
@@ -101,7 +101,7 @@ def name_nodes(nodes: dict[Identity, Attributes], template: Template, default: T
             else:
                 nodes[claim.identity]["nodename"] = name
                 kept.add(name)
-    for identity, name in _count_on(made_up, taken={*given, *rendered}):
+    for identity, name in _number_until_free(made_up, taken={*given, *rendered}):
         nodes[identity]["nodename"] = name
     _warn_of_renames(made_up)
 
@@ -140,7 +140,7 @@ def _keeper(level: int, rivals: list[Identity], last_keeps: bool) -> object:
     return rivals[-1][level] if last_keeps else None
 
 
-def _count_on(claims: list[Claim], taken: set[str]) -> Iterator[tuple[Identity, str]]:
+def _number_until_free(claims: list[Claim], taken: set[str]) -> Iterator[tuple[Identity, str]]:
     """Give each made-up name a further -2, -3 and so on, until it is free."""
     counts: dict[str, int] = {}
     # Longest first: web-2 is then with the node that asked for it before web counts on to it.

@@ -7,11 +7,11 @@ from . import attributes, nodename
 from .attributes import Attributes
 from .mapping import customise
 from .nodename import Identity
+from .origin import CONFIG_FILE, KEY_PATH, ORIGIN, Origin, SignInMethod
 from .pod import Labels, Pod
-from .route import CONFIG_FILE, KEY_PATH, ROUTE, Access, Route
 from .settings import Source
-from .text import printable, spell
-from .workload import is_kept, places, replicas_of
+from .text import as_text, printable
+from .workload import containers_of, is_kept, number_all
 
 # The official plugin's steps know no contexts and would act on the current one. Better they fail.
 UNLOADABLE = "/dev/null/this-node-needs-the-kubernetes-workloads-executor"
@@ -21,7 +21,7 @@ class Inventory(NamedTuple):
     """All that was read from one cluster."""
 
     cluster: str | None
-    access: Access
+    method: SignInMethod
     pods: list[Pod]
     namespace_labels: dict[str, Labels]
     host_labels: dict[str, Labels]
@@ -44,18 +44,21 @@ def nodes_of(inventories: list[Inventory], settings: Source) -> list[Attributes]
 
 
 def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity, Attributes]]:
-    main_only = settings.main_container_only
     kept = [
-        replica
-        for replica in replicas_of(inventory.pods)
-        if is_kept(replica, running=settings.running, main_container_only=main_only)
+        member
+        for member in containers_of(inventory.pods)
+        if is_kept(
+            member, running=settings.running, main_container_only=settings.main_container_only
+        )
     ]
     shared = _of_source(inventory, settings)
-    for replica, place in zip(kept, places(kept, main_container_only=main_only), strict=True):
-        if settings.one_per_workload and place.number > 1:
+    for member, numbering in zip(
+        kept, number_all(kept, main_container_only=settings.main_container_only), strict=True
+    ):
+        if settings.one_per_workload and numbering.number > 1:
             continue
-        workload, pod, container = replica
-        node = attributes.of_replica(replica, place, emoticon=settings.emoticon)
+        workload, pod, container = member
+        node = attributes.of_container(member, numbering, emoticon=settings.emoticon)
         node |= shared
         if namespace_labels := inventory.namespace_labels.get(pod.namespace):
             node |= attributes.prefixed("namespace_labels", namespace_labels)
@@ -66,8 +69,8 @@ def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity,
             inventory.cluster or "",
             *workload,
             sidecar="" if container.main else container.name,
-            number=place.number,
-            passed_over=not place.run_once,
+            number=numbering.number,
+            passed_over=not numbering.run_once,
             container=container.name,
         )
         yield identity, node
@@ -76,21 +79,16 @@ def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity,
 def _of_source(inventory: Inventory, settings: Source) -> Attributes:
     our_steps = settings.set_executor or settings.contexts
     config_file = UNLOADABLE if settings.contexts else printable(settings.config_file)
-    route = Route(
-        inventory.access,
-        config_file=spell(settings.attributes.get(CONFIG_FILE, config_file)),
-        key_path=spell(settings.attributes.get(KEY_PATH)),
-        label_selector=settings.label_selector,
-        field_selector=settings.field_selector,
-        namespace_selector=settings.namespace_selector,
-        running=settings.running,
-        main_container_only=settings.main_container_only,
-        one_per_workload=settings.one_per_workload,
+    origin = Origin(
+        inventory.method,
+        config_file=as_text(settings.attributes.get(CONFIG_FILE, config_file)),
+        key_path=as_text(settings.attributes.get(KEY_PATH)),
+        selection=settings.selection,
     )
     return {
         "default:cluster": inventory.cluster,
         # In a merge of two sources, a blank replaces the other's path, and a null would not.
         CONFIG_FILE: config_file or ("" if our_steps else None),
-        ROUTE: route.encode(),
+        ORIGIN: origin.encode(),
         **(attributes.OUR_EXECUTOR if our_steps else {}),
     }

@@ -1,7 +1,7 @@
 """The few facts about a pod that matter here, read from the API's JSON.
 
 Any field may be absent or of the wrong type, and no pod may fail the whole list.
-All text leaves this module inert.
+All text leaves this module disarmed.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from datetime import datetime, timezone
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from .text import inert
+from .text import disarm
 
 Json = dict[str, Any]
 Labels = dict[str, str]
@@ -66,7 +66,7 @@ def read_pod(item: Json, annotation_globs: Sequence[str] = ()) -> Pod:
         name=_text(metadata.get("name")) or "",
         namespace=_text(metadata.get("namespace")) or "default",
         labels=_labels(metadata.get("labels")),
-        annotations=_chosen(annotations, annotation_globs),
+        annotations=_matching(annotations, annotation_globs),
         owner=_owner(_objects(metadata.get("ownerReferences"))),
         created=read_time(metadata.get("creationTimestamp")) or EPOCH,
         deleting=bool(metadata.get("deletionTimestamp")),
@@ -145,7 +145,7 @@ def _container(name: str, declaration: Json, report: Json, *, main: bool) -> Con
     )
 
 
-def _chosen(annotations: Json, globs: Sequence[str]) -> Labels:
+def _matching(annotations: Json, globs: Sequence[str]) -> Labels:
     if not globs:
         return {}
     return {
@@ -161,7 +161,7 @@ def _labels(value: object) -> Labels:
 
 def _text(value: object) -> str | None:
     if isinstance(value, str):
-        return inert(value)
+        return disarm(value)
     return str(value).lower() if isinstance(value, int | float) else None
 
 

@@ -94,15 +94,21 @@ class Connection:
 
 
 @dataclass(frozen=True, repr=False)
-class Source(Connection):
-    namespace_filter: tuple[str, ...] = setting("only these namespaces", namespaces, ())
-    exclude_namespaces: tuple[str, ...] = setting("all but these namespaces", namespaces, ())
+class Selection:
+    """Which pods of a namespace are nodes. A node carries these to its steps."""
+
     namespace_selector: str = setting("only namespaces with these labels", selector)
     label_selector: str = setting("only pods with these labels", selector)
     field_selector: str = setting("only pods with these fields", field_selector)
     running: bool = switch("only containers whose status is running")
     one_per_workload: bool = switch("only index 1")
     main_container_only: bool = switch("only the main container of each pod")
+
+
+@dataclass(frozen=True, repr=False)
+class Source(Selection, Connection):
+    namespace_filter: tuple[str, ...] = setting("only these namespaces", namespaces, ())
+    exclude_namespaces: tuple[str, ...] = setting("all but these namespaces", namespaces, ())
     nodename_format: Template | None = setting("template for node names", parse_template, None)
     mapping: tuple[AttributeMapping, ...] = setting("NAME.selector=ATTRIBUTE", parse_mappings, ())
     attributes: Attributes = setting("key=value words for every node", parse_defaults, {})
@@ -116,6 +122,10 @@ class Source(Connection):
     timeout: float = setting("seconds for the whole run (300)", seconds, 300)
     pods_file: str = setting("read a saved pod list instead of a cluster; - is stdin")
 
+    @property
+    def selection(self) -> Selection:
+        return Selection(**{each.name: getattr(self, each.name) for each in fields(Selection)})
+
 
 @dataclass(frozen=True, repr=False)
 class Options(Source):
@@ -124,7 +134,7 @@ class Options(Source):
 
 
 @dataclass(frozen=True, repr=False)
-class Step(Connection):
+class Executor(Connection):
     shell: str = setting("shell in the container")
     forward_options: bool = switch("give the command RD_OPTION_* and RD_JOB_*")
     node_token: str = setting("the node's own token, as Rundeck reads it from key storage")
@@ -133,7 +143,7 @@ class Step(Connection):
 Settings = TypeVar("Settings", bound=Connection)
 
 
-def read(
+def read_settings(
     kind: type[Settings], environment: Mapping[str, str], flags: Mapping[str, str] | None = None
 ) -> Settings:
     _warn_of_misspelt([declared.name for declared in fields(kind)], environment)

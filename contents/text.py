@@ -11,17 +11,17 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _CONTROL.sub(" ", text)
 
 
-def inert(text: str) -> str:
+def disarm(text: str) -> str:
     """Disarm text from a cluster: Rundeck would expand ${private.x} in it to a secret."""
     return printable(text).replace("${", "$ {")[:VALUE_LIMIT]
 
 
 def excerpt(text: str) -> str:
     """Shorten what a server or a program said to one line of a message."""
-    return " ".join(inert(text).split())[:500].rstrip(".")
+    return " ".join(disarm(text).split())[:500].rstrip(".")
 
 
-def spell(value: object) -> str:
+def as_text(value: object) -> str:
     """Write an attribute's value as Rundeck does."""
     if isinstance(value, bool):
         return "true" if value else "false"

@@ -31,7 +31,7 @@ class Health(IntEnum):
     DOWN = 3
 
 
-class Replica(NamedTuple):
+class PodContainer(NamedTuple):
     """One container of one pod: what Rundeck will see as a node."""
 
     workload: Workload
@@ -58,7 +58,7 @@ class Replica(NamedTuple):
         return next((labels[key] for key in REVISION_LABELS if key in labels), None)
 
 
-class Place(NamedTuple):
+class Numbering(NamedTuple):
     """Where a replica stands in its group."""
 
     number: int
@@ -94,36 +94,36 @@ def _cron_job_name(job: str, pod: Pod) -> str | None:
     return match[1] if -MINUTES_PER_DAY <= delay <= 30 * MINUTES_PER_DAY else None
 
 
-def replicas_of(pods: Iterable[Pod]) -> Iterator[Replica]:
+def containers_of(pods: Iterable[Pod]) -> Iterator[PodContainer]:
     for pod in pods:
         workload = workload_of(pod)
         for container in pod.containers:
-            yield Replica(workload, pod, container)
+            yield PodContainer(workload, pod, container)
 
 
-def is_kept(replica: Replica, *, running: bool, main_container_only: bool) -> bool:
-    if main_container_only and not replica.container.main:
+def is_kept(member: PodContainer, *, running: bool, main_container_only: bool) -> bool:
+    if main_container_only and not member.container.main:
         return False
-    if replica.container.state == "terminated":
+    if member.container.state == "terminated":
         return False
     if running:
-        return (replica.status or "").lower() == "running"
-    return replica.pod.phase not in ("Succeeded", "Failed")
+        return (member.status or "").lower() == "running"
+    return member.pod.phase not in ("Succeeded", "Failed")
 
 
-def best_first(replicas: list[Replica]) -> list[Replica]:
+def best_first(replicas: list[PodContainer]) -> list[PodContainer]:
     """Order one workload's replicas so that the first is the best place to run a job."""
     revision_began: dict[str | None, float] = {}
-    for replica in sorted(replicas, key=lambda replica: replica.pod.created):
-        revision_began.setdefault(replica.revision, replica.pod.created.timestamp())
+    for member in sorted(replicas, key=lambda member: member.pod.created):
+        revision_began.setdefault(member.revision, member.pod.created.timestamp())
 
-    def rank(replica: Replica) -> tuple[object, ...]:
-        kind, pod = replica.workload.kind, replica.pod
+    def rank(member: PodContainer) -> tuple[object, ...]:
+        kind, pod = member.workload.kind, member.pod
         # Mid-rollout, the old pods have the old migrations and are about to be killed.
-        newest_revision = -revision_began[replica.revision] if kind == "Deployment" else 0
+        newest_revision = -revision_began[member.revision] if kind == "Deployment" else 0
         ordinal = _ordinal(pod) if kind == "StatefulSet" else 0
         # A scale-down removes the newest pods first, so the oldest keeps its index longest.
-        return replica.health, newest_revision, ordinal, pod.created, pod.name
+        return member.health, newest_revision, ordinal, pod.created, pod.name
 
     return sorted(replicas, key=rank)
 
@@ -139,21 +139,21 @@ def group_of(container: str, *, main_container_only: bool) -> str:
     return "" if main_container_only else container
 
 
-def places(replicas: list[Replica], *, main_container_only: bool) -> list[Place]:
+def number_all(replicas: list[PodContainer], *, main_container_only: bool) -> list[Numbering]:
     """Number each group of one cluster's replicas from 1. The result is in the order given."""
     workloads = defaultdict(list)
-    for replica in replicas:
-        workloads[replica.workload].append(replica)
+    for member in replicas:
+        workloads[member.workload].append(member)
 
     found = {}
     for members in workloads.values():
         ranked = best_first(members)
         best_main = next((each for each in ranked if each.container.main), None)
         groups = defaultdict(list)
-        for replica in ranked:
-            name = group_of(replica.container.name, main_container_only=main_container_only)
-            groups[name].append(replica)
+        for member in ranked:
+            name = group_of(member.container.name, main_container_only=main_container_only)
+            groups[name].append(member)
         for group in groups.values():
-            for number, replica in enumerate(group, 1):
-                found[id(replica)] = Place(number, len(group), run_once=replica is best_main)
-    return [found[id(replica)] for replica in replicas]
+            for number, member in enumerate(group, 1):
+                found[id(member)] = Numbering(number, len(group), run_once=member is best_main)
+    return [found[id(member)] for member in replicas]

@@ -33,13 +33,13 @@ def test_one_job_runs_once_per_workload_in_each_cluster(rundeck, twins, relay, t
     east, west = twins
     line = relay(west.cluster.url)
     contexts = {"east": east.cluster.as_rundeck, "west": through(line, west.cluster)}
-    chosen = {
+    settings = {
         "config_file": write_kubeconfig(tmp_path / "both", **contexts),
         "namespace_filter": east.name,
     }
     once = [["command", "db", "db-0"], ["command", "queue", "queue-0"]]
 
-    rundeck.configure(chosen | {"contexts": "*"}, text=step_interpreters())
+    rundeck.configure(settings | {"contexts": "*"}, text=step_interpreters())
     assert rundeck.run("run_once: true", MARK).failures == {}
     assert (east.take_marks(), west.take_marks()) == (once, once)
 
@@ -48,7 +48,7 @@ def test_one_job_runs_once_per_workload_in_each_cluster(rundeck, twins, relay, t
     assert outcome.errors[0].endswith("result: 5")
     assert "Cluster west: Cannot reach" in outcome.stderr
 
-    sources = [chosen | {"contexts": name} for name in contexts]
+    sources = [settings | {"contexts": name} for name in contexts]
     rundeck.configure(*sources, text=step_interpreters())
     outcome = rundeck.run("run_once: true", MARK)
     assert (len(outcome.errors), east.take_marks(), west.take_marks()) == (1, once, [])
@@ -69,21 +69,21 @@ def test_a_namespace_joins_when_it_is_labelled(rundeck, cluster, new_namespace):
     department = f"department={teams['cards'].name}"
     for namespace in teams.values():
         namespace.start(namespace.workload("api", 1))
-    chosen = {
+    settings = {
         "config_file": cluster.config_file,
         "namespace_selector": department,
         "mapping": "owner.selector=namespace_labels:team",
         "nodename_format": "${namespace_labels:team}-${default:workload}",
         "set_executor": True,
     }
-    rundeck.configure(chosen, text=step_interpreters())
+    rundeck.configure(settings, text=step_interpreters())
     joined = set()
     for team, namespace in teams.items():
         cluster.kubectl("label", "namespace", namespace.name, department, f"team={team}")
         joined.add(f"{team}-api")
         assert set(rundeck.nodes()) == joined
     assert list(rundeck.nodes("namespace_labels:team: loans owner: loans")) == ["loans-api"]
-    assert run_source(debug=True, **chosen).stderr.count("GET ") == 2
+    assert run_source(debug=True, **settings).stderr.count("GET ") == 2
 
     cluster.kubectl("label", "namespace", teams["risk"].name, "department-")
     assert list(rundeck.run(".*", MARK, stale=True).failures) == ["risk-api"]

@@ -14,6 +14,11 @@ from contents.tests.scripts import ROOT, SOURCE, run_program
 from .rundeck import Rundeck
 
 NAME = f"kubernetes-workloads-{__version__}"
+SHIPPED = {
+    path.relative_to(ROOT / "contents").as_posix()
+    for path in ROOT.glob("contents/**/*.*")
+    if path.is_file() and not {"tests", "__pycache__"} & set(path.parts)
+}
 
 
 @pytest.fixture
@@ -46,6 +51,7 @@ def test_make_and_gradle_build_the_same_bytes(checkout, tmp_path):
     assert built.read_bytes() == by_make
 
     names = zipfile.ZipFile(built).namelist()
+    assert {f"{NAME}/contents/{path}" for path in SHIPPED} <= set(names)
     assert [name for name in names if "test" in name or "cache" in name] == []
     assert (
         f'version: "{__version__}"' in zipfile.ZipFile(built).read(f"{NAME}/plugin.yaml").decode()
@@ -59,8 +65,8 @@ def test_the_bundle_needs_only_python3(
     make(checkout, "bundle")
     rundeck = Rundeck(tmp_path / "rundeck", class_path, checkout / f"build/{NAME}-bundle.zip")
     rundeck.python = bare_python
-    chosen = {"config_file": shop.cluster.config_file, "namespace_filter": shop.name}
-    rundeck.configure(chosen | {"set_executor": True})
+    settings = {"config_file": shop.cluster.config_file, "namespace_filter": shop.name}
+    rundeck.configure(settings | {"set_executor": True})
     outcome = rundeck.run("labels:app: web run_once: true", {"script": "#!/bin/sh\necho ran\n"})
     assert (outcome.errors, outcome.stdout) == ([], "ran\n")
 
@@ -100,6 +106,7 @@ def test_pip_installs_one_package_and_a_command(checkout, bare_python, tmp_path,
     [record] = (tmp_path / "bare").glob("lib/*/site-packages/kubernetes_workloads-*/RECORD")
     installed = {line.split("/")[0] for line in record.read_text().splitlines()}
     assert installed == {"..", "kubernetes_workloads", record.parent.name}
+    assert [p for p in SHIPPED if f"kubernetes_workloads/{p}," not in record.read_text()] == []
     command = [
         bare_python.with_name("kubernetes-workloads"),
         "--pods-file",

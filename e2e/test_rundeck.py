@@ -62,10 +62,12 @@ def test_both_template_spellings_and_one_pod_name_in_two_namespaces(
     first, last = new_namespace(), new_namespace()
     for namespace in (first, last):
         namespace.apply(namespace.pod("db"))
-    chosen = {"config_file": cluster.config_file, "namespace_filter": f"{first.name},{last.name}"}
-    rundeck.configure(chosen)
+    settings = {"config_file": cluster.config_file, "namespace_filter": f"{first.name},{last.name}"}
+    rundeck.configure(settings)
     assert set(rundeck.nodes()) == {f"db-app-{first.name}", "db-app"}
-    rundeck.configure(chosen | {"nodename_format": "${default:namespace}.$<default:name>.${index}"})
+    rundeck.configure(
+        settings | {"nodename_format": "${default:namespace}.$<default:name>.${index}"}
+    )
     assert set(rundeck.nodes()) == {f"{first.name}.db.1", f"{last.name}.db.1"}
 
 
@@ -76,8 +78,8 @@ def test_a_silent_cluster_shows_the_exit_code_and_leaves_the_last_good_nodes(
     odd = shop.pod("odd")
     odd["metadata"]["annotations"] = {"note": "bell\a ${private.pw} \uffff"}
     shop.apply(odd)
-    chosen = {"url": line.url, "token": cluster.rundeck_token, "namespace_filter": shop.name}
-    rundeck.configure(cluster.by_url | chosen | {"annotations": "note"})
+    settings = {"url": line.url, "token": cluster.rundeck_token, "namespace_filter": shop.name}
+    rundeck.configure(cluster.by_url | settings | {"annotations": "note"})
     assert set(rundeck.nodes()) == {"odd-app"}
     line.close()
     outcome = rundeck.run()

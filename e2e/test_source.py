@@ -22,12 +22,12 @@ from .kube import eventually, write_kubeconfig
 STABLE = "${default:namespace}-${default:workload}"
 
 
-def nodes_in(namespace, **chosen):
-    chosen = {
+def nodes_in(namespace, **settings):
+    settings = {
         "config_file": namespace.cluster.config_file,
         "namespace_filter": namespace.name,
-    } | chosen
-    return run_source(**chosen)
+    } | settings
+    return run_source(**settings)
 
 
 def test_three_deployments_of_three_give_nine_nodes_and_three_with_index_1(three_deployments):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from contents.cluster.channel import PING_SECONDS
+from contents.exec.channel import PING_SECONDS
 from contents.tests.scripts import COPIER, EXECUTOR, command_line, run_program, step_environment
 
 from .kube import BASH, NO_SHELL, eventually

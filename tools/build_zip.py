@@ -18,7 +18,8 @@ TIMESTAMP = (1980, 1, 1, 0, 0, 0)
 
 
 def plugin_files() -> dict[str, bytes]:
-    sources = set(ROOT.glob("contents/**/*.py")) - set(ROOT.glob("contents/tests/**/*"))
+    sources = {*ROOT.glob("contents/**/*.py"), *ROOT.glob("contents/exec/*.sh")}
+    sources -= set(ROOT.glob("contents/tests/**/*"))
     paths = [ROOT / "plugin.yaml", ROOT / "resources/icon.svg", *sources]
     files = {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in paths}
     files["plugin.yaml"] = files["plugin.yaml"].replace(b"@version@", VERSION.encode())

@@ -1,1 +1,1 @@
-"""The half that talks to a cluster, or reads what was saved from one."""
+"""What is read from a cluster or written to it, with one file for each resource."""

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
+from ..api.limit import CHUNK, read_limited, within_parser_limits
 from ..errors import BadSetting, NotAPodList
 from ..pod import Json
 from ..text import excerpt
-from .limit import CHUNK, read_limited, within_parser_limits
 
 HOW_TO_SAVE = "Save the list with: kubectl get pods -A -o json"
 _GAP = re.compile(r"[\s\ufeff]*")

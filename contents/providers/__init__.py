@@ -1,1 +1,1 @@
-"""One module for each script, between Rundeck and the two halves."""
+"""The environment in; output, advice and an exit code out."""

@@ -4,17 +4,20 @@ import os
 from contextlib import closing
 from typing import BinaryIO
 
-from .. import settings
-from ..cluster.upload import RECEIVER, receiver_arguments, upload
 from ..errors import NothingRan
-from .step import enter, run_step
+from ..exec.upload import receiver, upload
+from ..settings import Executor, read_settings
+from .entering import enter
+from .report import reported_as_step, show_debug
 
 
 def main(_arguments: list[str]) -> int:
-    return run_step(_copy)
+    return reported_as_step(_copy)
 
 
-def _copy(chosen: settings.Step) -> int:
+def _copy() -> int:
+    settings = read_settings(Executor, os.environ)
+    show_debug(settings.debug)
     source = os.environ.get("RD_FILE_COPY_FILE", "")
     destination = os.environ.get("RD_FILE_COPY_DESTINATION", "")
     if destination.endswith("/"):
@@ -23,9 +26,9 @@ def _copy(chosen: settings.Step) -> int:
         raise NothingRan("The destination must be a path on one line, such as /tmp/migrate.sql.")
     with _open(source) as file:
         facts = os.fstat(file.fileno())
-        entry = enter(chosen, RECEIVER, receiver_arguments(facts, destination))
-        with closing(entry.channel):
-            upload(entry.channel, file, facts.st_size)
+        script = enter(settings, receiver(settings.shell, facts, destination))
+        with closing(script.channel):
+            upload(script.channel, file, facts.st_size)
     print(destination)
     return 0
 

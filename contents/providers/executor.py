@@ -2,67 +2,44 @@
 
 import logging
 import os
-import re
-import signal
 from contextlib import closing
 
-from .. import settings
-from ..cluster import lists
-from ..cluster.channel import ConnectionLost
-from ..cluster.command import WRAPPER, Killed, run_command
-from ..cluster.deadline import Deadline
-from ..errors import Failure, NothingRan, OutcomeUnknown
-from .step import Entry, enter, run_step
+from ..errors import NothingRan, OutcomeUnknown
+from ..exec.channel import ConnectionLost
+from ..exec.command import Killed, command_line, run_command, runner
+from ..settings import Executor, read_settings
+from .command import ENDED_BY_SIGNAL, exports, how_the_pod_ended
+from .entering import enter
+from .output import to_stderr, to_stdout
+from .report import KILLED, reported_as_step, show_debug
 
 log = logging.getLogger(__name__)
 
-FORWARDED = re.compile("RD_(OPTION|JOB)_[A-Za-z0-9_]+")
-ENDED_BY_SIGNAL = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
-# The cluster may be the very thing that is down, and the job is waiting.
-INQUEST_SECONDS = 5
-
 
 def main(_arguments: list[str]) -> int:
-    return run_step(_execute)
+    return reported_as_step(_execute)
 
 
-def _execute(chosen: settings.Step) -> int:
+def _execute() -> int:
+    settings = read_settings(Executor, os.environ)
+    show_debug(settings.debug)
     if not (command := os.environ.get("RD_EXEC_COMMAND")):
         raise NothingRan("The step has no command (RD_EXEC_COMMAND).")
-    forwarded = filter(FORWARDED.fullmatch, os.environ) if chosen.forward_options else ()
-    exports = {name: os.environ[name] for name in forwarded}
+    line = command_line(command, exports(settings.forward_options))
 
-    entry = enter(chosen, WRAPPER, [chosen.shell])
-    pod = entry.replica.pod.name
+    script = enter(settings, runner(settings.shell))
+    pod = script.member.pod.name
     try:
-        with closing(entry.channel):
-            code = run_command(entry.channel, command, exports)
+        with closing(script.channel):
+            code = run_command(script.channel, line, to_stdout, to_stderr)
     except Killed:
         log.error("The job was killed, and the command in the pod %s was ended.", pod)
-        return 128 + signal.SIGTERM
+        return KILLED
     except ConnectionLost as lost:
-        cause = _fate(entry) or f"Lost the pod {pod}: {lost}. The command may still be running."
+        lost_pod = f"Lost the pod {pod}: {lost}. The command may still be running."
+        cause = how_the_pod_ended(script) or lost_pod
         raise OutcomeUnknown(f"{cause} Its outcome is unknown: check before a rerun.") from None
     # A command that dies with its pod has only a plain exit code to show for it.
-    if code in ENDED_BY_SIGNAL and (fate := _fate(entry)):
-        log.error("%s", fate)
+    if code in ENDED_BY_SIGNAL and (ending := how_the_pod_ended(script)):
+        log.error("%s", ending)
     return code
-
-
-def _fate(entry: Entry) -> str | None:
-    """Say what became of the pod, if it is what ended the command."""
-    _, was, container = entry.replica
-    deadline = Deadline(INQUEST_SECONDS)
-    same_name = [f"metadata.name={was.name}"]
-    try:
-        [pods] = deadline.gather(
-            {was.name: lambda: lists.pods(entry.connect(deadline), was.namespace, "", same_name)}
-        )
-    except Failure:
-        return None
-    # A StatefulSet gives the name to a new pod at once.
-    if not pods or pods[0].deleting or pods[0].created != was.created:
-        return f"The pod {was.name} was deleted while the command ran."
-    if container not in pods[0].containers:
-        return f"The container {container.name} of {was.name} stopped while the command ran."
-    return None

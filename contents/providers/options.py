@@ -3,9 +3,9 @@
 import logging
 import os
 
-from .. import settings
 from ..attributes import warn_of_unknown
-from ..text import spell
+from ..settings import Options, read_settings
+from ..text import as_text
 from .report import reported
 from .source import live_nodes
 
@@ -17,9 +17,9 @@ def main(_arguments: list[str]) -> int:
 
 
 def _print_options() -> int:
-    chosen = settings.read(settings.Options, os.environ)
-    warn_of_unknown([chosen.attribute], defined=chosen.attributes)
-    values = {spell(node.get(chosen.attribute)).strip() for node in live_nodes(chosen)} - {""}
+    settings = read_settings(Options, os.environ)
+    warn_of_unknown([settings.attribute], defined=settings.attributes)
+    values = {as_text(node.get(settings.attribute)).strip() for node in live_nodes(settings)} - {""}
     # Rundeck would cut the first kind short, and take the second for a comment.
     unfit = {value for value in values if ":" in value or value.startswith("#")}
     if unfit:

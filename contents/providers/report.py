@@ -5,9 +5,12 @@ import signal
 import sys
 from collections.abc import Callable
 
-from ..errors import Failure
+from ..errors import Failure, NothingRan, OutcomeUnknown
+from .advice import EXPECTED, advise
 
 log = logging.getLogger(__name__.partition(".")[0])
+
+KILLED = 128 + signal.SIGTERM
 
 
 def show_debug(wanted: bool) -> None:
@@ -25,7 +28,8 @@ def reported(provider: Callable[[], int], on_a_bug: int = Failure.exit_code) -> 
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     try:
         return provider()
-    except Failure as failure:
+    except EXPECTED as error:
+        failure = advise(error)
         log.error("%s", failure, exc_info=log.isEnabledFor(logging.DEBUG))
         return failure.exit_code
     except Exception as bug:
@@ -35,3 +39,17 @@ def reported(provider: Callable[[], int], on_a_bug: int = Failure.exit_code) -> 
             exc_info=log.isEnabledFor(logging.DEBUG),
         )
         return on_a_bug
+
+
+def reported_as_step(step: Callable[[], int], preface: str = "Nothing ran. ") -> int:
+    """A step's exit code is its command's, so all its own failures share two codes."""
+
+    def with_two_exit_codes() -> int:
+        try:
+            return step()
+        except OutcomeUnknown:
+            raise
+        except EXPECTED as error:
+            raise NothingRan(f"{preface}{advise(error)}") from error
+
+    return reported(with_two_exit_codes, on_a_bug=OutcomeUnknown.exit_code)

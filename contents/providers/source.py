@@ -9,10 +9,11 @@ import signal
 import sys
 from dataclasses import fields
 
-from .. import __version__, settings
+from .. import __version__
 from ..attributes import Attributes
 from ..cluster.inventory import take_inventories
 from ..nodes import nodes_of
+from ..settings import Source, boolean, read_settings
 from .report import reported, show_debug
 from .table import table
 
@@ -24,22 +25,22 @@ def main(arguments: list[str]) -> int:
     return reported(lambda: _print_nodes(flags))
 
 
-def live_nodes(chosen: settings.Source) -> list[Attributes]:
-    show_debug(chosen.debug)
+def live_nodes(settings: Source) -> list[Attributes]:
+    show_debug(settings.debug)
     # Parsed JSON has no cycles, and searching it for them takes longer than parsing it.
     gc.disable()
     try:
-        return nodes_of(take_inventories(chosen), chosen)
+        return nodes_of(take_inventories(settings), settings)
     finally:
         gc.freeze()
         gc.enable()
 
 
 def _print_nodes(flags: dict[str, str]) -> int:
-    chosen = settings.read(settings.Source, os.environ, flags)
-    nodes = live_nodes(chosen)
+    settings = read_settings(Source, os.environ, flags)
+    nodes = live_nodes(settings)
     if not nodes:
-        log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(chosen))
+        log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
     # End quietly when the reader is head or less.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if flags["output"] == "table":
@@ -53,10 +54,10 @@ def _print_nodes(flags: dict[str, str]) -> int:
     return 0
 
 
-def _selection(chosen: settings.Source) -> str:
-    selectors = (chosen.namespace_selector, chosen.label_selector, chosen.field_selector)
-    namespaces = f"the namespace {' or '.join(chosen.namespace_filter)}"
-    given = [namespaces] if chosen.namespace_filter else []
+def _selection(settings: Source) -> str:
+    selectors = (settings.namespace_selector, settings.label_selector, settings.field_selector)
+    namespaces = f"the namespace {' or '.join(settings.namespace_filter)}"
+    given = [namespaces] if settings.namespace_filter else []
     given += (f"the selector {selector}" for selector in selectors if selector)
     return ", ".join(given) or "that this is the right cluster or file"
 
@@ -72,9 +73,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     parser.add_argument("--output", choices=["json", "table"], default="json")
-    for declared in fields(settings.Source):
+    for declared in fields(Source):
         flag, about = "--" + declared.name.replace("_", "-"), declared.metadata["about"]
-        if declared.metadata["parse"] is settings.boolean:
+        if declared.metadata["parse"] is boolean:
             parser.add_argument(flag, help=about, nargs="?", const="true", metavar="false")
         else:
             parser.add_argument(flag, help=about, metavar="TEXT")

@@ -1,7 +1,7 @@
 """Nodes as a table, for a person at a terminal."""
 
 from ..attributes import Attributes
-from ..text import spell
+from ..text import as_text
 
 COLUMNS = {
     "NODE": "nodename",
@@ -16,14 +16,14 @@ COLUMNS = {
 
 def table(nodes: list[Attributes]) -> str:
     columns = dict(COLUMNS)
-    if all(spell(node["default:name"]) in spell(node["nodename"]) for node in nodes):
+    if all(as_text(node["default:name"]) in as_text(node["nodename"]) for node in nodes):
         del columns["POD"]
     rows = [list(columns)]
-    rows += ([spell(node[key]) for key in columns.values()] for node in sorted(nodes, key=_order))
+    rows += ([as_text(node[key]) for key in columns.values()] for node in sorted(nodes, key=_order))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _order(node: Attributes) -> tuple[object, ...]:
-    cluster, workload = spell(node["default:cluster"]), spell(node["default:workload_id"])
-    return cluster, workload, spell(node["index"]).zfill(9), not node["default:main_container"]
+    cluster, workload = as_text(node["default:cluster"]), as_text(node["default:workload_id"])
+    return cluster, workload, as_text(node["index"]).zfill(9), not node["default:main_container"]

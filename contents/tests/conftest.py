@@ -5,14 +5,19 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+import trustme
+import urllib3
 import yaml
 from hypothesis import HealthCheck, settings
 
-from contents.cluster import deadline
+from contents.api import retry
+from contents.providers import executor
 from contents.providers import source as source_provider
 
-from .pods import page
-from .scripts import Run, variables
+from .canned import CannedAnswers
+from .fake_cluster import FakeCluster
+from .pods import page, replicas
+from .scripts import Run, step_environment, variables
 from .servers import Server
 
 URL = "https://k8s.test:6443"
@@ -32,8 +37,7 @@ settings.load_profile("seeded")
 def pauses(monkeypatch):
     """The waits between retries, which take no time here."""
     waited = []
-    clock = SimpleNamespace(monotonic=deadline.time.monotonic, sleep=waited.append)
-    monkeypatch.setattr(deadline, "time", clock)
+    monkeypatch.setattr(retry, "time", SimpleNamespace(sleep=waited.append))
     return waited
 
 
@@ -61,8 +65,8 @@ def provider(monkeypatch, capfd, tmp_path, pauses):
 
 @pytest.fixture
 def source(provider):
-    def run(*arguments, environment=None, **chosen):
-        environment = variables("CONFIG", chosen) | (environment or {})
+    def run(*arguments, environment=None, **settings):
+        environment = variables("CONFIG", settings) | (environment or {})
         return provider(source_provider, environment, *arguments)
 
     return run
@@ -72,25 +76,33 @@ def source(provider):
 def listed(source, tmp_path):
     """The source's result for these pods."""
 
-    def run(pods, *arguments, **chosen):
+    def run(pods, *arguments, **settings):
         (tmp_path / "pods.json").write_text(json.dumps(page(pods)))
-        return source(*arguments, pods_file=tmp_path / "pods.json", **chosen)
+        return source(*arguments, pods_file=tmp_path / "pods.json", **settings)
 
     return run
 
 
 @pytest.fixture
-def cluster(source, requests_mock):
-    """The source's result against whatever requests_mock serves at URL."""
-    return lambda **chosen: source(**{"url": URL, "token": "s3cret"} | chosen)
+def canned(monkeypatch):
+    answers = CannedAnswers()
+    for pool in (urllib3.PoolManager, urllib3.ProxyManager):
+        monkeypatch.setattr(pool, "urlopen", answers.urlopen)
+    return answers
+
+
+@pytest.fixture
+def cluster(source, canned):
+    """The source's result against whatever canned serves at URL."""
+    return lambda **settings: source(**{"url": URL, "token": "s3cret"} | settings)
 
 
 @pytest.fixture
 def serve():
     servers = []
 
-    def start(respond, certificate=None):
-        servers.append(Server(respond, certificate))
+    def start(respond, *tls):
+        servers.append(Server(respond, *tls))
         return servers[-1]
 
     yield start
@@ -136,3 +148,39 @@ def helper(tmp_path):
         }
 
     return user
+
+
+@pytest.fixture
+def authority(tmp_path):
+    made = trustme.CA()
+    made.cert_pem.write_to_path(tmp_path / "ca.crt")
+    return made
+
+
+@pytest.fixture
+def live(serve, tmp_path):
+    """A cluster with three pods of the Deployment web."""
+    return FakeCluster(serve, replicas("web"), tmp_path / "container")
+
+
+@pytest.fixture
+def node_of(source, live, kubeconfig):
+    def first(**settings):
+        node = source(**{"config_file": kubeconfig({"test": live.url})} | settings).nodes[0]
+        live.server.requests.clear()
+        return node
+
+    return first
+
+
+@pytest.fixture
+def execute(provider, tmp_path):
+    def run(node, command="true", execution="1", environment=None, **settings):
+        job = {
+            "RD_EXEC_COMMAND": command,
+            "RD_JOB_EXECID": execution,
+            "RD_PLUGIN_TMPDIR": str(tmp_path),
+        }
+        return provider(executor, step_environment(node, settings, **job | (environment or {})))
+
+    return run

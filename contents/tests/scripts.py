@@ -30,9 +30,9 @@ class Run(NamedTuple):
 
     def assert_failed(self, code, *words):
         assert (self.code, self.stdout) == (code, ""), self.stderr
-        assert "Traceback" not in self.stderr
+        assert "Traceback" not in self.stderr, self.stderr
         for word in words:
-            assert word in self.stderr
+            assert word in self.stderr, self.stderr
 
 
 def variables(prefix, values):

@@ -1,15 +1,15 @@
 """Servers on loopback, for what needs a real socket: timing, TLS, cut connections and exec."""
 
-import base64
 import contextlib
-import hashlib
 import json
 import select
 import socket
 import ssl
-import struct
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import wsproto
+from wsproto.events import AcceptConnection, BytesMessage
 
 
 class Request(BaseHTTPRequestHandler):
@@ -18,10 +18,11 @@ class Request(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self)
         self.close_connection = True
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with contextlib.suppress(OSError):
             self.server.respond(self)
 
-    do_CONNECT = do_GET
+    do_CONNECT = do_POST = do_PUT = do_PATCH = do_DELETE = do_GET
 
     def log_message(self, *_):
         pass
@@ -38,26 +39,36 @@ class Request(BaseHTTPRequestHandler):
         self.end_headers()
 
     def upgrade(self):
-        key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-        accept = base64.b64encode(hashlib.sha1(key.encode()).digest()).decode()
-        headers = {"Sec-WebSocket-Accept": accept, "Sec-WebSocket-Protocol": "v4.channel.k8s.io"}
-        self.begin(101, Upgrade="websocket", Connection="Upgrade", **headers)
-        self.close_connection = True
+        self.websocket, self.sending = (
+            wsproto.WSConnection(wsproto.ConnectionType.SERVER),
+            threading.Lock(),
+        )
+        headers = [(name.lower().encode(), value.encode()) for name, value in self.headers.items()]
+        self.websocket.initiate_upgrade_connection(headers, self.path)
+        next(self.websocket.events())
+        self.send_event(AcceptConnection("v4.channel.k8s.io"))
 
-    def send_frame(self, payload, opcode=2):
-        size = len(payload)
-        length = bytes([size]) if size < 126 else struct.pack("!BH", 126, size)
-        self.wfile.write(bytes([0x80 | opcode]) + length + payload)
+    def send_event(self, event):
+        with self.sending:
+            self.wfile.write(self.websocket.send(event))
 
-    def read_frame(self):
-        """The opcode and payload of the client's next frame, or None at the end."""
-        if not (head := self.rfile.read(2)):
-            return None
-        size = head[1] & 127
-        if size >= 126:
-            size = int.from_bytes(self.rfile.read(2 if size == 126 else 8), "big")
-        mask = self.rfile.read(4)
-        return head[0] & 15, bytes(b ^ mask[i % 4] for i, b in enumerate(self.rfile.read(size)))
+    def send_frame(self, payload):
+        self.send_event(BytesMessage(payload))
+
+    def events(self):
+        while data := self.rfile.read1(65536):
+            self.websocket.receive_data(data)
+            yield from self.websocket.events()
+
+    def input(self):
+        """What the client sends to stdin, piece by piece."""
+        message = b""
+        for event in self.events():
+            if isinstance(event, BytesMessage):
+                message += event.data
+                if event.message_finished:
+                    yield message[1:]
+                    message = b""
 
     def send_exit(self, code):
         causes = [{"reason": "ExitCode", "message": str(code)}]
@@ -68,13 +79,16 @@ class Request(BaseHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, respond, certificate=None):
+    def __init__(self, respond, certificate=None, client_ca=None):
         super().__init__(("127.0.0.1", 0), Request)
         self.respond, self.requests, self.stopped = respond, [], threading.Event()
         self.url = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate)
+            if client_ca:
+                context.verify_mode = ssl.CERT_REQUIRED
+                context.load_verify_locations(client_ca)
             self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 

@@ -12,9 +12,9 @@ CASES = sorted(Path(__file__).with_name("cases").glob("*.yaml"))
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-def test_case_gives_its_answer(path, cluster, requests_mock):
+def test_case_gives_its_answer(path, cluster, canned):
     case = yaml.safe_load(path.read_bytes())
-    requests_mock.get(PODS, json=page(case["pods"]))
+    canned.get(PODS, json=page(case["pods"]))
     run = cluster(**case["settings"])
     if "exit" in case:
         run.assert_failed(case["exit"])

@@ -1,4 +1,5 @@
 import base64
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,17 +18,10 @@ def prints_token(token, more=""):
 
 
 @pytest.fixture
-def sent(requests_mock):
+def sent(canned):
     """The Authorization headers that reached URL."""
-    requests_mock.get(PODS, json=GOOD)
-    return lambda: [each.headers.get("Authorization") for each in requests_mock.request_history]
-
-
-@pytest.fixture
-def authority(tmp_path):
-    made = trustme.CA()
-    made.cert_pem.write_to_path(tmp_path / "ca.crt")
-    return made
+    canned.get(PODS, json=GOOD)
+    return lambda: [each.headers.get("Authorization") for each in canned.history]
 
 
 @pytest.fixture
@@ -62,7 +56,7 @@ def test_the_first_way_that_applies_is_taken(source, kubeconfig, in_a_pod, sent)
 
 
 @pytest.mark.parametrize(
-    ("chosen", "cause"),
+    ("settings", "cause"),
     [
         ({"url": URL}, "no token"),
         ({"url": URL, "token": "keys/prod"}, "Move it to token_storage_path"),
@@ -75,10 +69,10 @@ def test_the_first_way_that_applies_is_taken(source, kubeconfig, in_a_pod, sent)
         ({"env": "incluster"}, "service account"),
     ],
 )
-def test_half_a_way_never_falls_to_the_default_cluster(source, kubeconfig, sent, chosen, cause):
+def test_half_a_way_never_falls_to_the_default_cluster(source, kubeconfig, sent, settings, cause):
     kubeconfig(path=".kube/config")
-    source(**chosen).assert_failed(3, cause)
-    assert "s3cret" not in source(debug=True, **chosen).stderr
+    source(**settings).assert_failed(3, cause)
+    assert "s3cret" not in source(debug=True, **settings).stderr
     assert sent() == []
 
 
@@ -96,7 +90,8 @@ def test_an_auth_provider_that_cannot_renew(source, kubeconfig, serve):
     source(config_file=path).assert_failed(3, "auth-provider")
 
 
-def test_a_socks_proxy_names_the_packages_that_it_needs(source, kubeconfig):
+def test_a_socks_proxy_names_the_packages_that_it_needs(source, kubeconfig, monkeypatch):
+    monkeypatch.setitem(sys.modules, "socks", None)
     path = kubeconfig(cluster={"proxy-url": "socks5://127.0.0.1:1"})
     source(config_file=path).assert_failed(7, "pip install PySocks")
 
@@ -106,7 +101,7 @@ def test_no_credentials_at_all(source):
 
 
 def test_a_url_and_token_as_people_give_them(source, sent, tmp_path):
-    (tmp_path / ".netrc").write_text("machine k8s.test login me password other")
+    (tmp_path / ".netrc").write_text("machine k8s.test credentials me password other")
     run = source(url="K8S.test:6443/", token_storage_path="Bearer s3cret\n", debug=True)
     assert (sent(), run.column("default:cluster")) == (["Bearer s3cret"], ["k8s.test"])
     assert "s3cret" not in run.stdout + run.stderr
@@ -178,9 +173,9 @@ COUNTING = "echo >>runs; n=$(($(wc -l <runs))); "
 
 
 def test_a_token_that_is_rejected_between_pages_is_renewed(
-    source, kubeconfig, helper, sent, requests_mock
+    source, kubeconfig, helper, sent, canned
 ):
-    requests_mock.get(PODS, [{"json": page([], "t")}, {"status_code": 401}, {"json": GOOD}])
+    canned.get(PODS, [{"json": page([], "t")}, {"status_code": 401}, {"json": GOOD}])
     run = source(config_file=kubeconfig(user=helper(COUNTING + prints_token("$n"))))
     assert (run.names, sent()) == (["solo-app"], ["Bearer 1", "Bearer 1", "Bearer 2"])
 
@@ -205,12 +200,12 @@ def tls_server(serve, authority, tmp_path):
 def test_tls_is_verified_unless_turned_off(source, tls_server, tmp_path, pauses):
     ca_file, other = tmp_path / "ca.crt", tmp_path / "other:6443.crt"
     trustme.CA().cert_pem.write_to_path(other)
-    chosen = {"url": tls_server("127.0.0.1").url, "token": "t"}
-    source(**chosen).assert_failed(5, "TLS failed", "ssl_ca_cert")
+    settings = {"url": tls_server("127.0.0.1").url, "token": "t"}
+    source(**settings).assert_failed(5, "TLS failed", "ssl_ca_cert")
     bundle = {"REQUESTS_CA_BUNDLE": str(ca_file)}
-    source(ssl_ca_cert=other, environment=bundle, **chosen).assert_failed(5, "TLS failed")
+    source(ssl_ca_cert=other, environment=bundle, **settings).assert_failed(5, "TLS failed")
     assert pauses == []
-    for run in (source(ssl_ca_cert=ca_file, **chosen), source(verify_ssl=False, **chosen)):
+    for run in (source(ssl_ca_cert=ca_file, **settings), source(verify_ssl=False, **settings)):
         assert (run.names, run.stderr) == (["solo-app"], "")
 
 

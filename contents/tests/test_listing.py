@@ -13,30 +13,30 @@ A, B = make_pod("a"), make_pod("b", namespace="lab")
 GOOD = {"json": page([A])}
 
 
-def queries(requests_mock):
-    return [dict(parse_qsl(urlsplit(each.url).query)) for each in requests_mock.request_history]
+def queries(canned):
+    return [dict(parse_qsl(urlsplit(each.url).query)) for each in canned.history]
 
 
-def test_pages_are_followed_to_the_last_even_past_an_empty_one(cluster, requests_mock):
+def test_pages_are_followed_to_the_last_even_past_an_empty_one(cluster, canned):
     pages = [page([A], "one"), page([], "two"), page([B])]
-    requests_mock.get(PODS, [{"json": each} for each in pages])
+    canned.get(PODS, [{"json": each} for each in pages])
     run = cluster(use_cache=True)
     assert (run.names, run.stderr) == (["a-app", "b-app"], "")
-    assert queries(requests_mock) == [
+    assert queries(canned) == [
         {"limit": "500", "resourceVersion": "0"},
         {"limit": "500", "continue": "one"},
         {"limit": "500", "continue": "two"},
     ]
 
 
-def test_selectors_go_to_the_server(cluster, requests_mock):
-    requests_mock.get(PODS, **GOOD)
+def test_selectors_go_to_the_server(cluster, canned):
+    canned.get(PODS, **GOOD)
     cluster(
         label_selector="tier in (a, b),\n!canary,",
         field_selector="status.phase = Running",
         exclude_namespaces="x, y",
     )
-    assert queries(requests_mock) == [
+    assert queries(canned) == [
         {
             "labelSelector": "tier in (a,b),!canary",
             "fieldSelector": "status.phase=Running,metadata.namespace!=x,metadata.namespace!=y",
@@ -45,21 +45,21 @@ def test_selectors_go_to_the_server(cluster, requests_mock):
     ]
 
 
-def test_named_namespaces_need_only_their_own_endpoints(cluster, requests_mock):
-    requests_mock.get(f"{URL}/api/v1/namespaces/prod/pods", json=page([A]))
-    requests_mock.get(f"{URL}/api/v1/namespaces/lab/pods", json=page([B]))
+def test_named_namespaces_need_only_their_own_endpoints(cluster, canned):
+    canned.get(f"{URL}/api/v1/namespaces/prod/pods", json=page([A]))
+    canned.get(f"{URL}/api/v1/namespaces/lab/pods", json=page([B]))
     run = cluster(namespace_filter="prod\nlab, prod", exclude_namespaces="prod")
     assert run.names == ["a-app", "b-app"]
-    assert queries(requests_mock) == [{"limit": "500"}] * 2
+    assert queries(canned) == [{"limit": "500"}] * 2
 
 
-def test_one_forbidden_namespace_fails_them_all(cluster, requests_mock):
-    requests_mock.get(f"{URL}/api/v1/namespaces/prod/pods", **GOOD)
-    requests_mock.get(f"{URL}/api/v1/namespaces/lab/pods", status_code=403)
+def test_one_forbidden_namespace_fails_them_all(cluster, canned):
+    canned.get(f"{URL}/api/v1/namespaces/prod/pods", **GOOD)
+    canned.get(f"{URL}/api/v1/namespaces/lab/pods", status_code=403)
     cluster(namespace_filter="prod, lab").assert_failed(4, '"list" on "pods" in the namespace lab')
 
 
-def test_an_expired_list_starts_again_from_nothing(cluster, requests_mock):
+def test_an_expired_list_starts_again_from_nothing(cluster, canned):
     expired = {"status_code": 410, "json": {"metadata": {"continue": "inconsistent"}}}
     gone = make_pod("gone")
     answers = [
@@ -68,16 +68,16 @@ def test_an_expired_list_starts_again_from_nothing(cluster, requests_mock):
         {"json": page([A], "u")},
         {"json": page([B])},
     ]
-    requests_mock.get(PODS, answers)
+    canned.get(PODS, answers)
     assert cluster().names == ["a-app", "b-app"]
-    assert [query.get("continue") for query in queries(requests_mock)] == [None, "t", None, "u"]
+    assert [query.get("continue") for query in queries(canned)] == [None, "t", None, "u"]
 
 
-def test_a_list_that_always_expires(cluster, requests_mock):
-    requests_mock.get(PODS, json=page([A], "t"))
-    requests_mock.get(f"{PODS}?continue=t", status_code=410)
+def test_a_list_that_always_expires(cluster, canned):
+    canned.get(PODS, json=page([A], "t"))
+    canned.get(f"{PODS}?continue=t", status_code=410)
     cluster().assert_failed(5, "410")
-    assert requests_mock.call_count == 6
+    assert len(canned.history) == 6
 
 
 @pytest.mark.parametrize(
@@ -90,20 +90,20 @@ def test_a_list_that_always_expires(cluster, requests_mock):
         {"text": '{"kind":"PodList","items":[{"meta'},
     ],
 )
-def test_a_passing_fault_is_retried_with_backoff(cluster, requests_mock, pauses, fault):
-    requests_mock.get(PODS, [{"json": page([B], "t")}, fault, fault, GOOD])
+def test_a_passing_fault_is_retried_with_backoff(cluster, canned, pauses, fault):
+    canned.get(PODS, [{"json": page([B], "t")}, fault, fault, GOOD])
     run = cluster()
     assert (run.names, run.stderr, pauses) == (["b-app", "a-app"], "", [0.25, 0.5])
 
-    requests_mock.get(PODS, [{"json": page([B], "t")}, fault])
+    canned.get(PODS, [{"json": page([B], "t")}, fault])
     cluster().assert_failed(5, URL)
     assert pauses[2:] == [0.25, 0.5, 1, 2, 4]
 
 
-def test_retry_after_is_honoured_within_the_timeout(cluster, requests_mock, pauses):
+def test_retry_after_is_honoured_within_the_timeout(cluster, canned, pauses):
     date = format_datetime(datetime.now(timezone.utc) + timedelta(hours=1), usegmt=True)
     busy = [{"status_code": 429, "headers": {"Retry-After": wait}} for wait in ("7", date)]
-    requests_mock.get(PODS, [*busy, GOOD])
+    canned.get(PODS, [*busy, GOOD])
     cluster().assert_failed(5, "429")
     assert pauses == [7]
 
@@ -135,9 +135,9 @@ ANSWERS = {
 
 
 @pytest.mark.parametrize(("answer", "code", "cause"), ANSWERS.values(), ids=ANSWERS)
-def test_each_cause_has_its_exit_code(cluster, requests_mock, pauses, answer, code, cause):
-    requests_mock.get(PODS, **answer)
+def test_each_cause_has_its_exit_code(cluster, canned, pauses, answer, code, cause):
+    canned.get(PODS, **answer)
     cluster().assert_failed(code, cause)
     assert "s3cret" not in cluster(debug=True).stderr
-    assert {each.hostname for each in requests_mock.request_history} == {"k8s.test"}
+    assert {each.hostname for each in canned.history} == {"k8s.test"}
     assert pauses == []

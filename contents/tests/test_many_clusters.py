@@ -12,20 +12,18 @@ SERVERS = {"prod-eu": URL, "prod-us": "https://us.test", "arn:aws:eks:1/lab": "h
 
 
 @pytest.fixture
-def three(source, kubeconfig, requests_mock):
+def three(source, kubeconfig, canned):
     for url in SERVERS.values():
-        requests_mock.get(f"{url}/api/v1/pods", json=page(replicas("web", 1)))
-    return lambda **chosen: source(config_file=kubeconfig(SERVERS), **chosen)
+        canned.get(f"{url}/api/v1/pods", json=page(replicas("web", 1)))
+    return lambda **settings: source(config_file=kubeconfig(SERVERS), **settings)
 
 
-def test_each_context_gives_its_own_nodes(three, requests_mock):
+def test_each_context_gives_its_own_nodes(three, canned):
     run = three(contexts="prod-*, lab = arn:aws:eks:1/lab, us=prod-us")
     assert run.names == ["web-0-app-prod-eu", "web-0-app-us", "web-0-app-lab"]
     assert run.column("run_once") == [True] * 3
     assert set(run.column("node-executor")) == {"kubernetes-workloads-executor"}
-    tokens = {
-        each.hostname: each.headers["Authorization"] for each in requests_mock.request_history
-    }
+    tokens = {each.hostname: each.headers["Authorization"] for each in canned.history}
     assert tokens["us.test"] == "Bearer s3cret-prod-us"
 
 
@@ -57,8 +55,8 @@ def test_contexts_need_a_kubeconfig(cluster):
     cluster(contexts="a").assert_failed(2, "config_file")
 
 
-def test_one_failing_cluster_fails_the_source_by_name(three, requests_mock):
-    requests_mock.get("https://us.test/api/v1/pods", status_code=403)
+def test_one_failing_cluster_fails_the_source_by_name(three, canned):
+    canned.get("https://us.test/api/v1/pods", status_code=403)
     three(contexts="*").assert_failed(4, "Cluster prod-us: ")
 
 
@@ -88,12 +86,12 @@ def labelled(kind, **named):
 NAMESPACES = labelled("PartialObjectMetadataList", a={"team": "x"}, b={"team": "y"}, c={})
 
 
-def test_namespace_selector_costs_one_more_list(cluster, requests_mock):
-    requests_mock.get(f"{URL}/api/v1/namespaces?labelSelector=d%3Dpay", json=NAMESPACES)
-    requests_mock.get(PODS, json=page(make_pod(namespace=name) for name in "abcd"))
+def test_namespace_selector_costs_one_more_list(cluster, canned):
+    canned.get(f"{URL}/api/v1/namespaces?labelSelector=d%3Dpay", json=NAMESPACES)
+    canned.get(PODS, json=page(make_pod(namespace=name) for name in "abcd"))
     template = "${namespace_labels:team}"
     run = cluster(namespace_selector="d=pay", exclude_namespaces="c", nodename_format=template)
-    assert (run.names, requests_mock.call_count) == (["x", "y"], 2)
+    assert (run.names, len(canned.history)) == (["x", "y"], 2)
 
 
 def test_namespace_selector_with_only_roles_lists_side_by_side(source, serve):
@@ -108,7 +106,7 @@ def test_namespace_selector_with_only_roles_lists_side_by_side(source, serve):
     assert run.column("default:namespace") == list("abc")
 
 
-def test_node_details(cluster, requests_mock):
+def test_node_details(cluster, canned):
     labels = {
         "topology.kubernetes.io/zone": "eu-1a",
         "topology.kubernetes.io/region": "eu-1",
@@ -120,8 +118,8 @@ def test_node_details(cluster, requests_mock):
     pods = [make_pod(name) for name in ("a", "b", "gone")]
     for pod in pods:
         pod["spec"]["nodeName"] = pod["metadata"]["name"]
-    requests_mock.get(f"{URL}/api/v1/nodes", json=hosts)
-    requests_mock.get(PODS, json=page(pods))
+    canned.get(f"{URL}/api/v1/nodes", json=hosts)
+    canned.get(PODS, json=page(pods))
     keys = ["default:zone", "default:region", "default:node_pool", "osArch", "osFamily", "osName"]
     assert [[node[key] for key in keys] for node in cluster(node_details=True).nodes] == [
         ["eu-1a", "eu-1", "spot", "arm64", "unix", "linux"],
@@ -131,21 +129,19 @@ def test_node_details(cluster, requests_mock):
 
 
 @pytest.mark.parametrize(
-    ("chosen", "offered"),
+    ("settings", "offered"),
     [
         ({}, ["prod/deployment/api", "prod/deployment/web"]),
         ({"attribute": "Default:Namespace"}, ["prod"]),
         ({"attribute": "annotations:a", "annotations": "a"}, ["fine"]),
     ],
 )
-def test_options_are_sorted_distinct_and_whole(
-    provider, kubeconfig, requests_mock, chosen, offered
-):
+def test_options_are_sorted_distinct_and_whole(provider, kubeconfig, canned, settings, offered):
     pods = replicas("web", annotations={"a": "cut:short"}) + replicas(
         "api", annotations={"a": "fine"}
     )
-    requests_mock.get(PODS, json=page(pods))
-    run = provider(options, variables("CONFIG", {"config_file": kubeconfig(), **chosen}))
+    canned.get(PODS, json=page(pods))
+    run = provider(options, variables("CONFIG", {"config_file": kubeconfig(), **settings}))
     lines = [f"{value}:{value}" for value in offered]
     assert run.stdout.splitlines() == ["==START_OPTIONS==", *lines, "==END_OPTIONS=="]
-    assert ("cut:short" in run.stderr) == ("annotations" in chosen)
+    assert ("cut:short" in run.stderr) == ("annotations" in settings)

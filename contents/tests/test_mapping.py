@@ -74,16 +74,16 @@ def test_tags(listed):
 
 
 @pytest.mark.parametrize(
-    "chosen",
+    "settings",
     [
         {"mapping": "a.selector=default:worklaod"},
         {"tags": "tag.selector=default:worklaod"},
         {"nodename_format": "x${default:worklaod}"},
     ],
 )
-def test_an_unknown_default_name_gets_the_nearest(listed, chosen):
-    assert "Did you mean default:workload?" in listed([POD], **chosen).stderr
-    assert listed([POD], attributes="default:worklaod=x", **chosen).stderr == ""
+def test_an_unknown_default_name_gets_the_nearest(listed, settings):
+    assert "Did you mean default:workload?" in listed([POD], **settings).stderr
+    assert listed([POD], attributes="default:worklaod=x", **settings).stderr == ""
 
 
 def test_a_forgotten_default_prefix_gets_a_warning(listed):

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from contents.cluster import limit
+from contents.api import limit
 
 from .pods import make_pod, page
 from .scripts import ROOT, SOURCE, cap_memory, command_line, run_program, run_source
@@ -92,7 +92,7 @@ def test_a_reply_without_an_end_stops_at_the_limit_under_a_memory_cap(serve):
 
     # The limit is lowered to spare the disk, but stays above the memory cap.
     lowered = (
-        "import sys; from contents.cluster import limit; from contents.providers import source;"
+        "import sys; from contents.api import limit; from contents.providers import source;"
         "limit.MAX_BYTES //= 4; sys.exit(source.main(sys.argv[1:]))"
     )
     program = [sys.executable, "-c", lowered, "--url", serve(bomb).url, "--token", "t"]

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contents.nodes import Inventory, nodes_of
+from contents.origin import SignInMethod
 from contents.pod import read_pod
-from contents.route import Access
-from contents.settings import Source, read
+from contents.settings import Source, read_settings
 
 from .pods import make_pod
 from .scripts import variables
@@ -45,22 +45,22 @@ CHOSEN = st.fixed_dictionaries(
 )
 
 
-def nodes(pods, chosen):
-    inventory = Inventory("test", Access(), [read_pod(pod) for pod in pods], {}, {})
-    return nodes_of([inventory], read(Source, variables("CONFIG", chosen)))
+def nodes(pods, settings):
+    inventory = Inventory("test", SignInMethod(), [read_pod(pod) for pod in pods], {}, {})
+    return nodes_of([inventory], read_settings(Source, variables("CONFIG", settings)))
 
 
 @given(PODS, CHOSEN)
-def test_groups_are_numbered_from_1_and_names_are_unique(pods, chosen):
-    found = nodes(pods, chosen)
+def test_groups_are_numbered_from_1_and_names_are_unique(pods, settings):
+    found = nodes(pods, settings)
     groups, workloads = defaultdict(list), defaultdict(list)
     for node in found:
-        container = None if chosen["main_container_only"] else node["default:container_name"]
+        container = None if settings["main_container_only"] else node["default:container_name"]
         groups[node["default:workload_id"], container].append(node)
         workloads[node["default:workload_id"]].append(node)
 
     for group in groups.values():
-        size = 1 if chosen["one_per_workload"] else group[0]["default:pod_count"]
+        size = 1 if settings["one_per_workload"] else group[0]["default:pod_count"]
         assert sorted(node["index"] for node in group) == list(range(1, size + 1))
     for members in workloads.values():
         has_main = any(node["default:main_container"] for node in members)
@@ -69,13 +69,13 @@ def test_groups_are_numbered_from_1_and_names_are_unique(pods, chosen):
 
 
 @given(PODS, CHOSEN, st.randoms(use_true_random=False))
-def test_arrival_order_does_not_matter(pods, chosen, random):
+def test_arrival_order_does_not_matter(pods, settings, random):
     # Under the default format, the order decides which node keeps a shared name.
     keys = ["default:namespace", "default:name", "default:container_name", "index", "run_once"]
-    keys += ["nodename"] if chosen["nodename_format"] else []
+    keys += ["nodename"] if settings["nodename_format"] else []
 
     def outcome(listed):
-        return sorted([node[key] for key in keys] for node in nodes(listed, chosen))
+        return sorted([node[key] for key in keys] for node in nodes(listed, settings))
 
     assert outcome(random.sample(pods, len(pods))) == outcome(pods)
 

@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from contents.cluster.limit import MAX_BYTES
+from contents.api.limit import MAX_BYTES
 
 from .pods import make_pod, page
 from .scripts import SOURCE, cap_memory, command_line, run_program
@@ -15,9 +15,9 @@ JSON, YAML = json.dumps(LIST, indent=4), yaml.safe_dump(LIST)
 
 @pytest.fixture
 def saved(source, tmp_path):
-    def run(content, **chosen):
+    def run(content, **settings):
         (tmp_path / "saved").write_bytes(content.encode() if isinstance(content, str) else content)
-        return source(pods_file=tmp_path / "saved", **chosen)
+        return source(pods_file=tmp_path / "saved", **settings)
 
     return run
 

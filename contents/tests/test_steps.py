@@ -1,82 +1,19 @@
-"""Which pod a step enters, with which token, and that it never starts twice.
-
-The server here only speaks the exec protocol. What happens in a container is shown in e2e/.
-"""
+"""Which pod a step enters, with which token, and that it never starts twice."""
 
 import json
 import os
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import trustme
+from wsproto.events import Ping
 
-from contents.cluster import channel
-from contents.cluster.script import READY
+from contents.exec import channel
 from contents.providers import copier, executor
 
-from .pods import make_pod, page, replicas, web
-from .scripts import step_environment
+from .fake_cluster import FakeCluster
+from .pods import make_pod, replicas, web
 from .servers import tunnel
 from .test_credentials import prints_token
-
-PING, PONG = 9, 10
-
-
-class Cluster:
-    """Lists its pods, and answers each exec with the next of its answers, then with success."""
-
-    def __init__(self, serve, pods):
-        self.pods, self.answers, self.started = pods, [], []
-        self.server = serve(self.respond)
-        self.url = self.server.url
-
-    def respond(self, request):
-        if "/exec?" not in request.path:
-            return request.reply(page(self.pods))
-        return (self.answers.pop(0) if self.answers else self.succeed)(request)
-
-    def start(self, request):
-        request.upgrade()
-        request.send_frame(b"\x01")
-        request.send_frame(f"\x01{READY}\n".encode())
-        self.input = request.read_frame()[1][1:].decode()
-        url = urlsplit(request.path)
-        self.started.append(f"{url.path.split('/')[-2]}/{parse_qs(url.query)['container'][0]}")
-
-    def succeed(self, request):
-        self.start(request)
-        request.send_exit(0)
-
-    @property
-    def tokens(self):
-        return {each.headers["Authorization"].split()[1] for each in self.server.requests}
-
-
-@pytest.fixture
-def live(serve):
-    return Cluster(serve, replicas("web"))
-
-
-@pytest.fixture
-def node_of(source, live, kubeconfig):
-    def first(**chosen):
-        node = source(**{"config_file": kubeconfig({"test": live.url})} | chosen).nodes[0]
-        live.server.requests.clear()
-        return node
-
-    return first
-
-
-@pytest.fixture
-def execute(provider, tmp_path):
-    def run(node, execution="1", environment=None, **chosen):
-        job = {
-            "RD_EXEC_COMMAND": "migrate",
-            "RD_JOB_EXECID": execution,
-            "RD_PLUGIN_TMPDIR": str(tmp_path),
-        }
-        return provider(executor, step_environment(node, chosen, **job | (environment or {})))
-
-    return run
 
 
 def test_a_workload_node_picks_the_live_index_1_and_an_execution_stays_on_it(
@@ -111,15 +48,15 @@ def test_a_pod_node_that_is_being_deleted_runs_with_a_warning(live, node_of, exe
 
 
 @pytest.mark.parametrize(
-    ("chosen", "details"),
+    ("settings", "details"),
     [
         ({}, {"deleting": True}),
         ({}, {"states": {"app": "waiting"}}),
         ({"running": True}, {"ready": False}),
     ],
 )
-def test_a_workload_with_no_usable_pod(live, node_of, execute, chosen, details):
-    node = node_of(one_per_workload=True, main_container_only=True, **chosen)
+def test_a_workload_with_no_usable_pod(live, node_of, execute, settings, details):
+    node = node_of(one_per_workload=True, main_container_only=True, **settings)
     live.pods = [web("a", **details), make_pod("other")]
     execute(node).assert_failed(255, "prod/deployment/web has no pod", "its main container")
     assert live.started == []
@@ -129,14 +66,14 @@ def test_a_workload_with_no_usable_pod(live, node_of, execute, chosen, details):
     ("pods", "cause"),
     [
         ([web("web-1")], "prod/web-0 is gone"),
+        ([web("web-0", labels={"role": "replica"})], "no longer matches"),
         ([web("web-0", states={"app": "waiting"})], "no running container app"),
     ],
 )
 def test_a_pod_node_never_moves(live, node_of, execute, pods, cause):
-    node = node_of(label_selector="role=primary")
+    node = node_of(label_selector="role!=replica")
     live.pods = pods
     execute(node).assert_failed(255, cause)
-    assert "labelSelector=role%3Dprimary" in live.server.requests[0].path
     assert live.started == []
 
 
@@ -208,9 +145,9 @@ def test_pings_tell_a_silent_command_from_a_dead_line(
 
     def silent(request):
         live.start(request)
-        while frame := request.read_frame():
-            if answers_pings and frame[0] == PING:
-                request.send_frame(b"", PONG)
+        for event in request.events():
+            if answers_pings and isinstance(event, Ping):
+                request.send_event(event.response())
                 request.send_exit(0)
 
     live.answers = [silent]
@@ -229,10 +166,10 @@ def test_a_refused_exec(live, node_of, execute, status, headers, cause):
 
 @pytest.mark.parametrize("forward", [True, False])
 def test_only_options_are_forwarded_and_never_in_the_url(live, node_of, execute, forward):
-    secrets = {"RD_OPTION_PW": "opt1on", "RD_PRIVATE_PW": "pr1vate", "RD_EXEC_COMMAND": "c0mmand"}
+    secrets = {"RD_OPTION_PW": "opt1on", "RD_PRIVATE_PW": "pr1vate", "RD_EXEC_COMMAND": ": c0mmand"}
     execute(node_of(), environment=secrets, forward_options=forward)
     url = live.server.requests[-1].path
-    assert [secret in url for secret in secrets.values()] == [False] * 3
+    assert [secret.strip(": ") in url for secret in secrets.values()] == [False] * 3
     assert [secret in live.input for secret in secrets.values()] == [forward, False, True]
 
 
@@ -240,7 +177,7 @@ KEY = "kubernetes:token_storage_path"
 
 
 def test_a_token_goes_only_where_it_belongs(live, node_of, execute, serve):
-    elsewhere = Cluster(serve, live.pods)
+    elsewhere = FakeCluster(serve, live.pods, live.folder)
     by_url = {"config_file": "", "url": live.url, "token": "source"}
     keyed, plain = node_of(attributes=f"{KEY}=keys/a", **by_url), node_of(**by_url)
     own = {"url": elsewhere.url, "token": "own"}
@@ -260,7 +197,7 @@ def test_a_token_goes_only_where_it_belongs(live, node_of, execute, serve):
 def test_a_node_keeps_its_context_when_the_current_one_changes(
     live, node_of, execute, serve, kubeconfig
 ):
-    node, elsewhere = node_of(), Cluster(serve, live.pods)
+    node, elsewhere = node_of(), FakeCluster(serve, live.pods, live.folder)
     kubeconfig({"other": elsewhere.url, "test": live.url})
     assert (execute(node).code, elsewhere.tokens) == (0, set())
     execute(node | {"kubernetes:config_file": "/another"}).assert_failed(255, "two sources")
@@ -269,7 +206,7 @@ def test_a_node_keeps_its_context_when_the_current_one_changes(
 def test_a_step_never_reaches_another_server_than_was_listed(
     live, node_of, execute, serve, kubeconfig
 ):
-    elsewhere = Cluster(serve, live.pods)
+    elsewhere = FakeCluster(serve, live.pods, live.folder)
     stronger = kubeconfig({"admin": elsewhere.url}, path="stronger")
     nodes = [node_of(), node_of(attributes=f"kubernetes:config_file={stronger}")]
     kubeconfig({"test": elsewhere.url})
@@ -316,7 +253,9 @@ def test_exec_goes_through_the_kubeconfigs_proxy(live, execute, kubeconfig, serv
 
     proxy = serve(forward)
     path = kubeconfig({"test": live.url}, cluster={"proxy-url": proxy.url})
-    assert execute({"default:name": "web-0"}, config_file=path).code == 0
+    assert (
+        execute({"default:namespace": "prod", "default:name": "web-0"}, config_file=path).code == 0
+    )
     assert [each.command for each in proxy.requests] == ["GET", "CONNECT"]
 
 
@@ -352,3 +291,79 @@ def test_a_node_that_is_no_pod(execute, node, cause):
 def test_a_copy_that_cannot_begin(provider, file, destination, cause):
     environment = {"RD_FILE_COPY_FILE": file, "RD_FILE_COPY_DESTINATION": destination}
     provider(copier, environment).assert_failed(255, cause)
+
+
+def test_each_workload_of_an_execution_remembers_its_own_pod(live, node_of, execute):
+    live.pods += replicas("api")
+    web_node = node_of(one_per_workload=True)
+    api_node = web_node | {"default:workload": "api", "default:name": "api-0"}
+    for node in (web_node, api_node):
+        execute(node)
+    live.pods[0] = web("web-0", ready=False)
+    execute(web_node)
+    assert live.started == ["web-0/app", "api-0/app", "web-0/app"]
+
+
+@pytest.mark.parametrize("one_per_workload", [True, False])
+def test_a_step_holds_to_the_field_and_namespace_selectors(
+    live, node_of, execute, one_per_workload
+):
+    [namespace] = live.add("namespaces", {"metadata": {"name": "prod", "labels": {"a": "b"}}})
+    selectors = {"field_selector": "spec.nodeName=worker-1", "namespace_selector": "a=b"}
+    node = node_of(one_per_workload=one_per_workload, **selectors)
+    assert execute(node).code == 0
+    namespace["metadata"]["labels"] = {}
+    execute(node).assert_failed(255)
+    namespace["metadata"]["labels"] = {"a": "b"}
+    for pod in live.pods:
+        pod["spec"]["nodeName"] = "worker-2"
+    execute(node).assert_failed(255)
+    assert live.started == ["web-0/app"]
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"status": "Failure", "message": "runtime crashed"},
+        {"status": "Failure", "details": {"causes": [{"reason": "ExitCode", "message": "256"}]}},
+        "nonsense",
+    ],
+)
+def test_no_exit_code_is_never_a_success(live, node_of, execute, status):
+    def end_without_a_code(request):
+        live.start(request)
+        request.send_frame(b"\x03" + json.dumps(status).encode())
+
+    live.answers = [end_without_a_code]
+    execute(node_of()).assert_failed(254, "outcome is unknown")
+
+
+def test_a_fault_in_the_plugin_is_never_a_success(node_of, execute, source, monkeypatch):
+    node = node_of()
+    monkeypatch.setattr(executor, "run_command", lambda *_: 1 / 0)
+    execute(node).assert_failed(254, "Unexpected ZeroDivisionError")
+    monkeypatch.setattr("contents.providers.source.nodes_of", lambda *_: 1 / 0)
+    source(config_file=node["kubernetes:config_file"]).assert_failed(1, "Unexpected")
+
+
+def test_exec_verifies_the_server_and_shows_the_client_certificate(
+    live, execute, kubeconfig, serve, authority, tmp_path
+):
+    for name, issuer in (("server", authority), ("client", authority), ("fake", trustme.CA())):
+        pair = issuer.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
+        pair.write_to_path(tmp_path / f"{name}.pem")
+
+    def respond(request):
+        if swap:
+            # The list was genuine. Whoever answers the next connection is not.
+            request.server.socket.context.load_cert_chain(tmp_path / "fake.pem")
+        live.respond(request)
+
+    server = serve(respond, tmp_path / "server.pem", tmp_path / "ca.crt")
+    user = {"client-certificate": "client.pem", "client-key": "client.pem"}
+    path = kubeconfig({"test": server.url}, user, {"certificate-authority": "ca.crt"})
+    node, swap = {"default:namespace": "prod", "default:name": "web-0"}, False
+    assert execute(node, config_file=path).code == 0
+    swap = True
+    execute(node, config_file=path).assert_failed(255, "TLS failed")
+    assert live.started == ["web-0/app"]

@@ -51,10 +51,10 @@ class Rundeck:
 
     def configure(self, *sources, text=""):
         """Set the project's properties: this text, then the settings of each source."""
-        for number, chosen in enumerate(sources, 1):
+        for number, settings in enumerate(sources, 1):
             text += f"resources.source.{number}.type=kubernetes-workloads\n"
             text += "".join(
-                f"resources.source.{number}.config.{k}={v}\n" for k, v in chosen.items()
+                f"resources.source.{number}.config.{k}={v}\n" for k, v in settings.items()
             )
         (self.base / "projects/test/etc/project.properties").write_text(text)
 

@@ -1,21 +1,23 @@
-"""What a node tells the executor about its cluster and its source. It holds no secret.
+"""What a node tells its steps about its cluster and its source. It holds no secret.
 
 It travels as one attribute, because Rundeck merges same-named nodes of two sources key by key:
 one value cannot end up with the URL of one cluster and the certificate of another.
+Rundeck caches nodes across an upgrade, so a key that was ever written must stay readable.
 """
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 
 from .errors import NothingRan
+from .settings import Selection
 
-ROUTE = "kubernetes:route"
+ORIGIN = "kubernetes:route"
 CONFIG_FILE = "kubernetes:config_file"
 KEY_PATH = "kubernetes:token_storage_path"
 
 
 @dataclass(frozen=True)
-class Access:
+class SignInMethod:
     """One way to reach one cluster: a kubeconfig, a URL, or the pod's service account."""
 
     kubeconfig: str = ""
@@ -31,30 +33,30 @@ class Access:
 
 
 @dataclass(frozen=True)
-class Route:
-    access: Access = field(default_factory=Access)
+class Origin:
+    method: SignInMethod = field(default_factory=SignInMethod)
     # The source's own values of two attributes, to tell when another source has replaced them.
     config_file: str = ""
     key_path: str = ""
-
-    label_selector: str = ""
-    field_selector: str = ""
-    namespace_selector: str = ""
-    running: bool = False
-    main_container_only: bool = False
-    one_per_workload: bool = False
+    selection: Selection = field(default_factory=Selection)
 
     def encode(self) -> str:
-        fields = asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v})
-        return json.dumps(fields, separators=(",", ":"))
+        given = asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v})
+        if method := given.pop("method", None):
+            given["access"] = method
+        selection = given.pop("selection", {})
+        return json.dumps(given | selection, separators=(",", ":"))
 
     @classmethod
-    def decode(cls, text: str) -> "Route":
+    def decode(cls, text: str) -> "Origin":
         try:
-            fields = json.loads(text)
-            return cls(Access(**fields.pop("access", {})), **fields)
+            given = json.loads(text)
+            method = SignInMethod(**given.pop("access", {}))
+            names = [each.name for each in fields(Selection) if each.name in given]
+            selection = Selection(**{name: given.pop(name) for name in names})
+            return cls(method, selection=selection, **given)
         except (ValueError, TypeError, AttributeError):
             raise NothingRan(
-                f"This node's {ROUTE} attribute is not one that the node source wrote. "
+                f"This node's {ORIGIN} attribute is not one that the node source wrote. "
                 "Remove it from Default attributes, and refresh the nodes."
             ) from None

@@ -5,11 +5,11 @@ from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from ..errors import BadCredentials, BadSetting
-from ..route import CONFIG_FILE, Access
+from ..origin import CONFIG_FILE, SignInMethod
 from ..settings import Connection, Source
-from ..text import inert, spell
+from ..text import as_text, disarm
+from .credentials import ambient_proxy
 from .kubeconfig import Kubeconfig, absolute
-from .login import ambient_proxy
 
 SERVICE_VARIABLES = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 # Where a credential helper is, and which identity it takes. None of these holds a secret.
@@ -25,7 +25,9 @@ def token_in(settings: Connection) -> str:
     return settings.token or settings.token_storage_path
 
 
-def clusters(settings: Connection, contexts: tuple[str, ...] = ()) -> dict[str, Access]:
+def methods_by_cluster(
+    settings: Connection, contexts: tuple[str, ...] = ()
+) -> dict[str, SignInMethod]:
     """Name each cluster, and say how to reach it. The first way that applies is taken."""
     if settings.config_file:
         return _from_kubeconfig(Kubeconfig(settings.config_file), contexts)
@@ -47,11 +49,11 @@ def clusters(settings: Connection, contexts: tuple[str, ...] = ()) -> dict[str, 
     )
 
 
-def for_steps(listed: Access, settings: Source) -> Access:
+def for_steps(listed: SignInMethod, settings: Source) -> SignInMethod:
     """Default attributes may give steps a stronger account in the cluster that was listed."""
-    if not (kubeconfig := spell(settings.attributes.get(CONFIG_FILE))):
+    if not (kubeconfig := as_text(settings.attributes.get(CONFIG_FILE))):
         return listed
-    return Access(
+    return SignInMethod(
         kubeconfig,
         context=listed.context if settings.contexts else "",
         server=listed.server or listed.url,
@@ -59,7 +61,7 @@ def for_steps(listed: Access, settings: Source) -> Access:
     )
 
 
-def _from_url(settings: Connection) -> dict[str, Access]:
+def _from_url(settings: Connection) -> dict[str, SignInMethod]:
     if not settings.url:
         raise BadCredentials("A token is set, but no url to send it to. Set url, or clear it.")
     if not token_in(settings):
@@ -67,27 +69,27 @@ def _from_url(settings: Connection) -> dict[str, Access]:
             "url is set, but no token arrived. Set token or token_storage_path. If it is set, "
             "check that the key exists and that an ACL lets the project read it."
         )
-    access = Access(
+    method = SignInMethod(
         url=settings.url,
         ca_file=settings.ssl_ca_cert and absolute(settings.ssl_ca_cert),
         insecure=not settings.verify_ssl,
         environment=_proxy_variable(settings.url),
     )
-    return {inert(urlsplit(settings.url).hostname or ""): access}
+    return {disarm(urlsplit(settings.url).hostname or ""): method}
 
 
-def _from_service_account() -> dict[str, Access]:
+def _from_service_account() -> dict[str, SignInMethod]:
     environment = _variables(SERVICE_VARIABLES)
     host = environment.get("KUBERNETES_SERVICE_HOST", "this pod's cluster")
-    return {host: Access(in_cluster=True, environment=environment)}
+    return {host: SignInMethod(in_cluster=True, environment=environment)}
 
 
-def _from_kubeconfig(kubeconfig: Kubeconfig, wanted: tuple[str, ...]) -> dict[str, Access]:
+def _from_kubeconfig(kubeconfig: Kubeconfig, wanted: tuple[str, ...]) -> dict[str, SignInMethod]:
     names = _aliases(kubeconfig.contexts, wanted) or {kubeconfig.current_context: ""}
-    found: dict[str, Access] = {}
+    found: dict[str, SignInMethod] = {}
     servers: dict[str, str] = {}
     for context, alias in names.items():
-        name, server = inert(alias or context), kubeconfig.server(context)
+        name, server = disarm(alias or context), kubeconfig.server(context)
         if server in servers:
             raise BadSetting(
                 f"contexts: {servers[server]} and {context} both reach {server}, so a job "
@@ -99,7 +101,7 @@ def _from_kubeconfig(kubeconfig: Kubeconfig, wanted: tuple[str, ...]) -> dict[st
         if kubeconfig.has_helper(context):
             environment |= _variables(HELPER_VARIABLES)
         servers[server] = context
-        found[name] = Access(kubeconfig.paths, context, server, environment=environment)
+        found[name] = SignInMethod(kubeconfig.paths, context, server, environment=environment)
     return found
 
 

@@ -5,6 +5,7 @@ import ssl
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.util import find_spec
+from urllib.parse import SplitResult, urlsplit
 
 import requests.utils
 from kubernetes.client import Configuration
@@ -13,7 +14,7 @@ from ..errors import BadCredentials, MissingPackage
 
 
 @dataclass(frozen=True, repr=False)
-class Login:
+class Credentials:
     server: str
     tls: ssl.SSLContext
     authorization: str = ""
@@ -29,20 +30,17 @@ class Login:
             )
 
     @property
-    def headers(self) -> dict[str, str]:
-        return {"Authorization": self.authorization} if self.authorization else {}
+    def headers(self) -> list[tuple[str, str]]:
+        return [("Authorization", self.authorization)] if self.authorization else []
 
     @property
-    def proxy(self) -> str | None:
-        proxy = self.proxy_url or ambient_proxy(self.server)
-        # requests and websocket-client each have a package of their own for SOCKS.
-        if (
-            proxy
-            and proxy.startswith("socks")
-            and not all(map(find_spec, ["socks", "python_socks"]))
-        ):
+    def proxy(self) -> SplitResult | None:
+        if not (proxy := self.proxy_url or ambient_proxy(self.server)):
+            return None
+        # urllib3 and websocket-client each have a package of their own for SOCKS.
+        if proxy.startswith("socks") and not all(map(find_spec, ["socks", "python_socks"])):
             raise MissingPackage("A SOCKS proxy needs: pip install PySocks python-socks")
-        return proxy
+        return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
     def redact(self, text: str) -> str:
         secret = self.authorization.partition(" ")[2]

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from ..errors import NotAPodList
+from .errors import TooLarge
 
 # 150,000 pods, which is Kubernetes' own limit, take about 1 GiB in one reply.
 MAX_BYTES = 2 * 1024**3
@@ -14,10 +14,7 @@ CHUNK = 1024**2
 
 
 def read_limited(chunks: Iterable[bytes], announced_size: int, origin: str) -> bytes:
-    too_large = NotAPodList(
-        f"{origin} is larger than the limit of {MAX_BYTES / 1024**3:g} GiB. "
-        "Check that it is a pod list, and select fewer pods."
-    )
+    too_large = TooLarge(f"{origin} is larger than the limit of {MAX_BYTES / 1024**3:g} GiB")
     if announced_size > MAX_BYTES:
         raise too_large
     with tempfile.SpooledTemporaryFile(IN_MEMORY) as spool:
@@ -27,10 +24,8 @@ def read_limited(chunks: Iterable[bytes], announced_size: int, origin: str) -> b
             try:
                 spool.write(chunk)
             except OSError as error:
-                raise NotAPodList(
-                    f"{origin} does not fit in {tempfile.gettempdir()}: {error.strerror}. "
-                    "Make room there, or select fewer pods."
-                ) from None
+                folder = tempfile.gettempdir()
+                raise TooLarge(f"{origin} does not fit in {folder}: {error.strerror}") from None
         spool.seek(0)
         return spool.read()
 
@@ -40,6 +35,6 @@ def within_parser_limits(origin: str) -> Iterator[None]:
     try:
         yield
     except RecursionError:
-        raise NotAPodList(f"{origin} is nested too deeply to be a pod list.") from None
+        raise TooLarge(f"{origin} is nested too deeply") from None
     except MemoryError:
-        raise NotAPodList(f"{origin} does not fit in memory. Select fewer pods.") from None
+        raise TooLarge(f"{origin} does not fit in memory") from None

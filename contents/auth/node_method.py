@@ -3,41 +3,41 @@
 import os
 
 from ..errors import BadCredentials
-from ..route import CONFIG_FILE, KEY_PATH, Access
-from ..settings import Step
+from ..origin import CONFIG_FILE, KEY_PATH, SignInMethod
+from ..settings import Executor
 from ..target import Target
-from .access import clusters, token_in
+from .source_method import methods_by_cluster, token_in
 
 
-def access_to(target: Target, own: Step) -> tuple[Access, str]:
+def method_for(target: Target, own: Executor) -> tuple[SignInMethod, str]:
     """The way to the cluster, and its token. The node's own cluster wins over the executor's."""
-    access = target.route.access
-    if access != Access():
-        if target.route.config_file != target.config_file:
+    method = target.origin.method
+    if method != SignInMethod():
+        if target.origin.config_file != target.config_file:
             raise _mixed(CONFIG_FILE)
-        os.environ.update(access.environment)
-        return access, _token_for(target, own) if access.url else ""
+        os.environ.update(method.environment)
+        return method, _token_for(target, own) if method.url else ""
     if target.config_file:
-        return Access(target.config_file), ""
-    [access] = clusters(own).values()
-    return access, token_in(own)
+        return SignInMethod(target.config_file), ""
+    [method] = methods_by_cluster(own).values()
+    return method, token_in(own)
 
 
-def _token_for(target: Target, own: Step) -> str:
-    route = target.route
-    if route.key_path:
-        if route.key_path != target.key_path:
+def _token_for(target: Target, own: Executor) -> str:
+    origin = target.origin
+    if origin.key_path:
+        if origin.key_path != target.key_path:
             raise _mixed(KEY_PATH)
         if not own.node_token:
             raise BadCredentials(
-                f"Rundeck could not read the key {route.key_path}. "
+                f"Rundeck could not read the key {origin.key_path}. "
                 "Check that it exists, and that an ACL lets this job's user read it."
             )
         return own.node_token
-    if own.url == route.access.url and token_in(own):
+    if own.url == origin.method.url and token_in(own):
         return token_in(own)
     raise BadCredentials(
-        f"There is no token for {route.access.url}. Add {KEY_PATH}=keys/... to the source's "
+        f"There is no token for {origin.method.url}. Add {KEY_PATH}=keys/... to the source's "
         "Default attributes (its attributes setting), "
         "or give the executor and the copier that url and a token."
     )

@@ -12,19 +12,19 @@ import subprocess
 import tempfile
 from dataclasses import replace
 
+from ..deadline import Deadline
 from ..errors import BadCredentials
 from ..pod import Json, read_time
 from ..text import excerpt
-from .deadline import Deadline
-from .login import Login, add_client_certificate
+from .credentials import Credentials, add_client_certificate
 
 CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 def with_helper(
-    login: Login, helper: Json, cluster: Json, folder: str, deadline: Deadline
-) -> Login:
-    """Complete a login with what the helper, run in its kubeconfig's folder, hands out."""
+    credentials: Credentials, helper: Json, cluster: Json, folder: str, deadline: Deadline
+) -> Credentials:
+    """Complete credentials with what the helper, run in its kubeconfig's folder, hands out."""
     output = _run(helper, _environment(helper, cluster), folder, deadline)
     try:
         status = json.loads(output)["status"]
@@ -33,14 +33,14 @@ def with_helper(
             with tempfile.NamedTemporaryFile("w") as pair:
                 pair.write(f"{status['clientCertificateData']}\n{status['clientKeyData']}")
                 pair.flush()
-                add_client_certificate(login.tls, pair.name, None)
+                add_client_certificate(credentials.tls, pair.name, None)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise BadCredentials(
             f"The credential helper {helper['command']} gave neither a token nor a certificate. "
             "Run it as Rundeck's user: it must print an ExecCredential and nothing else."
         ) from None
     return replace(
-        login,
+        credentials,
         authorization=f"Bearer {token}".strip() if token else "",
         expires=read_time(status.get("expirationTimestamp")),
     )

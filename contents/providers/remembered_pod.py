@@ -17,10 +17,10 @@ from ..target import Target
 KEEP_SECONDS = 7 * 24 * 3600
 
 
-class Choice:
+class RememberedPod:
     def __init__(self, environment: Mapping[str, str], target: Target) -> None:
         folder, execution = environment.get("RD_PLUGIN_TMPDIR"), environment.get("RD_JOB_EXECID")
-        key = repr((execution, target.route.encode(), target.workload, target.container))
+        key = repr((execution, target.origin.encode(), target.workload, target.container))
         name = hashlib.sha256(key.encode()).hexdigest()
         self._file = Path(folder, "kubernetes-workloads", name) if folder and execution else None
 

@@ -15,11 +15,11 @@ from oauthlib.oauth2 import OAuth2Error
 from requests import RequestException
 from urllib3.exceptions import HTTPError
 
+from ..deadline import Deadline
 from ..errors import BadCredentials, BadSetting
 from ..settings import server_url
-from .deadline import Deadline
+from .credentials import Credentials, authorization_in, tls_context
 from .helper import with_helper
-from .login import Login, authorization_in, tls_context
 
 IMPERSONATION = ("as", "as-groups", "as-uid", "as-user-extra")
 # The client shares its temporary certificate files, and names one before it has written it.
@@ -61,7 +61,7 @@ class Kubeconfig:
         with self._reading():
             return "exec" in (self._part_of(context, "user") or ())
 
-    def sign_in(self, context: str, deadline: Deadline) -> Login:
+    def sign_in(self, context: str, deadline: Deadline) -> Credentials:
         with self._reading():
             cluster, user = self._part_of(context, "cluster"), self._part_of(context, "user")
             account = user.value if user else {}
@@ -75,7 +75,7 @@ class Kubeconfig:
             helper, loaded = account.pop("exec", None), Configuration()
             with _ONE_LOAD_AT_A_TIME:
                 KubeConfigLoader(self._config, context, config_base_path=None).load_and_set(loaded)
-            login = Login(
+            credentials = Credentials(
                 self.server(context),
                 tls_context(
                     loaded.ssl_ca_cert,
@@ -87,10 +87,10 @@ class Kubeconfig:
                 server_name=cluster.safe_get("tls-server-name"),
                 proxy_url=cluster.safe_get("proxy-url"),
             )
-            if login.authorization or not helper:
-                return login
+            if credentials.authorization or not helper:
+                return credentials
             folder = os.path.dirname(user.path)
-            return with_helper(login, helper, cluster.value, folder, deadline)
+            return with_helper(credentials, helper, cluster.value, folder, deadline)
 
     def _part_of(self, context: str, part: str) -> Any:
         """A context's cluster or user. It needs no user where a local proxy signs in."""

@@ -1,0 +1,1 @@
+"""HTTP with an API server. It knows nothing of pods, settings or exit codes."""

@@ -1,0 +1,139 @@
+"""One request function, and the verbs on top of it. Only reads are repeated here."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import urllib3
+
+from .. import __version__
+from ..auth.credentials import Credentials
+from ..deadline import Deadline
+from .connection import Connection, Session
+from .errors import CutOff, Unauthorized, UnexpectedReply, network_error, status_error
+from .limit import CHUNK, read_limited, within_parser_limits
+from .resource import Resource
+
+log = logging.getLogger(__name__)
+
+Json = dict[str, Any]
+Query = Mapping[str, str]
+
+USER_AGENT = f"kubernetes-workloads/{__version__}"
+JSON = "application/json"
+METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
+CONNECT_SECONDS = 10
+# The API server itself gives up on a list after 60 seconds.
+READ_SECONDS = 70
+
+
+class Reply(NamedTuple):
+    """A reply whose body has yet to arrive."""
+
+    credentials: Credentials
+    response: urllib3.HTTPResponse
+
+    def chunks(self) -> Iterator[bytes]:
+        try:
+            yield from self.response.stream(CHUNK)
+        except (OSError, urllib3.exceptions.HTTPError) as error:
+            raise network_error(self.credentials, error) from None
+
+    def read(self) -> bytes:
+        with closing(self):
+            size = self.response.length_remaining or 0
+            return read_limited(self.chunks(), size, f"The reply of {self.credentials.server}")
+
+    def close(self) -> None:
+        # A body that was read to its end has already returned its connection to the pool.
+        self.response.close()
+        self.response.release_conn()
+
+
+class Api(NamedTuple):
+    connection: Connection
+    deadline: Deadline
+
+    @property
+    def server(self) -> str:
+        return self.connection.server
+
+    @property
+    def credentials(self) -> Credentials:
+        return self.connection.session(self.deadline).credentials
+
+    def within(self, seconds: float) -> "Api":
+        return Api(self.connection, Deadline(seconds))
+
+    def request(
+        self,
+        verb: str,
+        resource: Resource,
+        query: Query | None = None,
+        body: Json | None = None,
+        accept: str = JSON,
+    ) -> Reply:
+        """Send one request. The verb is RBAC's, such as list or update."""
+        given = urlencode({key: value for key, value in (query or {}).items() if value})
+        url = f"{self.server}{resource.path}?{given}".removesuffix("?")
+        method, data = METHODS.get(verb, "GET"), None if body is None else json.dumps(body)
+        headers = {"User-Agent": USER_AGENT, "Accept": accept}
+        if verb == "list":
+            headers["Accept-Encoding"] = "gzip"
+        if data:
+            headers["Content-Type"] = "application/merge-patch+json" if verb == "patch" else JSON
+
+        def send(session: Session) -> Reply:
+            credentials = session.credentials
+            if not (remaining := self.deadline.remaining()):
+                raise self.deadline.passed(self.server)
+            # A second late, so that whoever waits for this request reports the deadline.
+            limits = (min(limit, remaining + 1) for limit in (CONNECT_SECONDS, READ_SECONDS))
+            try:
+                response: Any = session.pool.urlopen(
+                    method,
+                    url,
+                    body=data,
+                    headers=urllib3.HTTPHeaderDict([*headers.items(), *credentials.headers]),
+                    timeout=urllib3.Timeout(None, *limits),
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                    enforce_content_length=True,
+                )
+            except (OSError, urllib3.exceptions.HTTPError) as error:
+                raise network_error(credentials, error) from None
+            log.debug("%s %s: %d", method, url, response.status)
+            reply = Reply(credentials, response)
+            if 200 <= response.status < 300:
+                return reply
+            status = response.status
+            raise status_error(credentials, verb, resource, status, response.headers, reply.read())
+
+        session = self.connection.session(self.deadline)
+        with suppress(Unauthorized):
+            return send(session)
+        return send(self.connection.renew(session, self.deadline))
+
+
+def parse_object(body: bytes, kinds: tuple[str, ...], server: str) -> Json:
+    try:
+        with within_parser_limits(f"The reply of {server}"):
+            found = json.loads(body)
+    except ValueError:
+        # Without a length or chunks, a cut connection looks like the end of the body.
+        if body.lstrip()[:1] in (b"", b"{"):
+            raise CutOff(f"{server} keeps cutting off its reply") from None
+        found = None
+    if isinstance(found, dict) and found.get("kind") in kinds:
+        return found
+    raise unexpected(server, kinds[0])
+
+
+def unexpected(server: str, kind: str) -> UnexpectedReply:
+    return UnexpectedReply(
+        f"{server} answered with something other than a {kind}, such as a login page"
+    )

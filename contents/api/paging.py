@@ -1,0 +1,83 @@
+"""List a collection page by page: all of it, or fail."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from functools import partial
+from typing import TypeVar
+
+from .background import in_background
+from .client import JSON, Api, Json, Query, parse_object, unexpected
+from .errors import Gone, KeptFailing
+from .limit import within_parser_limits
+from .resource import Resource
+from .retry import retry
+
+log = logging.getLogger(__name__)
+
+Record = TypeVar("Record")
+
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+PAGE_SIZE = 500
+LIST_ATTEMPTS = 3
+# Seconds for a request to get out. json.loads lets no other thread run until it is done.
+HEAD_START = 0.003
+
+
+def list_all(
+    api: Api, resource: Resource, query: Query, read: Callable[[Json], Record], accept: str = JSON
+) -> list[Record]:
+    """Read each item as its page arrives, so that the whole list's JSON is never held."""
+    for _ in range(LIST_ATTEMPTS):
+        try:
+            return [read(item) for page in _pages(api, resource, query, accept) for item in page]
+        except Gone as error:
+            # The token that the server offers instead would skip or repeat items.
+            log.debug("The list expired between pages. Starting it again.")
+            expired = error
+    raise KeptFailing(f"{api.server} dropped the list {LIST_ATTEMPTS} times") from expired
+
+
+def _pages(api: Api, resource: Resource, query: Query, accept: str) -> Iterator[list[Json]]:
+    ahead: dict[str, Future[bytes]] = {}
+
+    def download(token: str) -> bytes:
+        paged = {**query, "limit": str(PAGE_SIZE), "continue": token}
+        if token:
+            paged.pop("resourceVersion", None)
+        return api.request("list", resource, paged, accept=accept).read()
+
+    def page_at(token: str) -> tuple[list[Json], str]:
+        with within_parser_limits(f"The reply of {api.server}"):
+            body = ahead.pop(token).result() if token in ahead else download(token)
+        # The server takes as long to write a page as we take to parse one: do both at once.
+        if upcoming := _peek_at_token(body):
+            ahead[upcoming] = in_background(partial(download, upcoming))
+            time.sleep(HEAD_START)
+        return _parse(body, f"{resource.kind}List", api.server)
+
+    token = ""
+    while True:
+        items, token = retry(partial(page_at, token), api.deadline)
+        yield items
+        # A short or empty page is not the end. Only a missing token is.
+        if not token:
+            return
+
+
+def _peek_at_token(body: bytes) -> str:
+    """Guess the next page's token from the head of this one. A wrong guess is never used."""
+    head = body[:4096].partition(b'"items"')[0]
+    match = re.search(rb'"continue": ?"([\w=-]+)"', head)
+    return match[1].decode() if match and body[-2:].rstrip().endswith(b"}") else ""
+
+
+def _parse(body: bytes, kind: str, server: str) -> tuple[list[Json], str]:
+    match parse_object(body, (kind, "PartialObjectMetadataList"), server):
+        case {"items": list() | None as items, **page}:
+            metadata = page.get("metadata") or {}
+            if all(isinstance(each, dict) for each in (metadata, *(items or ()))):
+                return items or [], str(metadata.get("continue") or "")
+    raise unexpected(server, kind)

@@ -1,0 +1,1 @@
+"""From settings or a node to the credentials for one API server."""

@@ -1,0 +1,1 @@
+"""Streams into a container, and the shell scripts that run there."""

@@ -1,0 +1,154 @@
+"""One exec or attach connection to one container, as WebSocket frames."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult, unquote, urlencode
+
+import websocket
+
+from ..api.client import CONNECT_SECONDS, USER_AGENT
+from ..api.errors import Transient, network_error, status_error
+from ..api.resource import Resource
+from ..auth.credentials import Credentials
+from ..errors import NothingRan
+from ..text import excerpt
+
+log = logging.getLogger(__name__)
+
+Sink = Callable[[bytes], object]
+
+STDIN, STDOUT, STDERR, STATUS = range(4)
+# Nothing here needs to close stdin, which only v5 can, so both behave alike.
+PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]
+TICK_SECONDS = 0.25
+# Well inside the 60 seconds after which many load balancers drop an idle connection.
+PING_SECONDS = 10
+SILENCE_SECONDS = 60
+
+
+class CannotEnter(Transient):
+    pass
+
+
+class ConnectionLost(Exception):
+    pass
+
+
+class ExitStatus(NamedTuple):
+    """The runtime's last word. There is no code if it could not run the program."""
+
+    code: int | None
+    message: str
+
+
+class Channel:
+    def __init__(
+        self, credentials: Credentials, endpoint: Resource, query: Mapping[str, object]
+    ) -> None:
+        server = credentials.server.replace("http", "ws", 1)
+        headers = [("User-Agent", USER_AGENT), *credentials.headers]
+        try:
+            self._socket = websocket.create_connection(
+                f"{server}{endpoint.path}?{urlencode({**query, 'stdin': 'true'}, doseq=True)}",
+                timeout=CONNECT_SECONDS,
+                header=[f"{name}: {value}" for name, value in headers],
+                subprotocols=PROTOCOLS,
+                sslopt={"context": credentials.tls, "server_hostname": credentials.server_name},
+                redirect_limit=0,
+                **_proxy_options(credentials.proxy),
+            )
+        except websocket.WebSocketBadStatusException as refusal:
+            reply = refusal.status_code, refusal.resp_headers or {}, refusal.resp_body or b""
+            error = status_error(credentials, "get", endpoint, *reply)
+            # The pod or its container went away after it was listed, or the kubelet lags behind.
+            if refusal.status_code in (400, 404, 500):
+                said = error.said or error.answer
+                raise CannotEnter(f"Cannot enter the pod {endpoint.name}: {said}") from None
+            raise error from None
+        except (OSError, websocket.WebSocketException) as error:
+            raise network_error(credentials, error) from None
+        log.debug("Connected to %s with %s.", endpoint.name, self._socket.getsubprotocol())
+
+    def send(self, data: bytes) -> None:
+        self._send(bytes([STDIN]) + data, websocket.ABNF.OPCODE_BINARY)
+
+    def read(
+        self, stdout: Sink, stderr: Sink, until: Callable[[], bool] = lambda: False
+    ) -> ExitStatus | None:
+        """Pass on output up to the exit status, or stop early and return None."""
+        # Counted in ticks, since time spent on a slow reader is no silence of the server's.
+        silent_ticks = 0
+        while not until():
+            if (frame := self._next_frame()) is None:
+                silent_ticks += 1
+                self._keep_alive(silent_ticks)
+                continue
+            silent_ticks = 0
+            if len(frame) > 1 and frame[0] == STATUS:
+                return _exit_status(frame[1:])
+            if len(frame) > 1 and frame[0] in (STDOUT, STDERR):
+                (stdout if frame[0] == STDOUT else stderr)(frame[1:])
+        return None
+
+    def close(self) -> None:
+        self._socket.shutdown()
+
+    def _next_frame(self) -> bytes | None:
+        """A control frame is empty here, and None is a tick without any frame."""
+        try:
+            self._socket.settimeout(TICK_SECONDS)
+            opcode, data = self._socket.recv_data(control_frame=True)
+        except websocket.WebSocketTimeoutException:
+            return None
+        except (OSError, websocket.WebSocketException):
+            raise ConnectionLost("the connection was cut") from None
+        if opcode == websocket.ABNF.OPCODE_CLOSE:
+            raise ConnectionLost("the server closed the connection")
+        return bytes(data) if opcode == websocket.ABNF.OPCODE_BINARY else b""
+
+    def _keep_alive(self, silent_ticks: int) -> None:
+        if silent_ticks * TICK_SECONDS >= SILENCE_SECONDS:
+            raise ConnectionLost(f"the connection was silent for {SILENCE_SECONDS:g} seconds")
+        if silent_ticks % round(PING_SECONDS / TICK_SECONDS) == 0:
+            # A ping proves the line. Only a message resets the server's own idle limit.
+            self._send(b"", websocket.ABNF.OPCODE_BINARY)
+            self._send(b"", websocket.ABNF.OPCODE_PING)
+
+    def _send(self, payload: bytes, opcode: int) -> None:
+        try:
+            self._socket.settimeout(SILENCE_SECONDS)
+            self._socket.send(payload, opcode)
+        except (OSError, websocket.WebSocketException):
+            raise ConnectionLost("the connection was cut") from None
+
+
+def _exit_status(frame: bytes) -> ExitStatus:
+    message = "the server gave no exit code"
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        status = json.loads(frame)
+        if status["status"] == "Success":
+            return ExitStatus(0, "")
+        message = excerpt(status.get("message", message))
+        for cause in status["details"]["causes"]:
+            # Modulo 256, a larger code could pass for success.
+            if cause.get("reason") == "ExitCode" and 0 < int(cause["message"]) < 256:
+                return ExitStatus(int(cause["message"]), message)
+    return ExitStatus(None, message)
+
+
+def _proxy_options(proxy: SplitResult | None) -> dict[str, Any]:
+    # Given no list of exceptions, websocket-client would decide again from the environment.
+    if not proxy:
+        return {"http_no_proxy": ["*"]}
+    if proxy.scheme == "https":
+        raise NothingRan("Steps cannot go through an https:// proxy. Use an http:// one.")
+    return {
+        "proxy_type": proxy.scheme,
+        "http_proxy_host": proxy.hostname,
+        "http_proxy_port": proxy.port or (80 if proxy.scheme == "http" else 1080),
+        "http_proxy_auth": (unquote(proxy.username or ""), unquote(proxy.password or "")),
+        "http_no_proxy": [".invalid"],
+    }

@@ -1,0 +1,76 @@
+"""Start one of our shell scripts in a container, and leave it waiting for its input.
+
+A script prints READY and changes nothing that matters until its input arrives. Any failure
+before then is proof that nothing ran, which is what makes it safe to try again.
+"""
+
+import re
+from pathlib import Path, PurePosixPath
+
+from ..api.resource import Resource
+from ..auth.credentials import Credentials
+from ..errors import NothingRan
+from ..text import excerpt
+from ..workload import PodContainer
+from .channel import CannotEnter, Channel, ConnectionLost
+
+READY = b"kubernetes-workloads-ready\n"
+# A script's own way to say that trying again would not help.
+REFUSED = 78
+BOURNE_SHELLS = ("sh", "ash", "bash", "dash", "ksh")
+# Each runtime has its own words for a program that the image lacks.
+_NO_PROGRAM = re.compile("executable file .*not found|no such file or directory", re.IGNORECASE)
+
+
+class Tail:
+    """A sink that keeps the end of what a script says, for a message."""
+
+    def __init__(self) -> None:
+        self.data = b""
+
+    def __call__(self, data: bytes) -> None:
+        self.data = (self.data + data)[-4096:]
+
+    def __str__(self) -> str:
+        return excerpt(self.data.decode(errors="replace"))
+
+
+def program(shell: str, scripts: tuple[str, ...], *arguments: str) -> list[str]:
+    """The words that run these .sh files as one. Comments stay behind, to keep the URL short."""
+    text = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in scripts)
+    interpreter = shell if PurePosixPath(shell).name in BOURNE_SHELLS else "sh"
+    return [interpreter, "-c", re.sub(r"(?m)^ *(#.*\n)?", "", text), "sh", *arguments]
+
+
+def start_script(credentials: Credentials, member: PodContainer, words: list[str]) -> Channel:
+    _, pod, container = member
+    channel = Channel(
+        credentials,
+        Resource("v1", "Pod", pod.namespace, pod.name, "exec"),
+        {"container": container.name, "command": words, "stdout": "true", "stderr": "true"},
+    )
+    try:
+        _await_ready(channel, f"the container {container.name} of the pod {pod.name}", words[0])
+    except Exception:
+        channel.close()
+        raise
+    return channel
+
+
+def _await_ready(channel: Channel, where: str, shell: str) -> None:
+    stdout, stderr = Tail(), Tail()
+    try:
+        status = channel.read(stdout, stderr, until=lambda: stdout.data.endswith(READY))
+    except ConnectionLost as lost:
+        raise CannotEnter(f"Cannot enter {where}: {lost}") from None
+    if not status:
+        return
+    said = f"{stdout} {stderr}".strip() or status.message
+    if status.code == REFUSED:
+        raise NothingRan(f"In {where}: {said}.")
+    if _NO_PROGRAM.search(everything := f"{said} {status.message}") and shell in everything:
+        raise NothingRan(
+            f"There is no shell {shell} in {where}. Use an image that has one, "
+            "or name its shell in the shell setting or the kube-pod-shell attribute."
+        )
+    raise CannotEnter(f"Cannot enter {where}: {said}")

@@ -1,0 +1,68 @@
+"""The scripts that run in a container, here under the local sh."""
+
+import os
+import random
+import subprocess
+
+import pytest
+
+from contents.providers import copier
+
+from .scripts import EXECUTOR, command_line, step_environment
+
+
+@pytest.mark.parametrize("code", [0, 1, 42])
+@pytest.mark.parametrize("shell", ["", "sh"])
+def test_the_exit_code_and_both_streams_are_the_commands(node_of, execute, code, shell):
+    command = f"cat; printf 'no\n end'; printf \"it's\" >&2; exit {code}"
+    assert execute(node_of(), command, shell=shell) == (code, "no\n end", "it's")
+
+
+def test_forwarded_options_stay_text(node_of, execute):
+    value = 'it\'s "$(false)" `x` \\n\n\té'
+    options = {"environment": {"RD_OPTION_A": value}, "forward_options": True}
+    assert execute(node_of(), 'printf %s "$RD_OPTION_A"', **options) == (0, value, "")
+
+
+def test_a_missing_shell(node_of, execute):
+    execute(node_of(), shell="no-such-sh").assert_failed(255, "no shell no-such-sh")
+
+
+@pytest.mark.parametrize("command", ["echo started; sleep 600"])
+def test_a_kill_ends_the_command_and_all_that_it_started(live, node_of, command):
+    # The pipe ends only when every process that holds it is gone.
+    os.mkfifo(live.folder / "held")
+    environment = step_environment(node_of(), RD_EXEC_COMMAND=f"exec 7>held; {command}")
+    step = subprocess.Popen(command_line(EXECUTOR), env=environment, stdout=subprocess.PIPE)
+    with open(live.folder / "held") as held:
+        assert step.stdout.readline() == b"started\n"
+        step.terminate()
+        assert step.wait() == 143
+        assert held.read() == ""
+
+
+@pytest.fixture
+def copy(provider, node_of, tmp_path):
+    def run(content, destination, mode=0o644):
+        (tmp_path / "file").write_bytes(content)
+        (tmp_path / "file").chmod(mode)
+        paths = {"RD_FILE_COPY_FILE": str(tmp_path / "file")}
+        paths["RD_FILE_COPY_DESTINATION"] = destination
+        return provider(copier, step_environment(node_of(), **paths))
+
+    return run
+
+
+@pytest.mark.parametrize("size", [0, 1_000_000])
+@pytest.mark.parametrize("path", ["new 'a'/\"b\" $(false) * é", "-rf"])
+def test_a_copy_arrives_whole_with_its_mode(live, copy, size, path):
+    content = random.Random(1).randbytes(size)
+    assert copy(content, path, 0o750) == (0, f"{path}\n", "")
+    assert (live.folder / path).read_bytes() == content
+    assert (live.folder / path).stat().st_mode & 0o777 == 0o750
+    assert len(list((live.folder / path).parent.iterdir())) == 1
+
+
+def test_a_copy_that_cannot_be_written(copy):
+    copy(b"x", ".").assert_failed(255, "is a folder")
+    copy(b"x", "/proc/none/file").assert_failed(255, "writable")
