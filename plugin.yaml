@@ -294,3 +294,132 @@ providers:
         renderingOptions: { groupName: On the Rundeck server }
       - *use_cache
       - *debug
+
+  - name: kubernetes-workloads-run
+    service: WorkflowNodeStep
+    title: Kubernetes Workloads / Run once
+    description: |-
+      Runs a command once for the node's workload, on its new code, and keeps a record in the cluster.
+
+      The exit code is the command's. 255 means that nothing ran, and 254 that the outcome is unknown.
+    plugin-type: script
+    script-interpreter: python3
+    script-file: workload-run.py
+    config:
+      - name: command
+        type: String
+        title: Command
+        description: 'Shell text. Turn on Forward job options and read an option as a variable, since Rundeck pastes values in unquoted. Example: ./manage.py migrate "$RD_OPTION_TARGET"'
+        renderingOptions: { groupName: What to run, displayType: CODE, codeSyntaxMode: sh }
+      - name: task
+        type: String
+        required: true
+        title: Task
+        description: "Names the lock and the history. Example: migrate"
+        renderingOptions: { groupName: What to run }
+      - name: forward_options
+        type: Boolean
+        title: Forward job options
+        description: 'Give the command the RD_OPTION_* and RD_JOB_* variables. Example: echo "$RD_OPTION_VERSION"'
+        renderingOptions: { groupName: What to run }
+      - name: once_per
+        type: Select
+        values: [revision, key, execution]
+        default: revision
+        title: Once per
+        description: "A revision of the workload, the key below, or an execution with its retries. Example: revision"
+        renderingOptions: { groupName: How often }
+      - name: key
+        type: String
+        title: Key
+        description: "Any text, for once per key. Example: ${option.version}"
+        renderingOptions: { groupName: How often }
+      - name: scope
+        type: Select
+        values: [workload, namespace]
+        default: workload
+        title: Scope
+        description: "With namespace, workloads that share a database share the task. It needs a key or execution. Example: workload"
+        renderingOptions: { groupName: How often }
+      - name: place
+        type: Select
+        values: [pod, one-off]
+        default: pod
+        title: Place
+        description: "A running pod, or a new one-off pod made from the workload's template. Example: pod"
+        renderingOptions: { groupName: Where }
+      - name: wait_for
+        type: Select
+        values: [new-pod, rollout, nothing]
+        default: new-pod
+        title: Wait for
+        description: "In a running pod: one of the current revision, the end of the rollout, or the best pod now. Example: new-pod"
+        renderingOptions: { groupName: Where }
+      - name: image
+        type: String
+        title: Image
+        description: "In a running pod, first wait until the workload has this image. In a one-off pod, run it. Example: billing:${option.version}"
+        renderingOptions: { groupName: Where }
+      - name: force
+        type: Boolean
+        title: Force
+        description: "Run although the record says done or unknown. Example: on, once you have checked a run that was killed."
+        renderingOptions: { groupName: More, grouping: secondary }
+      - name: dry_run
+        type: Boolean
+        title: Dry run
+        description: "Say where it would run, or why not, and change nothing. Example: on, for a new job."
+        renderingOptions: { groupName: More, grouping: secondary }
+      - name: selector
+        type: String
+        title: Pod labels
+        description: "Labels that the running pod must have now. Example: role=primary"
+        renderingOptions: { groupName: More, grouping: secondary }
+      - name: only_one
+        type: Boolean
+        title: Only one pod
+        description: "Refuse if two running pods match. Example: on, with role=primary."
+        renderingOptions: { groupName: More, grouping: secondary }
+      - name: keep_labels
+        type: Boolean
+        title: Keep labels
+        description: "Give a one-off pod the labels of the workload's selector. Example: on, if a NetworkPolicy needs them."
+        renderingOptions: { groupName: More, grouping: secondary }
+      - name: skip_containers
+        type: String
+        title: Skip containers
+        description: "Init containers and sidecars that a one-off pod leaves out. Example: wait-for-migration"
+        renderingOptions: { groupName: More, grouping: secondary }
+      - name: shell
+        type: String
+        title: Shell
+        description: "Blank means bash where the image has it, else sh. With none, the words run without a shell. Example: /bin/sh"
+        renderingOptions: { groupName: More, grouping: secondary }
+      - &container
+        name: container
+        type: String
+        title: Container
+        description: "Blank means the main container. Example: worker"
+        renderingOptions: { groupName: More, grouping: secondary }
+      - &workload
+        name: workload
+        type: String
+        title: Workload
+        description: "Act on this workload and ignore the node. The project must give this step a kubeconfig or a token. Example: prod/deployment/billing"
+        renderingOptions: { groupName: More, grouping: secondary }
+      - &wait_timeout
+        name: timeout
+        type: String
+        title: Timeout
+        description: "Seconds to wait for the cluster or a lock, never for the command. Blank means 600. Example: 1800"
+        renderingOptions: { groupName: More, grouping: secondary }
+      # Only the project sets these. They are repeated for each step, for want of aliases.
+      - { name: config_file, type: String, scope: Project, title: Kubeconfig }
+      - { name: contexts, type: String, scope: Project, title: Context }
+      - { name: url, type: String, scope: Project, title: Cluster URL }
+      - { name: token_storage_path, type: String, scope: Project, title: Token in key storage, renderingOptions: &from_key_storage { valueConversion: STORAGE_PATH_AUTOMATIC_READ, valueConversionFailure: remove } }
+      - { name: token, type: String, scope: Project, title: Token, renderingOptions: { displayType: PASSWORD } }
+      - { name: ssl_ca_cert, type: String, scope: Project, title: CA certificate }
+      - { name: verify_ssl, type: String, scope: Project, title: Verify TLS }
+      - { name: interpreter, type: String, scope: Project, title: Python }
+      - { name: debug, type: Boolean, scope: Project, title: Debug }

@@ -6,6 +6,7 @@ An old Python must be able to read this file, so it keeps to the syntax of 3.6.
 import argparse
 import importlib.machinery
 import importlib.util
+import json
 import os
 import shutil
 import sys
@@ -19,12 +20,14 @@ HANDED_OVER = "KUBERNETES_WORKLOADS_HANDED_OVER"
 MISSING_SOFTWARE = 7
 # A step's exit code is its command's, so it has one code for every failure to start.
 NOTHING_RAN = 255
-STEPS = ["executor", "copier"]
+NODE_STEPS = ["executor", "copier"]
+COMMANDS = ["run", "history"]
 PROPERTIES = {
     "source": "resources.source.N.config",
     "executor": "project.plugin.NodeExecutor.kubernetes-workloads-executor",
     "copier": "project.plugin.FileCopier.kubernetes-workloads-copier",
     "options": "project.plugin.OptionValues.kubernetes-workloads-options",
+    **{name: f"project.plugin.WorkflowNodeStep.kubernetes-workloads-{name}" for name in COMMANDS},
 }
 VENV = "/opt/rundeck-python"
 
@@ -34,7 +37,9 @@ class MissingSoftware(Exception):
 
 
 def source() -> NoReturn:
-    start("source", str(HERE / "pods-resource-model.py"))
+    """The terminal program. Without one of its commands, it is the node source."""
+    command = sys.argv[1] if sys.argv[1:] else ""
+    start(command if command in COMMANDS else "source", str(HERE / "pods-resource-model.py"))
 
 
 def start(provider: str, script: str) -> NoReturn:
@@ -52,14 +57,14 @@ def start(provider: str, script: str) -> NoReturn:
     else:
         sys.exit(module.main(sys.argv[1:]))
     print("kubernetes-workloads:", cause, _way_out(provider), file=sys.stderr)
-    sys.exit(NOTHING_RAN if provider in STEPS else MISSING_SOFTWARE)
+    sys.exit(NOTHING_RAN if provider in NODE_STEPS + COMMANDS else MISSING_SOFTWARE)
 
 
 def _way_out(provider: str) -> str:
     if VENDOR.is_dir():
         return "Build the bundle for this server's Python (3.10 or newer), or use the plain zip."
     # An executor that works beside a copier that does not would leave a job half done.
-    providers = STEPS if provider in STEPS else [provider]
+    providers = NODE_STEPS if provider in NODE_STEPS else [provider]
     return "\n  ".join(
         [
             "In the project's configuration, name a Python 3.10+ with the kubernetes package:",
@@ -73,7 +78,7 @@ def _hand_over(script: str) -> None:
     """Start again under the interpreter setting, which Rundeck cannot apply to a node source."""
     parser = argparse.ArgumentParser("kubernetes-workloads", add_help=False, allow_abbrev=False)
     parser.add_argument("--interpreter", default=os.environ.get("RD_CONFIG_INTERPRETER", ""))
-    wanted = parser.parse_known_args()[0].interpreter.strip()
+    wanted = parser.parse_known_args()[0].interpreter.strip() or _interpreter_of_node()
     if os.environ.pop(HANDED_OVER, None) or not wanted:
         return
     program = shutil.which(os.path.expanduser(wanted)) or wanted
@@ -82,6 +87,14 @@ def _hand_over(script: str) -> None:
     except OSError as error:
         cause = "it is a folder" if os.path.isdir(program) else error.strerror
         raise MissingSoftware(f'interpreter: cannot run "{wanted}": {cause}.') from None
+
+
+def _interpreter_of_node() -> str:
+    """The Python that listed the step's node. The provider reports an attribute that is damaged."""
+    try:
+        return str(json.loads(os.environ["RD_NODE_KUBERNETES_ROUTE"])["interpreter"])
+    except (ValueError, LookupError, TypeError):
+        return ""
 
 
 def _use_bundled_packages() -> None:

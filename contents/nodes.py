@@ -84,6 +84,7 @@ def _of_source(inventory: Inventory, settings: Source) -> Attributes:
         config_file=as_text(settings.attributes.get(CONFIG_FILE, config_file)),
         key_path=as_text(settings.attributes.get(KEY_PATH)),
         selection=settings.selection,
+        interpreter=settings.interpreter,
     )
     return {
         "default:cluster": inventory.cluster,

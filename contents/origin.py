@@ -39,6 +39,8 @@ class Origin:
     config_file: str = ""
     key_path: str = ""
     selection: Selection = field(default_factory=Selection)
+    # For steps that have none of their own. launch.py reads it.
+    interpreter: str = ""
 
     def encode(self) -> str:
         given = asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v})

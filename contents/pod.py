@@ -4,6 +4,7 @@ Any field may be absent or of the wrong type, and no pod may fail the whole list
 All text leaves this module disarmed.
 """
 
+import re
 from collections.abc import Sequence
 from datetime import datetime, timezone
 from fnmatch import fnmatchcase
@@ -17,17 +18,26 @@ Labels = dict[str, str]
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # Holds the whole manifest, with any literal environment values.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+STATES = ("terminated", "waiting", "running")
 EPOCH = datetime.fromtimestamp(0, timezone.utc)
 
 
 class Owner(NamedTuple):
     kind: str
     name: str
+    uid: str | None
 
 
 class Problem(NamedTuple):
     reason: str
     message: str | None
+
+
+class Termination(NamedTuple):
+    exit_code: int
+    reason: str | None
+    message: str | None
+    seconds: int | None
 
 
 class Container(NamedTuple):
@@ -37,6 +47,10 @@ class Container(NamedTuple):
     state: str | None
     started: datetime | None
     main: bool
+    native_sidecar: bool
+    waiting_for: Problem | None
+    # How it ended, or how its last run did if it has been started again.
+    termination: Termination | None
 
 
 class Pod(NamedTuple):
@@ -54,6 +68,14 @@ class Pod(NamedTuple):
     host_ip: str | None
     host_name: str | None
     containers: list[Container]
+    init_containers: Sequence[Container]
+    # Why the cluster has given up on the whole pod, such as Evicted.
+    failure: Problem | None
+
+    def container(self, name: str) -> Container | None:
+        """The container of this name. No name stands for the main one."""
+        everyone = (*self.containers, *self.init_containers)
+        return next((each for each in everyone if (each.name == name if name else each.main)), None)
 
 
 def read_pod(item: Json, annotation_globs: Sequence[str] = ()) -> Pod:
@@ -77,6 +99,8 @@ def read_pod(item: Json, annotation_globs: Sequence[str] = ()) -> Pod:
         host_ip=_text(status.get("hostIP")),
         host_name=_text(spec.get("nodeName")),
         containers=_containers(spec, status, _text(annotations.get(DEFAULT_CONTAINER))),
+        init_containers=_init_containers(spec, status),
+        failure=_reason(status),
     )
 
 
@@ -99,7 +123,7 @@ def _owner(references: list[Json]) -> Owner | None:
     controlling = [each for each in references if each.get("controller") in (True, "true")]
     for reference in controlling + references:
         if name := _text(reference.get("name")):
-            return Owner(_text(reference.get("kind")) or "", name)
+            return Owner(_text(reference.get("kind")) or "", name, _text(reference.get("uid")))
     return None
 
 
@@ -119,9 +143,13 @@ def _problem(conditions: list[Json]) -> Problem | None:
     return None
 
 
+def _reason(state: Json) -> Problem | None:
+    reason = _text(state.get("reason"))
+    return Problem(reason, _text(state.get("message"))) if reason else None
+
+
 def _containers(spec: Json, status: Json, preferred: str | None) -> list[Container]:
-    declared = {_text(each.get("name")) or "": each for each in _objects(spec.get("containers"))}
-    reports = {_text(each.get("name")): each for each in _objects(status.get("containerStatuses"))}
+    declared, reports = _by_name(spec.get("containers")), _by_name(status.get("containerStatuses"))
     main = preferred if preferred in declared else next(iter(declared), None)
     return [
         _container(name, declaration, reports.get(name, {}), main=name == main)
@@ -129,12 +157,22 @@ def _containers(spec: Json, status: Json, preferred: str | None) -> list[Contain
     ]
 
 
-def _container(name: str, declaration: Json, report: Json, *, main: bool) -> Container:
+def _init_containers(spec: Json, status: Json) -> Sequence[Container]:
+    if not (declared := spec.get("initContainers")):
+        return ()
+    reports = _by_name(status.get("initContainerStatuses"))
+    return [
+        _container(name, each, reports.get(name, {}), sidecar=each.get("restartPolicy") == "Always")
+        for name, each in _by_name(declared).items()
+    ]
+
+
+def _container(
+    name: str, declaration: Json, report: Json, *, main: bool = False, sidecar: bool = False
+) -> Container:
     states = _object(report.get("state"))
-    state = next(
-        (each for each in ("terminated", "waiting", "running") if states.get(each) is not None),
-        None,
-    )
+    state = next((each for each in STATES if states.get(each) is not None), None)
+    ended = states if state == "terminated" else _object(report.get("lastState"))
     return Container(
         name=name,
         image=_text(declaration.get("image")),
@@ -142,7 +180,27 @@ def _container(name: str, declaration: Json, report: Json, *, main: bool) -> Con
         state=state,
         started=read_time(_object(states.get("running")).get("startedAt")),
         main=main,
+        native_sidecar=sidecar,
+        waiting_for=_reason(_object(states["waiting"])) if state == "waiting" else None,
+        termination=_termination(ended.get("terminated")),
     )
+
+
+def _termination(state: object) -> Termination | None:
+    if not isinstance(state, dict):
+        return None
+    code = _text(state.get("exitCode")) or ""
+    started, finished = read_time(state.get("startedAt")), read_time(state.get("finishedAt"))
+    return Termination(
+        int(code) if re.fullmatch("-?[0-9]{1,10}", code) else 0,
+        _text(state.get("reason")),
+        _text(state.get("message")),
+        round((finished - started).total_seconds()) if started and finished else None,
+    )
+
+
+def _by_name(value: object) -> dict[str, Json]:
+    return {_text(each.get("name")) or "": each for each in _objects(value)}
 
 
 def _matching(annotations: Json, globs: Sequence[str]) -> Labels:

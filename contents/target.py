@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .errors import NothingRan
 from .origin import CONFIG_FILE, KEY_PATH, ORIGIN, Origin
+from .settings import Selection
 from .workload import Workload
 
 
@@ -27,7 +28,7 @@ def read_target(environment: Mapping[str, str]) -> Target:
     if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", f"{namespace}/{pod}"):
         raise NothingRan(
             f'The node "{attribute("name")}" is not a pod: its default:namespace and default:name '
-            "do not name one. Use this executor only for the nodes of a Kubernetes source."
+            "do not name one. Use this plugin's steps only on the nodes of a Kubernetes source."
         )
     return Target(
         Workload(namespace, attribute("default:workload_kind"), attribute("default:workload")),
@@ -38,3 +39,9 @@ def read_target(environment: Mapping[str, str]) -> Target:
         attribute(CONFIG_FILE),
         attribute(KEY_PATH),
     )
+
+
+def target_of_workload(workload: Workload) -> Target:
+    """As if a source had listed one node for this workload."""
+    origin = Origin(selection=Selection(one_per_workload=True, main_container_only=True))
+    return Target(workload, pod="", container="", origin=origin, config_file="", key_path="")

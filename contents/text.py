@@ -1,5 +1,6 @@
 """Keep text harmless to Rundeck, and read lists as people type them."""
 
+import hashlib
 import re
 
 VALUE_LIMIT = 4096
@@ -31,3 +32,12 @@ def as_text(value: object) -> str:
 def items(text: str) -> tuple[str, ...]:
     stripped = (printable(item).strip() for item in re.split(r"[,\r\n]", text))
     return tuple(item for item in stripped if item)
+
+
+def digest(*parts: str, length: int = 32) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:length]
+
+
+def slug(text: str, length: int) -> str:
+    """What is left of a text in the name of a Kubernetes object."""
+    return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:length].rstrip("-")

@@ -10,6 +10,8 @@ from .pod import Container, Pod
 
 HASH_LABELS = {"Deployment": "pod-template-hash", "Rollout": "rollouts-pod-template-hash"}
 REVISION_LABELS = (*HASH_LABELS.values(), "controller-revision-hash")
+# On the pods that the run step makes. Its value names their Lease.
+ONE_OFF = "kubernetes-workloads/one-off"
 MINUTES_PER_DAY = 24 * 60
 _NUMBERED_NAME = re.compile(r"(.+)-([0-9]{1,18})")
 
@@ -54,8 +56,7 @@ class PodContainer(NamedTuple):
 
     @property
     def revision(self) -> str | None:
-        labels = self.pod.labels
-        return next((labels[key] for key in REVISION_LABELS if key in labels), None)
+        return revision_of(self.pod)
 
 
 class Numbering(NamedTuple):
@@ -64,6 +65,14 @@ class Numbering(NamedTuple):
     number: int
     group_size: int
     run_once: bool
+
+
+def revision_of(pod: Pod) -> str | None:
+    return next((pod.labels[key] for key in REVISION_LABELS if key in pod.labels), None)
+
+
+def has_finished(pod: Pod) -> bool:
+    return pod.phase in ("Succeeded", "Failed")
 
 
 def workload_of(pod: Pod) -> Workload:
@@ -96,6 +105,8 @@ def _cron_job_name(job: str, pod: Pod) -> str | None:
 
 def containers_of(pods: Iterable[Pod]) -> Iterator[PodContainer]:
     for pod in pods:
+        if ONE_OFF in pod.labels:
+            continue
         workload = workload_of(pod)
         for container in pod.containers:
             yield PodContainer(workload, pod, container)
@@ -108,7 +119,7 @@ def is_kept(member: PodContainer, *, running: bool, main_container_only: bool) -
         return False
     if running:
         return (member.status or "").lower() == "running"
-    return member.pod.phase not in ("Succeeded", "Failed")
+    return not has_finished(member.pod)
 
 
 def best_first(replicas: list[PodContainer]) -> list[PodContainer]:
@@ -121,14 +132,14 @@ def best_first(replicas: list[PodContainer]) -> list[PodContainer]:
         kind, pod = member.workload.kind, member.pod
         # Mid-rollout, the old pods have the old migrations and are about to be killed.
         newest_revision = -revision_began[member.revision] if kind == "Deployment" else 0
-        ordinal = _ordinal(pod) if kind == "StatefulSet" else 0
+        ordinal = ordinal_of(pod) if kind == "StatefulSet" else 0
         # A scale-down removes the newest pods first, so the oldest keeps its index longest.
         return member.health, newest_revision, ordinal, pod.created, pod.name
 
     return sorted(replicas, key=rank)
 
 
-def _ordinal(pod: Pod) -> float:
+def ordinal_of(pod: Pod) -> float:
     match = _NUMBERED_NAME.fullmatch(pod.name)
     return int(match[2]) if match else float("inf")
 

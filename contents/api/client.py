@@ -16,6 +16,7 @@ from .connection import Connection, Session
 from .errors import CutOff, Unauthorized, UnexpectedReply, network_error, status_error
 from .limit import CHUNK, read_limited, within_parser_limits
 from .resource import Resource
+from .retry import retry
 
 log = logging.getLogger(__name__)
 
@@ -117,6 +118,37 @@ class Api(NamedTuple):
         with suppress(Unauthorized):
             return send(session)
         return send(self.connection.renew(session, self.deadline))
+
+    def get(self, resource: Resource) -> Json:
+        return retry(lambda: self._object("get", resource), self.deadline)
+
+    def create(self, collection: Resource, body: Json) -> Json:
+        return self._object("create", collection, body)
+
+    def update(self, resource: Resource, body: Json) -> Json:
+        return self._object("update", resource, body)
+
+    def delete(self, resource: Resource) -> None:
+        self.request("delete", resource).read()
+
+    def stream(self, verb: str, resource: Resource, query: Query) -> Iterator[bytes]:
+        with closing(self.request(verb, resource, query, accept=f"{JSON}, */*")) as reply:
+            yield from reply.chunks()
+
+    def watch(self, collection: Resource, query: Query, seconds: int) -> Iterator[Json]:
+        """Each event, until the server ends the watch or can no longer serve it."""
+        watching = {**query, "watch": "true", "timeoutSeconds": str(seconds)}
+        unfinished = b""
+        for chunk in self.stream("watch", collection, watching):
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            for event in map(json.loads, lines):
+                if event["type"] == "ERROR":
+                    return
+                yield event
+
+    def _object(self, verb: str, resource: Resource, body: Json | None = None) -> Json:
+        reply = self.request(verb, resource, body=body)
+        return parse_object(reply.read(), (resource.kind,), self.server)
 
 
 def parse_object(body: bytes, kinds: tuple[str, ...], server: str) -> Json:

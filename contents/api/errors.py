@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
 
 from ..auth.credentials import Credentials
+from ..deadline import TimedOut
 from ..text import excerpt
 from .resource import Resource
 
@@ -84,6 +85,8 @@ class ServerTrouble(StatusError, Transient):
     pass
 
 
+# What an outage looks like, whether or not the request was tried again.
+OUTAGE = (Transient, KeptFailing, TimedOut)
 _BY_STATUS: dict[int, type[StatusError]] = {
     **dict.fromkeys(range(300, 400), Redirect),
     400: Invalid,

@@ -4,13 +4,13 @@ import os
 
 from ..errors import BadCredentials
 from ..origin import CONFIG_FILE, KEY_PATH, SignInMethod
-from ..settings import Executor
+from ..settings import Connection, Executor
 from ..target import Target
 from .source_method import methods_by_cluster, token_in
 
 
-def method_for(target: Target, own: Executor) -> tuple[SignInMethod, str]:
-    """The way to the cluster, and its token. The node's own cluster wins over the executor's."""
+def method_for(target: Target, own: Connection) -> tuple[SignInMethod, str]:
+    """The way to the cluster, and its token. The node's own cluster wins over the step's."""
     method = target.origin.method
     if method != SignInMethod():
         if target.origin.config_file != target.config_file:
@@ -23,9 +23,10 @@ def method_for(target: Target, own: Executor) -> tuple[SignInMethod, str]:
     return method, token_in(own)
 
 
-def _token_for(target: Target, own: Executor) -> str:
+def _token_for(target: Target, own: Connection) -> str:
     origin = target.origin
-    if origin.key_path:
+    # Rundeck reads a key that a node names only for an executor or a copier.
+    if origin.key_path and isinstance(own, Executor):
         if origin.key_path != target.key_path:
             raise _mixed(KEY_PATH)
         if not own.node_token:
@@ -36,6 +37,11 @@ def _token_for(target: Target, own: Executor) -> str:
         return own.node_token
     if own.url == origin.method.url and token_in(own):
         return token_in(own)
+    if not isinstance(own, Executor):
+        raise BadCredentials(
+            f"There is no token for {origin.method.url}. In the project's configuration, "
+            "give this step that url and a token_storage_path."
+        )
     raise BadCredentials(
         f"There is no token for {origin.method.url}. Add {KEY_PATH}=keys/... to the source's "
         "Default attributes (its attributes setting), "

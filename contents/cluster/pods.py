@@ -1,16 +1,23 @@
 """Pods."""
 
-from collections.abc import Sequence
+import logging
+import time
+from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ..api.client import Api
+from ..api.client import Api, parse_object
+from ..api.errors import OUTAGE
 from ..api.paging import list_all
 from ..api.resource import Resource
 from ..pod import Pod, read_pod
 from ..settings import Selection
 from .labels import is_namespace_selected
 
+log = logging.getLogger(__name__)
+
 PODS = Resource("v1", "Pod")
+# The server ends each watch before a silent connection would count as lost.
+WATCH_SECONDS = 50
 
 
 def list_pods(
@@ -44,3 +51,29 @@ def selected_pods(
 def find_pod(api: Api, namespace: str, name: str) -> Pod | None:
     # A list, so that no role needs "get" as well.
     return next(iter(list_pods(api, namespace, fields=[f"metadata.name={name}"])), None)
+
+
+def watch_pod(api: Api, namespace: str, name: str) -> Iterator[Pod]:
+    """Each state of one pod until it is gone, through any outage.
+
+    Polling would miss the exit code of an evicted pod, which is removed as soon as it ends.
+    """
+    query, is_cut_off = {"fieldSelector": f"metadata.name={name}"}, False
+    while True:
+        try:
+            api = api.within(2 * WATCH_SECONDS)
+            body = api.request("list", PODS.at(namespace), query).read()
+            listed, is_cut_off = parse_object(body, ("PodList",), api.server), False
+            if not listed["items"]:
+                return
+            yield read_pod(listed["items"][0])
+            since = {"resourceVersion": listed["metadata"]["resourceVersion"]}
+            for event in api.watch(PODS.at(namespace), query | since, WATCH_SECONDS):
+                yield read_pod(event["object"])
+                if event["type"] == "DELETED":
+                    return
+        except OUTAGE as error:
+            if not is_cut_off:
+                log.info("Lost sight of the pod %s, which runs on: %s.", name, error)
+            is_cut_off = True
+        time.sleep(1)

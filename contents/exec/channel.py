@@ -52,7 +52,7 @@ class Channel:
         headers = [("User-Agent", USER_AGENT), *credentials.headers]
         try:
             self._socket = websocket.create_connection(
-                f"{server}{endpoint.path}?{urlencode({**query, 'stdin': 'true'}, doseq=True)}",
+                f"{server}{endpoint.path}?{urlencode(query, doseq=True)}",
                 timeout=CONNECT_SECONDS,
                 header=[f"{name}: {value}" for name, value in headers],
                 subprotocols=PROTOCOLS,

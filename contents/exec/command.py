@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from ..deadline import Deadline
+from ..errors import NothingRan
 from .channel import Channel, ConnectionLost, Sink
 from .script import program
 
@@ -18,8 +19,12 @@ class Killed(Exception):
     """The job was killed, and the command has ended."""
 
 
+class NeverSent(NothingRan):
+    """The end of the command line did not leave this machine, so the command cannot start."""
+
+
 def runner(shell: str) -> list[str]:
-    return program(shell, ("run.sh",), shell)
+    return program(shell, ("prelude.sh", "run.sh"), shell)
 
 
 def command_line(command: str, exports: Mapping[str, str]) -> bytes:
@@ -33,7 +38,10 @@ def command_line(command: str, exports: Mapping[str, str]) -> bytes:
 def run_command(channel: Channel, line: bytes, stdout: Sink, stderr: Sink) -> int:
     """Send the command line to the waiting runner, and return the command's exit code."""
     with deferred_kill() as was_killed:
-        channel.send(line)
+        try:
+            channel.send(line)
+        except ConnectionLost as lost:
+            raise NeverSent(f"The command could not be sent: {lost}.") from None
         status = channel.read(stdout, stderr, until=was_killed)
         if told_to_stop := status is None:
             channel.send(b"kill\n")

@@ -19,7 +19,7 @@ READY = b"kubernetes-workloads-ready\n"
 REFUSED = 78
 BOURNE_SHELLS = ("sh", "ash", "bash", "dash", "ksh")
 # Each runtime has its own words for a program that the image lacks.
-_NO_PROGRAM = re.compile("executable file .*not found|no such file or directory", re.IGNORECASE)
+NO_PROGRAM = re.compile("executable file .*not found|no such file or directory", re.IGNORECASE)
 
 
 class Tail:
@@ -42,13 +42,20 @@ def program(shell: str, scripts: tuple[str, ...], *arguments: str) -> list[str]:
     return [interpreter, "-c", re.sub(r"(?m)^ *(#.*\n)?", "", text), "sh", *arguments]
 
 
+def open_exec(
+    credentials: Credentials, member: PodContainer, words: list[str], *, stdin: bool
+) -> Channel:
+    _, pod, container = member
+    streams = dict.fromkeys(("stdout", "stderr", *["stdin"] * stdin), "true")
+    endpoint = Resource("v1", "Pod", pod.namespace, pod.name, "exec")
+    return Channel(
+        credentials, endpoint, {"container": container.name, "command": words, **streams}
+    )
+
+
 def start_script(credentials: Credentials, member: PodContainer, words: list[str]) -> Channel:
     _, pod, container = member
-    channel = Channel(
-        credentials,
-        Resource("v1", "Pod", pod.namespace, pod.name, "exec"),
-        {"container": container.name, "command": words, "stdout": "true", "stderr": "true"},
-    )
+    channel = open_exec(credentials, member, words, stdin=True)
     try:
         _await_ready(channel, f"the container {container.name} of the pod {pod.name}", words[0])
     except Exception:
@@ -68,7 +75,7 @@ def _await_ready(channel: Channel, where: str, shell: str) -> None:
     said = f"{stdout} {stderr}".strip() or status.message
     if status.code == REFUSED:
         raise NothingRan(f"In {where}: {said}.")
-    if _NO_PROGRAM.search(everything := f"{said} {status.message}") and shell in everything:
+    if NO_PROGRAM.search(everything := f"{said} {status.message}") and shell in everything:
         raise NothingRan(
             f"There is no shell {shell} in {where}. Use an image that has one, "
             "or name its shell in the shell setting or the kube-pod-shell attribute."

@@ -49,6 +49,11 @@ def _of_status(error: api.StatusError) -> Failure:
                 f"{server} did not accept the credentials ({answer}). They may be expired, "
                 "for another cluster, or still in base64 as a Secret holds them."
             )
+        # A quota or an admission rule forbids a write that RBAC allows.
+        case api.Forbidden(verb="create" | "update" | "patch") if (
+            f"cannot {error.verb} resource" not in error.said
+        ):
+            return Forbidden(f"{server} did not admit the {error.resource.kind} ({answer}).")
         case api.Forbidden():
             return Forbidden(
                 f"Forbidden by {server} ({answer}). Grant {permission(error)}. "
@@ -65,6 +70,10 @@ def _of_status(error: api.StatusError) -> Failure:
             return BadSetting(
                 f"{server} refused the request ({answer}). Write label_selector, "
                 "field_selector and namespace_selector as key=value,key!=value."
+            )
+        case api.Invalid() | api.NotFound() | api.Conflict() if error.verb != "list":
+            return BadSetting(
+                f"{server} refused to {error.verb} the {error.resource.kind} ({answer})."
             )
     kind = "a redirect, which is never followed" if isinstance(error, api.Redirect) else "an error"
     return NotAPodList(f"{server} answered with {kind} ({answer}). {CHECK_THE_ADDRESS}")

@@ -5,12 +5,14 @@ import re
 import signal
 
 from ..api.background import gather
+from ..api.client import Api
 from ..cluster.pods import find_pod
+from ..workload import PodContainer
 from .advice import EXPECTED
-from .entering import WaitingScript
 
 FORWARDED = re.compile("RD_(OPTION|JOB)_[A-Za-z0-9_]+")
-ENDED_BY_SIGNAL = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
+SIGKILLED = 128 + signal.SIGKILL
+ENDED_BY_SIGNAL = (SIGKILLED, 128 + signal.SIGTERM)
 # The cluster may be the very thing that is down, and the job is waiting.
 POD_CHECK_SECONDS = 5
 
@@ -20,10 +22,10 @@ def exports(forward_options: bool) -> dict[str, str]:
     return {name: os.environ[name] for name in names}
 
 
-def how_the_pod_ended(script: WaitingScript) -> str | None:
+def how_the_pod_ended(api: Api, member: PodContainer) -> str | None:
     """Say what became of the pod, if it is what ended the command."""
-    _, was, container = script.member
-    api = script.api.within(POD_CHECK_SECONDS)
+    _, was, container = member
+    api = api.within(POD_CHECK_SECONDS)
     try:
         [pod] = gather({was.name: lambda: find_pod(api, was.namespace, was.name)}, api.deadline)
     except EXPECTED:
@@ -31,6 +33,6 @@ def how_the_pod_ended(script: WaitingScript) -> str | None:
     # A StatefulSet gives the name to a new pod at once.
     if not pod or pod.deleting or pod.created != was.created:
         return f"The pod {was.name} was deleted while the command ran."
-    if container not in pod.containers:
+    if container != pod.container(container.name):
         return f"The container {container.name} of {was.name} stopped while the command ran."
     return None

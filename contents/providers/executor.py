@@ -37,9 +37,9 @@ def _execute() -> int:
         return KILLED
     except ConnectionLost as lost:
         lost_pod = f"Lost the pod {pod}: {lost}. The command may still be running."
-        cause = how_the_pod_ended(script) or lost_pod
+        cause = how_the_pod_ended(script.api, script.member) or lost_pod
         raise OutcomeUnknown(f"{cause} Its outcome is unknown: check before a rerun.") from None
     # A command that dies with its pod has only a plain exit code to show for it.
-    if code in ENDED_BY_SIGNAL and (ending := how_the_pod_ended(script)):
+    if code in ENDED_BY_SIGNAL and (ending := how_the_pod_ended(script.api, script.member)):
         log.error("%s", ending)
     return code

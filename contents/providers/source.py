@@ -5,15 +5,17 @@ import gc
 import json
 import logging
 import os
+import shutil
 import signal
 import sys
-from dataclasses import fields
+from dataclasses import replace
 
 from .. import __version__
 from ..attributes import Attributes
 from ..cluster.inventory import take_inventories
 from ..nodes import nodes_of
-from ..settings import Source, boolean, read_settings
+from ..settings import Source, read_settings
+from .flags import add_flags
 from .report import reported, show_debug
 from .table import table
 
@@ -38,6 +40,9 @@ def live_nodes(settings: Source) -> list[Attributes]:
 
 def _print_nodes(flags: dict[str, str]) -> int:
     settings = read_settings(Source, os.environ, flags)
+    if program := shutil.which(os.path.expanduser(settings.interpreter)):
+        # Steps inherit it, and may have neither this PATH nor this folder.
+        settings = replace(settings, interpreter=os.path.abspath(program))
     nodes = live_nodes(settings)
     if not nodes:
         log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
@@ -65,7 +70,10 @@ def _selection(settings: Source) -> str:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "kubernetes-workloads",
-        usage="%(prog)s [--SETTING VALUE ...] [--output table] [--help]",
+        usage=(
+            "%(prog)s [--SETTING VALUE ...] [--output table] [--help]\n"
+            "       %(prog)s {run,history} NAMESPACE/KIND/NAME [--help]"
+        ),
         description="List Kubernetes pods as Rundeck nodes, each with its workload.",
         epilog="Each setting is also read from RD_CONFIG_<SETTING>. The flag wins.",
         argument_default=argparse.SUPPRESS,
@@ -73,10 +81,5 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     parser.add_argument("--output", choices=["json", "table"], default="json")
-    for declared in fields(Source):
-        flag, about = "--" + declared.name.replace("_", "-"), declared.metadata["about"]
-        if declared.metadata["parse"] is boolean:
-            parser.add_argument(flag, help=about, nargs="?", const="true", metavar="false")
-        else:
-            parser.add_argument(flag, help=about, metavar="TEXT")
+    add_flags(parser, Source)
     return parser

@@ -20,6 +20,10 @@ def table(nodes: list[Attributes]) -> str:
         del columns["POD"]
     rows = [list(columns)]
     rows += ([as_text(node[key]) for key in columns.values()] for node in sorted(nodes, key=_order))
+    return aligned(rows)
+
+
+def aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

@@ -3,7 +3,15 @@
 from ..errors import NothingRan
 from ..pod import Pod
 from ..target import Target
-from ..workload import Health, PodContainer, best_first, containers_of, group_of, is_kept
+from ..workload import (
+    Health,
+    PodContainer,
+    best_first,
+    containers_of,
+    group_of,
+    is_kept,
+    workload_of,
+)
 
 
 def in_workload(target: Target, pods: list[Pod], earlier_pod: str | None) -> PodContainer:
@@ -50,3 +58,19 @@ def in_own_pod(target: Target, pods: list[Pod]) -> PodContainer:
         f"The pod {name} has no running container {target.container}. "
         f"See why with: kubectl describe pod -n {target.workload.namespace} {target.pod}"
     )
+
+
+def for_task(
+    pods: list[Pod], container: str, revision: str | None, *, only_one: bool
+) -> PodContainer | None:
+    """The best running container of this revision. One that is not ready may need the task."""
+    members = [
+        PodContainer(workload_of(pod), pod, found)
+        for pod in pods
+        if (found := pod.container(container))
+    ]
+    running = [member for member in best_first(members) if member.health <= Health.RUNNING]
+    if only_one and len(running) > 1:
+        names = ", ".join(member.pod.name for member in running)
+        raise NothingRan(f"only_one is on, but {len(running)} pods match: {names}.")
+    return next((member for member in running if revision in (None, member.revision)), None)

@@ -15,6 +15,7 @@ from contents.providers import executor
 from contents.providers import source as source_provider
 
 from .canned import CannedAnswers
+from .controllers import deploy
 from .fake_cluster import FakeCluster
 from .pods import page, replicas
 from .scripts import Run, step_environment, variables
@@ -182,5 +183,25 @@ def execute(provider, tmp_path):
             "RD_PLUGIN_TMPDIR": str(tmp_path),
         }
         return provider(executor, step_environment(node, settings, **job | (environment or {})))
+
+    return run
+
+
+@pytest.fixture
+def web_deployment(live):
+    """The live cluster has just this Deployment, and its pods."""
+    live.pods = []
+    return deploy(live)
+
+
+@pytest.fixture
+def step(provider, node_of, web_deployment, tmp_path):
+    """Run a workflow step as Rundeck does, on a node that was listed when the test began."""
+    listed = node_of()
+
+    def run(module, node=listed, execution="1", job=None, **settings):
+        job = variables("JOB", {"execid": execution, "username": "ada"} | (job or {}))
+        folders = {"RD_PLUGIN_TMPDIR": str(tmp_path), "RD_PLUGIN_VARDIR": str(tmp_path / "var")}
+        return provider(module, step_environment(node, settings, **job, **folders))
 
     return run

@@ -34,7 +34,9 @@ def make_pod(
     metadata |= {"labels": labels, "annotations": annotations or {}}
     if owner:
         kind, owner_name = owner.split("/")
-        metadata["ownerReferences"] = [{"kind": kind, "name": owner_name, "controller": True}]
+        metadata["ownerReferences"] = [
+            {"kind": kind, "name": owner_name, "uid": f"uid-{owner_name}", "controller": True}
+        ]
     if deleting:
         metadata["deletionTimestamp"] = at(created + 1)
     if conditions is None:

@@ -6,7 +6,7 @@ from dataclasses import fields
 import pytest
 import yaml
 
-from contents import settings
+from contents import settings, step_settings
 from contents.attributes import DEFAULT_NAMES
 
 from .conftest import PODS, URL
@@ -14,9 +14,10 @@ from .pods import make_pod, page
 from .scripts import ROOT
 
 PROVIDERS = {
-    each["service"]: each
+    each["name"].removeprefix("kubernetes-workloads-"): each
     for each in yaml.safe_load((ROOT / "plugin.yaml").read_text())["providers"]
 }
+STEPS = {"run": step_settings.Run}
 BY_TOKEN = {"url", "token", "token_storage_path", "ssl_ca_cert", "verify_ssl"}
 SHAPING = {"nodename_format", "mapping", "attributes", "tags", "emoticon", "set_executor"}
 
@@ -29,21 +30,35 @@ def first_column(page_name):
 @pytest.mark.parametrize(
     ("service", "declared", "not_in_the_form"),
     [
-        ("ResourceModelSource", settings.Source, {"pods_file"}),
-        ("NodeExecutor", settings.Executor, set()),
-        ("FileCopier", settings.Executor, {"forward_options"}),
-        ("OptionValues", settings.Options, {"pods_file", "one_per_workload"} | BY_TOKEN | SHAPING),
+        ("kubernetes-workloads", settings.Source, {"pods_file"}),
+        ("executor", settings.Executor, set()),
+        ("copier", settings.Executor, {"forward_options"}),
+        ("options", settings.Options, {"pods_file", "one_per_workload"} | BY_TOKEN | SHAPING),
+        *((name, declared, set()) for name, declared in STEPS.items()),
     ],
 )
 def test_each_form_has_the_declared_settings(service, declared, not_in_the_form):
     parsers = {field.name: field.metadata["parse"] for field in fields(declared)}
     form = PROVIDERS[service]["config"]
     assert sorted(each["name"] for each in form) == sorted(set(parsers) - not_in_the_form - {"env"})
-    for each in form:
-        assert (each["type"] != "String") == (parsers[each["name"]] is settings.boolean)
+    for each in (each for each in form if "scope" not in each):
+        is_choice = parsers[each["name"]] is settings.boolean or "one_of" in repr(
+            parsers[each["name"]]
+        )
+        assert (each["type"] != "String") == is_choice
+        assert all(
+            parsers[each["name"]](value) in (value, True, False) for value in each.get("values", ())
+        )
         assert "Example: " in each["description"]
         assert each["renderingOptions"]["groupName"]
     assert (ROOT / "contents" / PROVIDERS[service]["script-file"]).is_file()
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_jobs_author_cannot_choose_a_steps_account_python_or_folder(name):
+    form = {each["name"]: each.get("scope") for each in PROVIDERS[name]["config"]}
+    guarded = {field.name for field in fields(settings.Connection)} | {"contexts", "folder"}
+    assert {key for key, scope in form.items() if scope == "Project"} == guarded & set(form)
 
 
 def test_the_docs_list_every_setting():

@@ -5,7 +5,7 @@ import pytest
 
 from contents import __version__
 
-from .scripts import EXECUTOR, ROOT, SOURCE, command_line, run_program, run_source
+from .scripts import EXECUTOR, ROOT, SOURCE, command_line, run_program, run_source, step_environment
 
 
 def without_packages(script, environment):
@@ -25,6 +25,16 @@ def test_a_missing_package_gives_the_install_command_and_the_property(script, co
 def test_a_python_without_packages_hands_over_to_the_interpreter():
     run = without_packages(SOURCE, {"RD_CONFIG_INTERPRETER": f" {sys.executable}\n"})
     assert (run.code, run.stdout) == (0, f"kubernetes-workloads {__version__}\n")
+
+
+@pytest.mark.parametrize("script", [EXECUTOR, "workload-run.py"])
+def test_a_step_with_no_interpreter_uses_the_one_that_listed_its_node(script):
+    [node, *_] = run_source(interpreter=sys.executable, pods_file=ROOT / "examples/pods.json").nodes
+    python, path = command_line(script)
+    run = run_program([python, "-S", path], step_environment(node))
+    run.assert_failed(255, "Nothing ran.")
+    own = step_environment(node, {"interpreter": "/no/python"})
+    run_program([python, path], own).assert_failed(255, '"/no/python"')
 
 
 def test_a_missing_interpreter():

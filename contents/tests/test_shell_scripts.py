@@ -24,11 +24,24 @@ def test_forwarded_options_stay_text(node_of, execute):
     assert execute(node_of(), 'printf %s "$RD_OPTION_A"', **options) == (0, value, "")
 
 
+def test_a_command_that_signals_its_own_group_keeps_its_exit_code(node_of, execute):
+    assert execute(node_of(), 'trap "" TERM; kill 0; exit 3').code == 3
+
+
 def test_a_missing_shell(node_of, execute):
     execute(node_of(), shell="no-such-sh").assert_failed(255, "no shell no-such-sh")
 
 
-@pytest.mark.parametrize("command", ["echo started; sleep 600"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo started; sleep 600",
+        "sleep 600 & echo started",
+        "timeout 600 sh -c 'echo started; sleep 600'; true",
+        "trap 'exit 0' TERM; sleep 600 & echo started; wait",
+        "(trap '' TERM; echo started; exec sleep 600 >/dev/null 2>&1) & wait",
+    ],
+)
 def test_a_kill_ends_the_command_and_all_that_it_started(live, node_of, command):
     # The pipe ends only when every process that holds it is gone.
     os.mkfifo(live.folder / "held")

@@ -1,0 +1,123 @@
+"""What the steps that act on a workload share: their settings, their workload, and signing in."""
+
+import getpass
+import os
+import secrets
+import socket
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from ..api.client import Api
+from ..auth.node_method import method_for
+from ..auth.source_method import methods_by_cluster, token_in
+from ..cluster.connect import connect
+from ..cluster.labels import is_namespace_selected
+from ..cluster.pods import find_pod
+from ..deadline import Deadline
+from ..errors import BadSetting, NothingRan
+from ..origin import SignInMethod
+from ..settings import read_settings
+from ..step_settings import WorkloadStep
+from ..target import Target, read_target, target_of_workload
+from ..text import disarm
+from ..workload import workload_of
+from .entering import ENTRY_SECONDS
+from .flags import step_flags
+from .report import reported_as_step, show_debug
+
+Settings = TypeVar("Settings", bound=WorkloadStep)
+
+
+class Subject(NamedTuple):
+    """What a step acts on, and the way to its cluster."""
+
+    target: Target
+    signed_in: Api
+
+    @property
+    def api(self) -> Api:
+        """A step may last for days, so each look at the cluster gets a time limit of its own."""
+        return self.signed_in.within(ENTRY_SECONDS)
+
+
+class Execution(NamedTuple):
+    id: str
+    # The execution that this one retries, or else the same.
+    first_id: str
+    user: str
+    link: str
+
+
+def run_workload_step(
+    kind: type[Settings],
+    step: Callable[[Settings, Subject], int],
+    arguments: list[str],
+    preface: str = "Nothing ran. ",
+) -> int:
+    """Rundeck gives no arguments. A terminal gives the command's name and its flags."""
+
+    def sign_in_and_run() -> int:
+        settings = read_settings(kind, os.environ, step_flags(kind, arguments) if arguments else {})
+        show_debug(settings.debug)
+        return step(settings, _subject(settings, in_terminal=bool(arguments)))
+
+    return reported_as_step(sign_in_and_run, preface)
+
+
+def this_execution() -> Execution:
+    """In a terminal, each call is an execution of its own."""
+
+    def job(name: str) -> str:
+        return disarm(os.environ.get(f"RD_JOB_{name}", ""))[:300]
+
+    if not (number := job("EXECID")):
+        unique = f"terminal {secrets.token_hex(8)}"
+        return Execution(unique, unique, _local_user(), "")
+    # Ids are counters, so two Rundeck servers share them. The first attempt retries number 0.
+    server, first = job("SERVERURL").rstrip("/"), job("RETRYINITIALEXECID").lstrip("0") or number
+    return Execution(
+        f"{number} {server}", f"{first} {server}", job("USERNAME") or "Rundeck", job("URL")
+    )
+
+
+def _local_user() -> str:
+    try:
+        return disarm(f"{getpass.getuser()}@{socket.gethostname()}")
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"uid {os.getuid()}"
+
+
+def _subject(settings: WorkloadStep, *, in_terminal: bool) -> Subject:
+    deadline = Deadline(ENTRY_SECONDS)
+    if settings.workload:
+        api = connect(_own_method(settings, in_terminal), token_in(settings), deadline)
+        return Subject(target_of_workload(settings.workload), api)
+    if in_terminal:
+        raise BadSetting("Name the workload, such as prod/deployment/billing.")
+
+    target = read_target(os.environ)
+    api, (namespace, kind, name) = connect(*method_for(target, settings), deadline), target.workload
+    if not is_namespace_selected(api, namespace, target.origin.selection.namespace_selector):
+        raise NothingRan(f"The namespace {namespace} no longer matches the source's selector.")
+    if not (kind and name):
+        # A node of the official plugin names only its pod.
+        if not (pod := find_pod(api, namespace, target.pod)):
+            raise NothingRan(f"The pod {namespace}/{target.pod} is gone. Refresh the nodes.")
+        target = target._replace(workload=workload_of(pod))
+    return Subject(target, api)
+
+
+def _own_method(settings: WorkloadStep, in_terminal: bool) -> SignInMethod:
+    # The server's own kubeconfig or service account would let a job reach past Rundeck's ACLs.
+    if not (in_terminal or settings.config_file or settings.url):
+        raise BadSetting(
+            "workload: this needs config_file, or url and a token, in the project's settings "
+            "for this step (project.plugin.WorkflowNodeStep.<step>.config_file). "
+            "Or clear it, and let the job's filter select a node of the workload."
+        )
+    methods = methods_by_cluster(settings, settings.contexts)
+    if len(methods) > 1:
+        raise BadSetting(
+            f"contexts: a step acts on one cluster. Choose from: {', '.join(methods)}."
+        )
+    return methods.popitem()[1]

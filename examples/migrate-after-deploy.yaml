@@ -1,0 +1,19 @@
+# Run this after any deploy. The command leaves a line in /tmp/migrations.log: put your own in its place.
+- name: migrate after deploy
+  description: Migrates billing once for each revision, in a pod that has the new code.
+  loglevel: INFO
+  nodeFilterEditable: false
+  nodefilters:
+    # It does not matter how many of the workload's nodes this selects.
+    filter: "default:workload_id: prod/deployment/billing"
+    dispatch: {threadcount: 1, keepgoing: false}
+  nodesSelectedByDefault: true
+  sequence:
+    strategy: node-first
+    keepgoing: false
+    commands:
+      - type: kubernetes-workloads-run
+        nodeStep: true
+        configuration:
+          task: migrate
+          command: echo migrated $HOSTNAME | tee -a /tmp/migrations.log
