@@ -1,6 +1,7 @@
 """Set things up in a real cluster, through kubectl."""
 
 import base64
+import functools
 import json
 import os
 import subprocess
@@ -75,6 +76,24 @@ class Namespace:
         role = ["--clusterrole", "rundeck-run-steps", "--serviceaccount", account]
         self.kubectl("create", "rolebinding", account.split(":")[1], *role)
 
+    def allow(self, *roles, account="rundeck:rundeck"):
+        """Bind more roles of examples/rbac.yaml."""
+        for role in roles:
+            binding = ["--clusterrole", f"rundeck-{role}", "--serviceaccount", account]
+            self.kubectl("create", "rolebinding", f"{account.split(':')[1]}-{role}", *binding)
+
+    def account(self, name, *roles):
+        """Connection settings for a new account that has only these roles."""
+        self.kubectl("create", "serviceaccount", name)
+        self.allow(*roles, account=f"{self.name}:{name}")
+        return self.cluster.by_url | {"token": self.cluster.token(self.name, name)}
+
+    def get(self, *what):
+        return json.loads(self.kubectl("get", *what, "-o", "json"))
+
+    def patch(self, what, **spec):
+        self.kubectl("patch", what, "--type", "merge", "-p", json.dumps({"spec": spec}))
+
     def apply(self, *manifests):
         self.kubectl("apply", "-f", "-", input="\n".join(map(json.dumps, manifests)))
 
@@ -101,14 +120,29 @@ class Namespace:
         labels = {"app": name}
         template = {"metadata": {"labels": labels}, "spec": self.pod_spec(**details)}
         spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+        if kind == "DaemonSet":
+            del spec["replicas"]
         return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+    def cron_job(self, name, **details):
+        template = {"spec": self.pod_spec(**details) | {"restartPolicy": "Never"}}
+        spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": {"template": template}}}
+        metadata = {"name": name}
+        return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata, "spec": spec}
+
+    def deploy(self, manifest):
+        self.apply(manifest)
+        self.rolled_out(f"{manifest['kind']}/{manifest['metadata']['name']}")
+
+    def rolled_out(self, what):
+        self.kubectl("rollout", "status", what, "--timeout=180s")
 
     def start(self, *manifests):
         self.apply(*manifests)
         self.settle(sum(manifest["spec"].get("replicas", 1) for manifest in manifests))
 
     def pods(self):
-        return json.loads(self.kubectl("get", "pods", "-o", "json"))["items"]
+        return self.get("pods")["items"]
 
     def settle(self, count):
         """Wait until there are just this many pods, all ready."""
@@ -116,10 +150,23 @@ class Namespace:
 
     def roll_out(self, name):
         self.kubectl("rollout", "restart", f"deployment/{name}")
-        self.kubectl("rollout", "status", f"deployment/{name}", "--timeout=180s")
+        self.rolled_out(f"deployment/{name}")
 
     def shell(self, pod, script):
         return self.kubectl("exec", pod, "-c", "app", "--", "sh", "-c", script)
+
+    @functools.cached_property
+    def reader(self):
+        """A pod that belongs to no workload, for looking at the marks whatever the others do."""
+        self.apply(self.pod("reader"))
+        eventually(lambda: is_ready(self.get("pod/reader")))
+        return "reader"
+
+    def marks(self):
+        return self.shell(self.reader, f"cat {MARKS}").splitlines()
+
+    def mark(self, text):
+        self.shell(self.reader, f"echo {text} >>{MARKS}")
 
     def take_marks(self):
         pod = next(pod for pod in self.pods() if is_ready(pod))["metadata"]["name"]

@@ -10,6 +10,7 @@ class Relay:
     def __init__(self, url, cut_after_bytes=float("inf"), on_connect=lambda: None):
         self.far = (urlsplit(url).hostname, urlsplit(url).port)
         self.allowance, self.on_connect, self.sockets = cut_after_bytes, on_connect, []
+        self.is_down, self.stalls_when = False, lambda: False
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"https://127.0.0.1:{self.listener.getsockname()[1]}"
         background(self.accept)
@@ -17,6 +18,9 @@ class Relay:
     def accept(self):
         while True:
             near, _ = self.listener.accept()
+            if self.is_down:
+                near.close()
+                continue
             self.on_connect()
             far = socket.create_connection(self.far)
             self.sockets += [near, far]
@@ -25,6 +29,8 @@ class Relay:
 
     def carry(self, origin, destination):
         while data := origin.recv(65536):
+            if self.stalls_when():
+                return
             destination.sendall(data)
             self.allowance -= len(data)
             if self.allowance < 0:
@@ -36,6 +42,13 @@ class Relay:
             with contextlib.suppress(OSError):
                 each.shutdown(socket.SHUT_RDWR)
             each.close()
+
+    @contextlib.contextmanager
+    def outage(self):
+        self.is_down = True
+        self.cut()
+        yield
+        self.is_down = False
 
     def close(self):
         self.cut(self.listener)

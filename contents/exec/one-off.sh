@@ -18,6 +18,13 @@ trap 'trap "" TERM; kw_stopped=1; kill -TERM 0; kw_signal_strays TERM' TERM
 exec 2>/dev/null
 wait $kw_command
 kw_code=$?
+# A runtime may notice too late that the kernel killed a process for its memory, so ask the kernel.
+for kw_file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
+  while read -r kw_name kw_count; do
+    [ $kw_code = 137 ] && [ "$kw_name" = oom_kill ] && [ "$kw_count" != 0 ] &&
+      printf OOMKilled >/dev/termination-log
+  done <$kw_file
+done
 [ "$kw_stopped" ] || exit $kw_code
 wait $kw_command
 kw_code=$?

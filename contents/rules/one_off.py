@@ -144,7 +144,7 @@ def result_of(pod: Pod | None, container: str) -> Result:
     ended = found.termination if found and found.state == "terminated" else None
     if not (pod and ended):
         return Result(Outcome.DIED, note="The one-off pod went before it reported an exit code.")
-    if ended.reason == "OOMKilled" and ended.exit_code:
+    if "OOMKilled" in (ended.reason, ended.message) and ended.exit_code:
         note = "The command ran out of memory (OOMKilled). Raise the template's memory limit."
         return Result(Outcome.DIED, ended.exit_code, note)
     is_stopped = pod.deleting or pod.failure

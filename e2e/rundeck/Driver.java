@@ -5,6 +5,7 @@ import com.dtolabs.rundeck.core.dispatcher.DataContextUtils;
 import com.dtolabs.rundeck.core.execution.*;
 import com.dtolabs.rundeck.core.execution.service.ScriptOptionValues;
 import com.dtolabs.rundeck.core.execution.workflow.*;
+import com.dtolabs.rundeck.core.execution.workflow.steps.node.NodeStepExecutionItem;
 import com.dtolabs.rundeck.core.execution.workflow.steps.node.impl.DefaultScriptFileNodeStepUtils;
 import com.dtolabs.rundeck.core.plugins.*;
 import com.dtolabs.rundeck.core.plugins.configuration.*;
@@ -100,11 +101,14 @@ public class Driver {
     }
 
     void describe() throws Exception {
-        var described = List.of(
+        var described = new ArrayList<Object>(List.of(
             framework.getResourceModelSourceService().providerOfType("kubernetes-workloads"),
             framework.getNodeExecutorService().providerOfType("kubernetes-workloads-executor"),
             framework.getFileCopierService().providerOfType("kubernetes-workloads-copier"),
-            optionsProvider());
+            optionsProvider()));
+        for (var step : List.of("run")) {
+            described.add(framework.getNodeStepExecutorService().providerOfType("kubernetes-workloads-" + step));
+        }
         for (var provider : described) {
             var description = ((Describable) provider).getDescription();
             answer.put(description.getName(), description.getProperties().stream().map(Property::getName).toList());
@@ -158,8 +162,11 @@ public class Driver {
 
     void run() throws Exception {
         Map<String, String> options = JSON.convertValue(request.get("options"), Map.class);
-        var data = new BaseDataContext(new HashMap<>(Map.of(
-            "option", options, "job", Map.of("execid", request.get("execution").asText()))));
+        var execution = request.get("execution").asText();
+        var job = Map.of(
+            "execid", execution, "retryInitialExecId", "0", "project", PROJECT, "username", "operator",
+            "serverUrl", "http://rundeck.test/", "url", "http://rundeck.test/execution/" + execution);
+        var data = new BaseDataContext(new HashMap<>(Map.of("option", options, "job", job)));
         var filter = DataContextUtils.replaceDataReferencesInString(request.get("filter").asText(), data);
         var nodes = NodeFilter.filterNodes(NodeSet.fromFilter(filter), allNodes());
         var listener = new WorkflowExecutionListenerImpl(null, new ExecutionLogger() {
@@ -190,9 +197,21 @@ public class Driver {
         answer.put("failures", failures);
     }
 
+    /** A plugin's step, as a server makes it from a job's definition. */
+    record PluginStep(String getNodeStepType, Map<String, Object> getStepConfiguration)
+        implements NodeStepExecutionItem, ConfiguredStepExecutionItem {
+        public String getType() { return "NodeDispatch"; }
+        public String getLabel() { return null; }
+    }
+
     String failureOf(JsonNode step, ExecutionContextImpl context, INodeEntry node) {
         var service = framework.getExecutionService();
         try {
+            if (step.has("type")) {
+                var item = new PluginStep(step.get("type").asText(), JSON.convertValue(step.get("configuration"), Map.class));
+                var result = service.executeNodeStep(context, item, node);
+                return result.isSuccess() ? null : result.getFailureMessage();
+            }
             if (step.has("copy")) {
                 var file = DataContextUtils.replaceDataReferencesInString(step.get("copy").asText(), context.getDataContext());
                 service.fileCopyFile(context, new File(file), node, step.get("to").asText());

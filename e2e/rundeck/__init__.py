@@ -97,13 +97,14 @@ class Rundeck:
         assert not outcome.errors, outcome.stderr
         return outcome.nodes
 
-    def run_job(self, name, **request):
-        job = example_job(name)
+    def run_job(self, name, namespace="prod", **request):
+        job = example_job(name, namespace)
         return self.run(job["nodefilters"]["filter"], *job["sequence"]["commands"], **request)
 
 
-def example_job(name):
-    [job] = yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text())
+def example_job(name, namespace="prod"):
+    text = (ROOT / "examples" / f"{name}.yaml").read_text()
+    [job] = yaml.safe_load(text.replace("prod/", f"{namespace}/"))
     return job
 
 
