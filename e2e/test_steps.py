@@ -131,8 +131,13 @@ def test_a_cut_connection_is_reported_and_the_command_finishes(fresh, relay):
     assert eventually(lambda: fresh.shell("cat /tmp/result")) == "done\n"
 
 
-def test_a_kill_reaches_other_process_groups(boxes):
-    process = boxes["bash"].start("set -m; sleep 999 & echo up; wait")
+def test_a_command_that_signals_its_own_group_keeps_its_exit_code(box):
+    assert box.run('trap "" TERM; kill 0; exit 3').code == 3
+
+
+@pytest.mark.parametrize("command", ["set -m; sleep 999 & echo up; wait", "sleep 999 & echo up"])
+def test_a_kill_reaches_other_process_groups_and_background_work(boxes, command):
+    process = boxes["bash"].start(command)
     assert process.stdout.readline() == b"up\n"
     process.terminate()
     assert process.wait() == 143
@@ -210,3 +215,28 @@ def test_a_copy_that_cannot_be_written_fails(boxes, large_file):
     box.shell("echo old >/small/file")
     box.copy(large_file, "/small/file").assert_failed(255, "No space left")
     assert box.shell("ls -A /small; cat /small/file") == "file\nold\n"
+
+
+def test_a_copy_keeps_links_devices_and_owners(box, tmp_path):
+    (file := tmp_path / "new").write_text("new\n")
+    box.shell("cd /tmp; echo old >owned; chown 70:71 owned; ln -sf owned link; mkdir -p ~")
+    assert [box.copy(file, path).code for path in ("/tmp/link", "/dev/null", "~/x.sql")] == [0] * 3
+    facts = box.shell("stat -c '%F %u:%g' /tmp/link /tmp/owned /dev/null; cat /tmp/owned ~/x.sql")
+    assert facts.splitlines() == [
+        *("symbolic link 0:0", "regular file 70:71", "character special file 0:0", "new", "new")
+    ]
+    box.copy(file, "/dev/full").assert_failed(254, "No space left")
+
+
+def test_a_user_who_cannot_give_a_file_away_writes_into_it(new_namespace, tmp_path):
+    shop = new_namespace()
+    shared = {"volumeMounts": [{"name": "shared", "mountPath": "/shared"}]}
+    pod = shop.pod("two", sidecar=True, volumes=[{"name": "shared", "emptyDir": {}}], **shared)
+    pod["spec"]["containers"][0]["securityContext"] = {"runAsUser": 1000}
+    shop.start(pod)
+    prepare = "cd /shared; echo old | tee open shut; chmod 666 open"
+    shop.kubectl("exec", "two", "-c", "proxy", "--", "sh", "-c", prepare)
+    (file := tmp_path / "new").write_text("new\n")
+    assert Box(shop, "two").copy(file, "/shared/open").code == 0
+    Box(shop, "two").copy(file, "/shared/shut").assert_failed(255, "belongs to another user")
+    assert shop.shell("two", "cd /shared; stat -c %u *; cat *").split() == ["0", "0", "new", "old"]

@@ -82,8 +82,6 @@ class Api(NamedTuple):
         url = f"{self.server}{resource.path}?{given}".removesuffix("?")
         method, data = METHODS.get(verb, "GET"), None if body is None else json.dumps(body)
         headers = {"User-Agent": USER_AGENT, "Accept": accept}
-        if verb == "list":
-            headers["Accept-Encoding"] = "gzip"
         if data:
             headers["Content-Type"] = "application/merge-patch+json" if verb == "patch" else JSON
 
@@ -91,6 +89,10 @@ class Api(NamedTuple):
             credentials = session.credentials
             if not (remaining := self.deadline.remaining()):
                 raise self.deadline.passed(self.server)
+            # http.client writes a header as Latin-1, and the server reads it as UTF-8.
+            added = [(key, value.encode().decode("latin-1")) for key, value in credentials.headers]
+            if verb == "list" and credentials.compresses:
+                added.append(("Accept-Encoding", "gzip"))
             # A second late, so that whoever waits for this request reports the deadline.
             limits = (min(limit, remaining + 1) for limit in (CONNECT_SECONDS, READ_SECONDS))
             try:
@@ -98,7 +100,7 @@ class Api(NamedTuple):
                     method,
                     url,
                     body=data,
-                    headers=urllib3.HTTPHeaderDict([*headers.items(), *credentials.headers]),
+                    headers=urllib3.HTTPHeaderDict([*headers.items(), *added]),
                     timeout=urllib3.Timeout(None, *limits),
                     retries=False,
                     redirect=False,

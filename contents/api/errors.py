@@ -129,11 +129,12 @@ def network_error(credentials: Credentials, error: BaseException) -> ApiError:
 
 
 def _message_in(body: bytes) -> str:
-    """The message of a Kubernetes Status. A proxy's HTML would say nothing useful."""
+    """The message of a Kubernetes Status, or plain text. HTML would say nothing useful."""
     try:
         return str(json.loads(body)["message"])
     except (ValueError, LookupError, TypeError, RecursionError):
-        return ""
+        is_marked_up = body.lstrip()[:1] in (b"<", b"{", b"[")
+        return "" if is_marked_up else body.decode(errors="replace")
 
 
 def _retry_after(header: str) -> float:

@@ -21,6 +21,8 @@ class Credentials:
     server_name: str | None = None
     proxy_url: str | None = None
     expires: datetime | None = None
+    impersonation: tuple[tuple[str, str], ...] = ()
+    compresses: bool = True
 
     def __post_init__(self) -> None:
         # Left to the HTTP library, this would fail with the token in the message.
@@ -31,7 +33,8 @@ class Credentials:
 
     @property
     def headers(self) -> list[tuple[str, str]]:
-        return [("Authorization", self.authorization)] if self.authorization else []
+        own = [("Authorization", self.authorization)] if self.authorization else []
+        return [*own, *self.impersonation]
 
     @property
     def proxy(self) -> SplitResult | None:
@@ -40,6 +43,8 @@ class Credentials:
         # urllib3 and websocket-client each have a package of their own for SOCKS.
         if proxy.startswith("socks") and not all(map(find_spec, ["socks", "python_socks"])):
             raise MissingPackage("A SOCKS proxy needs: pip install PySocks python-socks")
+        # kubectl lets the proxy resolve names, which these libraries call socks5h.
+        proxy = re.sub("^socks5:", "socks5h:", proxy)
         return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
     def redact(self, text: str) -> str:
@@ -61,6 +66,8 @@ def tls_context(
 ) -> ssl.SSLContext:
     # Not create_default_context: from Python 3.13 it refuses older cluster CAs that kubectl takes.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # As in kubectl, the CA need not be a root.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
         if not verify:
             context.check_hostname = False

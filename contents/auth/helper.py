@@ -4,6 +4,7 @@ The client's own runner has no time limit, and goes on anonymously when the help
 """
 
 import atexit
+import base64
 import contextlib
 import json
 import os
@@ -11,6 +12,7 @@ import signal
 import subprocess
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 from ..deadline import Deadline
 from ..errors import BadCredentials
@@ -22,7 +24,7 @@ CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 def with_helper(
-    credentials: Credentials, helper: Json, cluster: Json, folder: str, deadline: Deadline
+    credentials: Credentials, helper: Json, cluster: Json, folder: Path, deadline: Deadline
 ) -> Credentials:
     """Complete credentials with what the helper, run in its kubeconfig's folder, hands out."""
     output = _run(helper, _environment(helper, cluster), folder, deadline)
@@ -49,8 +51,7 @@ def with_helper(
 def _environment(helper: Json, cluster: Json) -> dict[str, str]:
     spec: Json = {"interactive": False}
     if helper.get("provideClusterInfo"):
-        extensions = {each["name"]: each["extension"] for each in cluster.get("extensions") or []}
-        spec["cluster"] = {**cluster, "config": extensions.get(CLUSTER_EXTENSION)}
+        spec["cluster"] = _cluster_info(cluster)
     request = {"apiVersion": helper.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
     return {
         # Rundeck's variables hold other tokens, and the job's secure options.
@@ -60,7 +61,16 @@ def _environment(helper: Json, cluster: Json) -> dict[str, str]:
     }
 
 
-def _run(helper: Json, environment: dict[str, str], folder: str, deadline: Deadline) -> bytes:
+def _cluster_info(cluster: Json) -> Json:
+    info = dict(cluster)
+    extensions = {each["name"]: each["extension"] for each in info.pop("extensions", ())}
+    if ca_file := info.pop("certificate-authority", None):
+        data = base64.b64encode(Path(ca_file).read_bytes()).decode()
+        info.setdefault("certificate-authority-data", data)
+    return {**info, "config": extensions.get(CLUSTER_EXTENSION)}
+
+
+def _run(helper: Json, environment: dict[str, str], folder: Path, deadline: Deadline) -> bytes:
     name = f"credential helper {helper['command']}"
     try:
         process = subprocess.Popen(
@@ -73,9 +83,10 @@ def _run(helper: Json, environment: dict[str, str], folder: str, deadline: Deadl
             start_new_session=True,
         )
     except OSError as error:
+        hint = excerpt(str(helper.get("installHint") or "")) or "Install it"
         raise BadCredentials(
             f"Cannot run the {name}: {error.strerror}. "
-            "Install it, or give its full path in the kubeconfig."
+            f"{hint}, or give its full path in the kubeconfig."
         ) from None
 
     def kill() -> None:

@@ -1,29 +1,29 @@
-"""Read a kubeconfig, through the Kubernetes client. It is never written."""
+"""Read kubeconfig files, and find a context's cluster and user in them."""
 
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Lock
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import yaml
-from kubernetes.client import Configuration
 from kubernetes.config import ConfigException
-from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
-from oauthlib.oauth2 import OAuth2Error
-from requests import RequestException
-from urllib3.exceptions import HTTPError
+from kubernetes.config.kube_config import KubeConfigMerger
 
-from ..deadline import Deadline
 from ..errors import BadCredentials, BadSetting
+from ..pod import Json
 from ..settings import server_url
-from .credentials import Credentials, authorization_in, tls_context
-from .helper import with_helper
 
-IMPERSONATION = ("as", "as-groups", "as-uid", "as-user-extra")
-# The client shares its temporary certificate files, and names one before it has written it.
-_ONE_LOAD_AT_A_TIME = Lock()
+PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
+
+
+class Entry(NamedTuple):
+    """A cluster or a user. Its paths are absolute, and its null or empty fields are left out."""
+
+    name: str
+    file: str
+    fields: Json
 
 
 def absolute(path: str) -> str:
@@ -34,73 +34,58 @@ class Kubeconfig:
     """One file, or several joined by colons as in KUBECONFIG."""
 
     def __init__(self, paths: str) -> None:
-        self.paths = os.pathsep.join(absolute(path) for path in paths.split(os.pathsep) if path)
-        with self._reading():
-            merger = KubeConfigMerger(self.paths)
-            self._config, self._files = merger.config, merger.config_files.values()
-            if self._config is None:
+        files = [absolute(path) for path in paths.split(os.pathsep) if path]
+        self.paths = os.pathsep.join(files)
+        with self.reading():
+            stamps = tuple(_stamp(file) for file in files if os.path.exists(file))
+            if not stamps:
                 raise ConfigException("no such file")
-            self.contexts = [str(each["name"]) for each in self._config.value["contexts"]]
+            self._current, self._entries = parsed(self.paths, stamps)
+
+    @property
+    def contexts(self) -> list[str]:
+        return list(self._entries["context"])
+
+    @property
+    def has_clusters(self) -> bool:
+        return bool(self._entries["cluster"])
 
     @property
     def current_context(self) -> str:
         # Of several files, kubectl believes the first and the Python client the last.
-        named = {str(name) for file in self._files if (name := file.get("current-context"))}
-        if len(named) != 1:
+        if len(self._current) != 1:
             raise BadCredentials(
-                f"The kubeconfig {self.paths} has {'more than one' if named else 'no'} "
+                f"The kubeconfig {self.paths} has {'more than one' if self._current else 'no'} "
                 "current-context. Set one with kubectl config use-context, or set contexts."
             )
-        return named.pop()
+        return min(self._current)
 
     def server(self, context: str) -> str:
-        with self._reading():
-            return server_url(self._part_of(context, "cluster")["server"])
+        with self.reading():
+            return server_url(self.cluster(context).fields["server"])
 
-    def has_helper(self, context: str) -> bool:
-        with self._reading():
-            return "exec" in (self._part_of(context, "user") or ())
+    def cluster(self, context: str) -> Entry:
+        with self.reading():
+            return self._entry("cluster", self._entry("context", context).fields["cluster"])
 
-    def sign_in(self, context: str, deadline: Deadline) -> Credentials:
-        with self._reading():
-            cluster, user = self._part_of(context, "cluster"), self._part_of(context, "user")
-            account = user.value if user else {}
-            if any(account.get(key) for key in IMPERSONATION):
-                raise BadCredentials(
-                    f"The context {context} impersonates another user (as, as-groups), which is "
-                    "not supported: requests would go out with the account's full rights. "
-                    "Use that user's own credentials."
-                )
-            # Taken out, so that the client does not run it.
-            helper, loaded = account.pop("exec", None), Configuration()
-            with _ONE_LOAD_AT_A_TIME:
-                KubeConfigLoader(self._config, context, config_base_path=None).load_and_set(loaded)
-            credentials = Credentials(
-                self.server(context),
-                tls_context(
-                    loaded.ssl_ca_cert,
-                    verify=loaded.verify_ssl,
-                    cert_file=loaded.cert_file,
-                    key_file=loaded.key_file,
-                ),
-                authorization_in(loaded),
-                server_name=cluster.safe_get("tls-server-name"),
-                proxy_url=cluster.safe_get("proxy-url"),
-            )
-            if credentials.authorization or not helper:
-                return credentials
-            folder = os.path.dirname(user.path)
-            return with_helper(credentials, helper, cluster.value, folder, deadline)
+    def user(self, context: str) -> Entry:
+        """A context needs no user where a local proxy signs in."""
+        with self.reading():
+            name = self._entry("context", context).fields.get("user")
+            return self._entry("user", name) if name else Entry("", "", {})
 
-    def _part_of(self, context: str, part: str) -> Any:
-        """A context's cluster or user. It needs no user where a local proxy signs in."""
-        names = self._config["contexts"].get_with_name(context)["context"]
-        if part == "user" and not names.safe_get("user"):
-            return None
-        return self._config[f"{part}s"].get_with_name(names[part])[part]
+    def _entry(self, kind: str, name: str) -> Entry:
+        if (found := self._entries[kind].get(str(name))) is None:
+            raise ConfigException(f"it has no {kind} {name}")
+        if kind not in found:
+            raise ConfigException(f"Expected key {kind} in the {kind} {name}")
+        given = {key: value for key, value in (found.value[kind] or {}).items() if value}
+        folder = os.path.dirname(found.path)
+        given |= {key: os.path.join(folder, given[key]) for key in PATHS if key in given}
+        return Entry(str(name), found.path, given)
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
         """Report a faulty file without quoting it, as the libraries' own messages do."""
         try:
             yield
@@ -109,8 +94,6 @@ class Kubeconfig:
             cause = f"line {line} is not the YAML of a kubeconfig"
         except (ConfigException, BadSetting) as error:
             cause = re.sub(r"/\{.*\}", "", str(error), flags=re.DOTALL).rstrip(".")
-        except (HTTPError, RequestException, OAuth2Error) as error:
-            cause = f"its auth-provider cannot renew the token ({type(error).__name__})"
         except OSError as error:
             cause = f"{error.strerror}: {error.filename}"
         except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError):
@@ -121,3 +104,29 @@ class Kubeconfig:
             f"Cannot load the kubeconfig {self.paths}: {cause}. "
             "Check config_file, and that kubectl can use the file as Rundeck's user."
         ) from None
+
+
+@lru_cache(maxsize=4)
+def parsed(paths: str, _stamps: object) -> tuple[set[str], dict[str, dict[str, Any]]]:
+    """The current contexts, and each entry by its kind and name. It is read again on a change."""
+    merger = _Merger(paths)
+    merged = merger.config.value if merger.config_files else {}
+    named = (file.get("current-context") for file in merger.config_files.values())
+    return {str(name) for name in named if name}, {
+        kind: {str(each["name"]): each for each in merged.get(f"{kind}s", ())}
+        for kind in ("context", "cluster", "user")
+    }
+
+
+def _stamp(file: str) -> object:
+    facts = os.stat(file)
+    return facts.st_ino, facts.st_size, facts.st_ctime_ns
+
+
+class _Merger(KubeConfigMerger):  # type: ignore[misc]
+    def load_config(self, path: str) -> None:
+        try:
+            super().load_config(path)
+        except ConfigException as error:
+            if not str(error).endswith("file is empty"):
+                raise

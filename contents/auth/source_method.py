@@ -10,14 +10,15 @@ from ..settings import Connection, Source
 from ..text import as_text, disarm
 from .credentials import ambient_proxy
 from .kubeconfig import Kubeconfig, absolute
+from .sign_in import SERVICE_VARIABLES
 
-SERVICE_VARIABLES = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 # Where a credential helper is, and which identity it takes. None of these holds a secret.
 HELPER_VARIABLES = (
     *("PATH", "HOME", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
     *("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE"),
     *("AWS_SHARED_CREDENTIALS_FILE", "AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"),
     *("AZURE_CONFIG_DIR", "AZURE_CLIENT_ID", "AZURE_TENANT_ID", "AZURE_FEDERATED_TOKEN_FILE"),
+    "AZURE_AUTHORITY_HOST",
 )
 
 
@@ -39,9 +40,13 @@ def methods_by_cluster(
     if settings.env == "incluster":
         return _from_service_account()
     named, usual = os.environ.get("KUBECONFIG"), os.path.expanduser("~/.kube/config")
+    in_a_pod = bool(_variables(SERVICE_VARIABLES))
     if named or contexts or os.path.exists(usual):
-        return _from_kubeconfig(Kubeconfig(named or usual), contexts)
-    if _variables(SERVICE_VARIABLES):
+        default = Kubeconfig(named or usual)
+        # kubectl config set-context leaves a file with no cluster, and kubectl passes over it.
+        if default.has_clusters or contexts or not in_a_pod:
+            return _from_kubeconfig(default, contexts)
+    if in_a_pod:
         return _from_service_account()
     raise BadCredentials(
         f"No credentials: there is no {usual}, and no KUBERNETES_SERVICE_HOST as in a pod. "
@@ -98,7 +103,7 @@ def _from_kubeconfig(kubeconfig: Kubeconfig, wanted: tuple[str, ...]) -> dict[st
         if name in found:
             raise BadSetting(f"contexts: two clusters are called {name}. Give one another alias.")
         environment = _proxy_variable(server)
-        if kubeconfig.has_helper(context):
+        if "exec" in kubeconfig.user(context).fields:
             environment |= _variables(HELPER_VARIABLES)
         servers[server] = context
         found[name] = SignInMethod(kubeconfig.paths, context, server, environment=environment)

@@ -12,15 +12,18 @@ from .channel import Channel, ConnectionLost
 from .script import Tail, program
 
 FRAME_BYTES = 256 * 1024
+# receive.sh failed as it wrote to a destination that it could not replace.
+PARTLY_WRITTEN = 79
 
 
 def receiver(shell: str, facts: os.stat_result, destination: str) -> list[str]:
     # With ./ before it, a relative path cannot be taken for an option.
-    path = posixpath.join(".", destination)
-    folder = posixpath.dirname(path)
-    partial = posixpath.join(folder, f".kubernetes-workloads-{secrets.token_hex(8)}")
+    path, partial = (
+        posixpath.join(".", destination),
+        f".kubernetes-workloads-{secrets.token_hex(8)}",
+    )
     mode = f"{stat.S_IMODE(facts.st_mode) & 0o777:o}"
-    return program(shell, ("receive.sh",), path, folder, partial, str(facts.st_size), mode)
+    return program(shell, ("receive.sh",), path, partial, str(facts.st_size), mode)
 
 
 def upload(channel: Channel, file: BinaryIO, size: int) -> None:
@@ -36,6 +39,8 @@ def upload(channel: Channel, file: BinaryIO, size: int) -> None:
             "The connection was lost as the copy ended. The destination is whole, "
             "but may be the old file or the new. Copy it again."
         )
+    if status.code == PARTLY_WRITTEN:
+        raise OutcomeUnknown(f"The copy failed: {complaint}. The destination may hold part of it.")
     if status.code:
         said = str(complaint) or status.message
         raise NothingRan(f"The copy failed: {said}. The destination is as it was.")

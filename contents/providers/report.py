@@ -18,9 +18,24 @@ def show_debug(wanted: bool) -> None:
     log.setLevel(logging.DEBUG if wanted else logging.INFO)
 
 
+class _OnlyOnce(logging.Filter):
+    """A warning may come up again with each namespace, each try or each new token."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        is_new = record.getMessage() not in self._said
+        self._said.add(record.getMessage())
+        return is_new
+
+
 def reported(provider: Callable[[], int], on_a_bug: int = Failure.exit_code) -> int:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("kubernetes-workloads: %(message)s"))
+    handler.addFilter(_OnlyOnce())
     log.handlers, log.propagate = [handler], False
     show_debug(False)
     # An orderly exit ends credential helpers, and removes the client's temporary key files.

@@ -11,6 +11,7 @@ import yaml
 from hypothesis import HealthCheck, settings
 
 from contents.api import retry
+from contents.auth.kubeconfig import parsed
 from contents.providers import executor
 from contents.providers import source as source_provider
 
@@ -47,6 +48,7 @@ def provider(monkeypatch, capfd, tmp_path, pauses):
     """Run a provider in this process, with nothing of the machine's own environment."""
 
     def run(module, environment, *arguments):
+        parsed.cache_clear()
         handled = (signal.SIGTERM, signal.SIGINT, signal.SIGPIPE)
         handlers = {number: signal.getsignal(number) for number in handled}
         with monkeypatch.context() as patch:

@@ -102,6 +102,10 @@ def tunnel(request):
     host, port = request.path.split(":")
     with socket.create_connection((host, int(port))) as far:
         request.begin()
-        peers = {request.connection: far, far: request.connection}
-        while data := (ready := select.select(list(peers), [], [])[0][0]).recv(65536):
-            peers[ready].sendall(data)
+        carry(request.connection, far)
+
+
+def carry(near, far):
+    peers = {near: far, far: near}
+    while data := (ready := select.select(list(peers), [], [])[0][0]).recv(65536):
+        peers[ready].sendall(data)

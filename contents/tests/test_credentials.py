@@ -83,13 +83,6 @@ def test_kubeconfigs_that_disagree_on_the_current_context(source, kubeconfig, se
     assert sent() == ["Bearer s3cret-b"]
 
 
-def test_an_auth_provider_that_cannot_renew(source, kubeconfig, serve):
-    expired = base64.urlsafe_b64encode(b'{"exp": 1}').decode().rstrip("=")
-    config = {"id-token": f"a.{expired}.c", "idp-issuer-url": serve(lambda _: None).url}
-    path = kubeconfig(user={"auth-provider": {"name": "oidc", "config": config}})
-    source(config_file=path).assert_failed(3, "auth-provider")
-
-
 def test_a_socks_proxy_names_the_packages_that_it_needs(source, kubeconfig, monkeypatch):
     monkeypatch.setitem(sys.modules, "socks", None)
     path = kubeconfig(cluster={"proxy-url": "socks5://127.0.0.1:1"})
@@ -117,10 +110,65 @@ def test_a_token_file_is_beside_its_kubeconfig_which_is_never_written(
     assert (sent(), path.stat().st_mtime_ns) == (["Bearer from-file"], before)
 
 
-@pytest.mark.parametrize("user", [{"as": "admin"}, {"as-groups": ["system:masters"]}])
-def test_impersonation_is_refused(source, kubeconfig, sent, user):
-    source(config_file=kubeconfig(user={"token": "t"} | user)).assert_failed(3, "impersonates")
+@pytest.mark.parametrize(
+    ("user", "cause"),
+    [
+        ({"as-groups": ["system:masters"]}, "but no user"),
+        ({"as": "a", "as-groups": "one"}, "malformed"),
+        ({"as": "a\r\nX-Other: b"}, "malformed"),
+        ({"as": " "}, "malformed"),
+    ],
+)
+def test_faulty_impersonation_never_goes_out_with_full_rights(
+    source, kubeconfig, sent, user, cause
+):
+    source(config_file=kubeconfig(user={"token": "t"} | user)).assert_failed(3, cause)
     assert sent() == []
+
+
+@pytest.mark.parametrize("text", ["", "# nothing yet", "contexts: [{name: a, context: {}}]"])
+def test_in_a_pod_a_default_kubeconfig_with_no_cluster_is_passed_over(
+    source, in_a_pod, sent, tmp_path, text
+):
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/config").write_text(text)
+    source().assert_failed(3, "no current-context")
+    assert (source(environment=in_a_pod).code, sent()) == (0, ["bearer pod"])
+
+
+def test_steps_of_an_in_cluster_source_stay_in_that_cluster(
+    source, execute, kubeconfig, in_a_pod, sent, canned, live
+):
+    def step(server):
+        path = kubeconfig({"steps": server})
+        [node] = source(environment=in_a_pod, attributes=f"kubernetes:config_file={path}").nodes
+        canned.history.clear()
+        return execute(node)
+
+    step(live.url).assert_failed(255, f"listed from {URL}")
+    assert sent() == []
+    for server in (URL, "https://kubernetes.default.svc"):
+        step(server)
+        assert set(sent()) == {"Bearer s3cret-steps"}
+
+
+@pytest.mark.parametrize(
+    ("url", "warnings"), [("http://k8s.test", 1), ("http://localhost", 0), ("http://[::1]", 0)]
+)
+def test_a_token_over_plain_http(source, canned, url, warnings):
+    canned.get(f"{url}/api/v1/pods", [{"status_code": 401}, {"json": GOOD}])
+    assert source(url=url, token="t").stderr.count("unencrypted") == warnings
+
+
+def test_a_plain_text_refusal_is_shown_without_the_token(cluster, canned):
+    canned.get(PODS, status_code=401, text="session s3cret has ended\n")
+    cluster().assert_failed(3, "HTTP 401: session [token] has ended")
+
+
+def test_steps_learn_which_azure_cloud_a_helper_uses(source, kubeconfig, helper, sent):
+    path, cloud = kubeconfig(user=helper(prints_token("t"))), "https://login.azure.test/"
+    [node] = source(config_file=path, environment={"AZURE_AUTHORITY_HOST": cloud}).nodes
+    assert cloud in node["kubernetes:route"]
 
 
 @pytest.mark.parametrize(

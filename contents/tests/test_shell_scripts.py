@@ -79,3 +79,29 @@ def test_a_copy_arrives_whole_with_its_mode(live, copy, size, path):
 def test_a_copy_that_cannot_be_written(copy):
     copy(b"x", ".").assert_failed(255, "is a folder")
     copy(b"x", "/proc/none/file").assert_failed(255, "writable")
+
+
+def test_a_copy_goes_through_links(live, copy):
+    (live.folder / "real").mkdir()
+    (live.folder / "real/second").symlink_to("not yet")
+    (live.folder / "first").symlink_to(live.folder / "real/second")
+    (live.folder / "loop").symlink_to("loop")
+    for content in (b"new", b"newer"):
+        assert copy(content, "first").code == 0
+        assert (live.folder / "real/not yet").read_bytes() == content
+    assert (live.folder / "first").is_symlink()
+    copy(b"x", "loop").assert_failed(255, "cannot be followed")
+
+
+def test_a_pipe_is_written_to_and_stays_a_pipe(live, copy):
+    os.mkfifo(pipe := live.folder / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    assert (copy(b"piped", "pipe").code, os.read(reader, 9), pipe.is_fifo()) == (0, b"piped", True)
+    os.close(reader)
+
+
+def test_a_tilde_is_the_home_folder(live, copy):
+    assert copy(b"x", "~/sql/x.sql") == (0, "~/sql/x.sql\n", "")
+    for path in ("~", "~postgres/x.sql"):
+        copy(b"x", path).assert_failed(255, "full path")
+    assert [path.name for path in sorted(live.folder.rglob("*"))] == ["sql", "x.sql"]

@@ -156,7 +156,11 @@ def test_pings_tell_a_silent_command_from_a_dead_line(
 
 @pytest.mark.parametrize(
     ("status", "headers", "cause"),
-    [(403, {}, '"get" and "create" on "pods/exec"'), (302, {"Location": "/elsewhere"}, "edirect")],
+    [
+        (403, {}, '"get" and "create" on "pods/exec"'),
+        (410, {}, "HTTP 410"),
+        (302, {"Location": "/elsewhere"}, "edirect"),
+    ],
 )
 def test_a_refused_exec(live, node_of, execute, status, headers, cause):
     live.answers = [lambda request: request.reply({}, status, **headers)] * 6

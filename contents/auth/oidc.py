@@ -1,0 +1,143 @@
+"""kubectl's oidc auth-provider: renew an expired ID token, and save the new pair.
+
+An issuer may accept a refresh token only once, so this is the one write to a kubeconfig.
+"""
+
+import base64
+import fcntl
+import json
+import logging
+import os
+import shutil
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote_plus, urlencode
+from urllib.request import Request, urlopen
+
+import yaml
+
+from ..deadline import Deadline
+from ..errors import BadCredentials
+from ..pod import Json
+from ..text import excerpt
+from .credentials import tls_context
+from .kubeconfig import Entry
+
+log = logging.getLogger(__name__)
+
+EARLY_SECONDS = 10
+REQUEST_SECONDS = 30
+
+
+def id_token(user: Entry, deadline: Deadline) -> str:
+    if _is_fresh(token := (user.fields["auth-provider"].get("config") or {}).get("id-token")):
+        return str(token)
+    # Exiting waits for a pool's thread, so no token is spent and then lost.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(_renewed, Path(user.file).resolve(), user.name, deadline).result()
+
+
+def _is_fresh(token: object) -> bool:
+    try:
+        claims = json.loads(base64.urlsafe_b64decode(str(token).split(".")[1] + "=="))
+        return bool(claims.get("exp", float("inf")) > time.time() + EARLY_SECONDS)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return False
+
+
+def _renewed(file: Path, user: str, deadline: Deadline) -> str:
+    # The file itself is replaced, so it is the folder that steps and sources take turns at.
+    folder = os.open(file.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        # Nodes rather than values, so that all else is written back as it was spelt.
+        document: Any = yaml.compose(file.read_bytes(), yaml.SafeLoader)
+        entry = next(e for e in _child(document, "users").value if _child(e, "name").value == user)
+        config = _child(entry, "user", "auth-provider", "config")
+        old = yaml.safe_load(yaml.serialize(config))
+        if _is_fresh(old.get("id-token")):
+            return str(old["id-token"])
+        new = _exchange(old, deadline)
+        config.value = [pair for pair in config.value if pair[0].value not in new]
+        config.value += [(_scalar(key), _scalar(value)) for key, value in new.items()]
+        try:
+            _replace(file, yaml.serialize(document, width=10**6))
+        except OSError as error:
+            if new["refresh-token"] != old["refresh-token"]:
+                log.warning(
+                    "Cannot save the new OIDC refresh token in %s: %s. The old one may be spent. "
+                    "Let Rundeck's user write the file and its folder.",
+                    *(file, error.strerror),
+                )
+        return new["id-token"]
+    finally:
+        os.close(folder)
+
+
+def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
+    if data := config.get("idp-certificate-authority-data"):
+        with tempfile.NamedTemporaryFile(buffering=0) as ca_file:
+            ca_file.write(base64.b64decode(data))
+            tls = tls_context(ca_file.name, verify=True)
+    else:
+        tls = tls_context(config.get("idp-certificate-authority"), verify=True)
+
+    def ask(url: str, form: Json | None = None, authorization: str = "") -> Any:
+        request = Request(url, urlencode(form).encode() if form else None)
+        if authorization:
+            request.add_unredirected_header("Authorization", authorization)
+        seconds = min(REQUEST_SECONDS, deadline.remaining() + 1)
+        with urlopen(request, timeout=seconds, context=tls) as reply:
+            return json.load(reply)
+
+    try:
+        issuer = config["idp-issuer-url"].rstrip("/")
+        endpoint = ask(f"{issuer}/.well-known/openid-configuration")["token_endpoint"]
+        form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
+        client = {"client_id": config["client-id"], "client_secret": config.get("client-secret")}
+        basic = ":".join(quote_plus(str(value or "")) for value in client.values())
+        try:
+            tokens = ask(endpoint, form, f"Basic {base64.b64encode(basic.encode()).decode()}")
+        except HTTPError:
+            # Some issuers take the client's name only in the form.
+            tokens = ask(endpoint, form | {key: value for key, value in client.items() if value})
+        refresh_token = tokens.get("refresh_token") or config["refresh-token"]
+        return {"id-token": str(tokens["id_token"]), "refresh-token": str(refresh_token)}
+    except KeyError as error:
+        cause = f"there is no {error.args[0]}"
+    except (OSError, HTTPException, ValueError, TypeError) as error:
+        cause = excerpt(str(error))
+    raise BadCredentials(
+        f"The kubeconfig's oidc auth-provider cannot renew its token: {cause}. "
+        "Check idp-issuer-url and idp-certificate-authority, or sign in to the issuer again."
+    )
+
+
+def _replace(file: Path, text: str) -> None:
+    descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
+    try:
+        with open(descriptor, "w", encoding="utf-8") as output:
+            print(text, end="", file=output, flush=True)
+            os.fsync(descriptor)
+        shutil.copymode(file, draft)
+        with suppress(PermissionError):
+            os.chown(draft, file.stat().st_uid, file.stat().st_gid)
+        os.replace(draft, file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def _child(node: Any, *path: str) -> Any:
+    for name in path:
+        node = {key.value: value for key, value in node.value}[name]
+    return node
+
+
+def _scalar(text: str) -> yaml.ScalarNode:
+    return yaml.ScalarNode("tag:yaml.org,2002:str", text, style='"')

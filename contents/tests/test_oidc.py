@@ -1,0 +1,95 @@
+"""An oidc auth-provider whose issuer accepts each refresh token once."""
+
+import base64
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+import pytest
+import yaml
+
+from .scripts import run_source
+
+
+def jwt(expires):
+    claims = base64.urlsafe_b64encode(json.dumps({"exp": expires}).encode()).decode()
+    return f"e30.{claims.rstrip('=')}.c"
+
+
+@pytest.fixture
+def issuer(serve, authority, tmp_path):
+    def respond(request):
+        form = dict(parse_qsl(request.body.decode()))
+        if request.command == "GET":
+            return request.reply({"token_endpoint": f"{server.url}/token"})
+        is_known = request.headers["Authorization"] == "Basic YXBwOnB3" or "client_id" in form
+        if not is_known or form["refresh_token"] != f"refresh-{server.renewals}":
+            return request.reply({"error": "invalid_grant"}, 400)
+        server.renewals += 1
+        tokens = {"id_token": jwt(server.expiry), "refresh_token": f"refresh-{server.renewals}"}
+        return request.reply(tokens)
+
+    pair = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
+    pair.write_to_path(tmp_path / "issuer.pem")
+    server = serve(respond, tmp_path / "issuer.pem")
+    server.renewals, server.expiry = 0, 2**33
+    return server
+
+
+@pytest.fixture
+def expired(kubeconfig, issuer, live, tmp_path):
+    def write(**changes):
+        config = {"id-token": jwt(1), "refresh-token": "refresh-0", "idp-issuer-url": issuer.url}
+        config |= {"client-id": "app", "client-secret": "pw"}
+        config |= {"idp-certificate-authority": str(tmp_path / "ca.crt")} | changes
+        user = {"auth-provider": {"name": "oidc", "config": config}}
+        return Path(kubeconfig({"test": live.url}, user))
+
+    return write
+
+
+@pytest.mark.parametrize("client", [{}, {"client-secret": None}], ids=["secret", "public"])
+def test_each_new_refresh_token_is_saved_and_nothing_else_changes(
+    source, expired, issuer, tmp_path, client
+):
+    path, link, issuer.expiry = expired(**client), tmp_path / "link", 2
+    path.write_text(f"{path.read_text()}noted: 2026-01-05T08:00:00Z\n")
+    path.chmod(0o640)
+    link.symlink_to(path)
+    before = path.read_text()
+    assert [source(config_file=link).code for _ in range(2)] == [0, 0]
+    expected = before.replace("refresh-0", "refresh-2").replace(jwt(1), jwt(2))
+    assert yaml.safe_load(path.read_text()) == yaml.safe_load(expected)
+    assert "noted: 2026-01-05T08:00:00Z" in path.read_text()
+    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o640)
+
+
+def test_sources_that_start_together_renew_once(expired, issuer, live):
+    path = expired()
+    with ThreadPoolExecutor() as pool:
+        codes = list(pool.map(lambda _: run_source(config_file=path).code, range(4)))
+    assert (codes, issuer.renewals, live.tokens) == ([0] * 4, 1, {jwt(2**33)})
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"idp-certificate-authority": None}, "CERTIFICATE_VERIFY_FAILED"),
+        ({"refresh-token": "spent"}, "400"),
+    ],
+)
+def test_a_failed_renewal_leaves_the_file(source, expired, issuer, live, changes, cause):
+    before = (path := expired(**changes)).read_text()
+    source(config_file=path).assert_failed(3, "auth-provider", cause)
+    assert (path.read_text(), issuer.renewals, live.tokens) == (before, 0, set())
+
+
+def test_a_kubeconfig_that_cannot_be_written_works_with_a_warning(source, expired, monkeypatch):
+    def read_only(*_):
+        raise OSError(30, "Read-only file system")
+
+    monkeypatch.setattr("os.replace", read_only)
+    run = source(config_file=(path := expired()))
+    assert (run.code, "Read-only file system" in run.stderr) == (0, True)
+    assert list(path.parent.glob(".kubeconfig*")) == []
