@@ -48,7 +48,7 @@ clean:
 $(VENV)/runtime:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or newer is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q --disable-pip-version-check '$(CLIENT)'
+	$(BIN)/pip install -q --disable-pip-version-check '$(CLIENT)' protobuf
 	@touch $@
 
 $(VENV)/development: $(VENV)/runtime requirements-dev.txt

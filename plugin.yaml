@@ -114,6 +114,17 @@ providers:
         title: Running only
         description: "Only containers whose status is running. Example: a pod that is starting or not ready is left out."
         renderingOptions: { groupName: Which pods }
+      - &include_idle
+        name: include_idle
+        type: Boolean
+        title: Include idle workloads
+        description: "Also one node for each workload that has no listed pod. Example: a Deployment that is scaled to zero, or a CronJob."
+        renderingOptions: { groupName: Which pods }
+      - name: include_sidecars
+        type: Boolean
+        title: Include native sidecars
+        description: "Also list init containers that keep running. Example: a log shipper with restartPolicy Always."
+        renderingOptions: { groupName: Which pods }
 
       - name: one_per_workload
         type: Boolean
@@ -124,7 +135,13 @@ providers:
         name: main_container_only
         type: Boolean
         title: Main container only
-        description: "Only the container that kubectl exec would pick. Example: app is listed, and its istio-proxy is not."
+        description: "Only the application's container. Example: app is listed, and its istio-proxy is not."
+        renderingOptions: { groupName: Run once per workload }
+      - &group_by
+        name: group_by
+        type: String
+        title: Group by label
+        description: "Pods of a namespace that share the first of these labels count as one workload. Example: app.kubernetes.io/instance"
         renderingOptions: { groupName: Run once per workload }
       - name: set_executor
         type: Boolean
@@ -171,6 +188,17 @@ providers:
         title: Status signs
         description: "Put a sign before the status. Example: a thumbs-up for running, a cross for waiting."
         renderingOptions: { groupName: Names and attributes }
+
+      - name: route_by
+        type: String
+        title: Route by
+        description: "The attribute whose value picks the account for a node's steps. Example: labels:access"
+        renderingOptions: { groupName: An account for each team, grouping: secondary }
+      - name: routes
+        type: String
+        title: Routes
+        description: "On each line a value, a context of the kubeconfig, and the namespaces that may ask for it. Example: pci pci-admin payments billing-*"
+        renderingOptions: { groupName: An account for each team, grouping: secondary, displayType: MULTI_LINE }
 
       - &interpreter
         name: interpreter
@@ -285,6 +313,8 @@ providers:
       - *label_selector
       - *field_selector
       - *running
+      - *include_idle
+      - *group_by
       - *main_container_only
       - *interpreter
       - name: timeout
@@ -423,3 +453,142 @@ providers:
       - { name: verify_ssl, type: String, scope: Project, title: Verify TLS }
       - { name: interpreter, type: String, scope: Project, title: Python }
       - { name: debug, type: Boolean, scope: Project, title: Debug }
+
+  - name: kubernetes-workloads-rollout
+    service: WorkflowNodeStep
+    title: Kubernetes Workloads / Rollout
+    description: |-
+      Restarts, scales or sets the image of the node's workload, once, and waits until it has rolled out.
+
+      Exit 1 means that the rollout failed or timed out, and 255 that nothing changed.
+    plugin-type: script
+    script-interpreter: python3
+    script-file: workload-rollout.py
+    config:
+      - name: action
+        type: Select
+        values: [wait, restart, set-image, scale]
+        default: wait
+        title: Action
+        description: "What to do before waiting. Example: set-image"
+        renderingOptions: { groupName: What to do }
+      - name: image
+        type: String
+        title: Image
+        description: "For set-image. Example: billing:${option.version}"
+        renderingOptions: { groupName: What to do }
+      - name: replicas
+        type: String
+        title: Replicas
+        description: "For scale. Example: 3"
+        renderingOptions: { groupName: What to do }
+      - name: wait
+        type: Select
+        values: ["true", "false"]
+        default: "true"
+        title: Wait
+        description: "Whether to wait for the rollout. Example: true"
+        renderingOptions: { groupName: What to do }
+      - *container
+      - *workload
+      - *wait_timeout
+      - { name: config_file, type: String, scope: Project, title: Kubeconfig }
+      - { name: contexts, type: String, scope: Project, title: Context }
+      - { name: url, type: String, scope: Project, title: Cluster URL }
+      - { name: token_storage_path, type: String, scope: Project, title: Token in key storage, renderingOptions: *from_key_storage }
+      - { name: token, type: String, scope: Project, title: Token, renderingOptions: { displayType: PASSWORD } }
+      - { name: ssl_ca_cert, type: String, scope: Project, title: CA certificate }
+      - { name: verify_ssl, type: String, scope: Project, title: Verify TLS }
+      - { name: interpreter, type: String, scope: Project, title: Python }
+      - { name: debug, type: Boolean, scope: Project, title: Debug }
+
+  - name: kubernetes-workloads-logs
+    service: WorkflowNodeStep
+    title: Kubernetes Workloads / Logs
+    description: |-
+      Prints the log of the node's container. If its pod is gone, the workload's best pod is used.
+    plugin-type: script
+    script-interpreter: python3
+    script-file: workload-logs.py
+    config:
+      - name: tail
+        type: String
+        title: Last lines
+        description: "How many, or all. Blank means 200. Example: 1000"
+        renderingOptions: { groupName: Which lines }
+      - name: since
+        type: String
+        title: Since
+        description: "Only lines that are newer than this. Example: 10m"
+        renderingOptions: { groupName: Which lines }
+      - name: previous
+        type: Boolean
+        title: Previous run
+        description: "The log from before the container's last restart. Example: on, after a crash."
+        renderingOptions: { groupName: Which lines }
+      - name: follow
+        type: Boolean
+        title: Follow
+        description: "Go on until the container ends or the job is killed. Example: on, to watch a backfill."
+        renderingOptions: { groupName: Which lines }
+      - name: all_pods
+        type: Boolean
+        title: All pods
+        description: "Every replica's log, each line after its pod's name. Example: on, with a filter that selects one node."
+        renderingOptions: { groupName: Which lines }
+      - &nodes_container
+        name: container
+        type: String
+        title: Container
+        description: "Blank means the node's own. Example: worker"
+        renderingOptions: { groupName: More, grouping: secondary }
+      - *workload
+      - *wait_timeout
+      - { name: config_file, type: String, scope: Project, title: Kubeconfig }
+      - { name: contexts, type: String, scope: Project, title: Context }
+      - { name: url, type: String, scope: Project, title: Cluster URL }
+      - { name: token_storage_path, type: String, scope: Project, title: Token in key storage, renderingOptions: *from_key_storage }
+      - { name: token, type: String, scope: Project, title: Token, renderingOptions: { displayType: PASSWORD } }
+      - { name: ssl_ca_cert, type: String, scope: Project, title: CA certificate }
+      - { name: verify_ssl, type: String, scope: Project, title: Verify TLS }
+      - { name: interpreter, type: String, scope: Project, title: Python }
+      - { name: debug, type: Boolean, scope: Project, title: Debug }
+
+  - name: kubernetes-workloads-fetch
+    service: WorkflowNodeStep
+    title: Kubernetes Workloads / Fetch a file
+    description: |-
+      Copies one file from the node's container to the Rundeck server, whole or not at all, and prints its path.
+    plugin-type: script
+    script-interpreter: python3
+    script-file: workload-fetch.py
+    config:
+      - name: path
+        type: String
+        required: true
+        title: File
+        description: "Its path in the container. Example: /tmp/dump.sql"
+        renderingOptions: { groupName: What to copy }
+      - name: destination
+        type: String
+        title: Destination
+        description: "A path within the project's folder for this step. Blank means a folder for this execution and node. Example: dumps/${node.name}.sql"
+        renderingOptions: { groupName: What to copy }
+      - name: shell
+        type: String
+        title: Shell
+        description: "Blank means sh. Example: /busybox/sh"
+        renderingOptions: { groupName: More, grouping: secondary }
+      - *nodes_container
+      - *workload
+      - *wait_timeout
+      - { name: config_file, type: String, scope: Project, title: Kubeconfig }
+      - { name: contexts, type: String, scope: Project, title: Context }
+      - { name: url, type: String, scope: Project, title: Cluster URL }
+      - { name: token_storage_path, type: String, scope: Project, title: Token in key storage, renderingOptions: *from_key_storage }
+      - { name: token, type: String, scope: Project, title: Token, renderingOptions: { displayType: PASSWORD } }
+      - { name: ssl_ca_cert, type: String, scope: Project, title: CA certificate }
+      - { name: verify_ssl, type: String, scope: Project, title: Verify TLS }
+      - { name: interpreter, type: String, scope: Project, title: Python }
+      - { name: debug, type: Boolean, scope: Project, title: Debug }
+      - { name: folder, type: String, scope: Project, title: Folder for fetched files }

@@ -1,25 +1,23 @@
 """Every attribute that a node has before the operator's mappings apply."""
 
-import logging
-from collections.abc import Collection, Iterable
-from difflib import get_close_matches
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import lru_cache
 
 from .pod import Labels
 from .text import disarm
-from .workload import Health, Numbering, PodContainer
+from .workload import Health, PodContainer
 
 Attributes = dict[str, str | int | bool | None]
-
-log = logging.getLogger(__name__)
 
 DEFAULT_NAMES = frozenset(
     f"default:{name}"
     for name in (
         *("name", "namespace", "pod_id", "host_id", "host_name", "labels", "cluster"),
         *("container_name", "container_id", "image", "started_at", "main_container"),
-        *("status", "status_message", "ready"),
+        *("status", "status_message", "pod_status", "ready"),
         *("workload", "workload_kind", "workload_id", "revision_hash", "pod_count"),
-        *("zone", "region", "node_pool"),
+        *("zone", "region", "node_pool", "group", "route", "route_error"),
     )
 )
 OUR_EXECUTOR: Attributes = {
@@ -36,21 +34,30 @@ POOL_LABELS = (
     "kubernetes.azure.com/agentpool",
     "karpenter.sh/nodepool",
 )
+# How Rundeck's Nodes page marks a node that is not ready.
+MARKS = {
+    Health.RUNNING: ("fa-exclamation-triangle", "orange"),
+    Health.LEAVING: ("fa-hourglass-end", "gray"),
+    Health.DOWN: ("fa-times-circle", "red"),
+    Health.IDLE: ("fa-pause-circle", "gray"),
+}
 LABELS_LIMIT = 32_768
 
 
-def of_container(member: PodContainer, numbering: Numbering, *, emoticon: bool) -> Attributes:
-    workload, pod, container = member
+def of_container(
+    member: PodContainer, index: int, pod_count: int, *, run_once: bool, emoticon: bool
+) -> Attributes:
+    (workload, pod, container), health = member, member.health
     status, message = member.status, pod.problem.message if pod.problem else None
     shown = SIGNS.get(status, "") + status if emoticon and status else status
     labels = ",".join([f"{key}:{value}" for key, value in pod.labels.items()])
-    return {
+    node: Attributes = {
         "hostname": pod.ip,
         "description": disarm(f"{shown}({message})") if message else shown,
         "status": shown,
         "terminated": False,  # No terminated container is kept.
-        "index": numbering.number,
-        "run_once": numbering.run_once,
+        "index": index,
+        "run_once": run_once,
         "default:name": pod.name,
         "default:namespace": pod.namespace,
         "default:pod_id": pod.ip,
@@ -60,19 +67,33 @@ def of_container(member: PodContainer, numbering: Numbering, *, emoticon: bool) 
         "default:container_name": container.name,
         "default:container_id": container.id,
         "default:image": container.image,
-        "default:started_at": container.started.isoformat(" ")[:19] if container.started else None,
+        "default:started_at": _utc(container.started),
         "default:main_container": container.main,
         "default:status": status,
         "default:status_message": message,
-        "default:ready": member.health is Health.READY,
+        "default:pod_status": pod.status,
+        "default:ready": health is Health.READY,
         "default:workload": workload.name,
         "default:workload_kind": workload.kind,
         "default:workload_id": disarm(workload.id),
-        "default:revision_hash": member.revision,
-        "default:pod_count": numbering.group_size,
-        **prefixed("labels", pod.labels),
-        **prefixed("annotations", pod.annotations),
+        "default:revision_hash": pod.revision,
+        "default:pod_count": pod_count,
     }
+    node |= prefixed("labels", pod.labels)
+    if pod.annotations:
+        node |= prefixed("annotations", pod.annotations)
+    if health is not Health.READY:
+        # kubectl says Running of a pod that fails its readiness probe.
+        node["ui:status:text"] = "NotReady" if pod.status == "Running" else pod.status or status
+        node["ui:status:icon"], node["ui:status:color"] = MARKS[health]
+    return node
+
+
+@lru_cache(maxsize=256)
+def _utc(seconds: int) -> str | None:
+    with suppress(OverflowError):
+        return str(datetime(1970, 1, 1) + timedelta(seconds=seconds)) if seconds else None
+    return None
 
 
 def of_host(labels: Labels) -> Attributes:
@@ -89,19 +110,16 @@ def of_host(labels: Labels) -> Attributes:
 
 
 def prefixed(prefix: str, labels: Labels) -> Attributes:
-    return {f"{prefix}:{key}": value for key, value in labels.items()}
+    return {_joined(prefix, key): value for key, value in labels.items()}
+
+
+@lru_cache(maxsize=4096)
+def _joined(prefix: str, key: str) -> str:
+    """One copy of each name serves all nodes."""
+    return f"{prefix}:{key}"
 
 
 def canonical(name: str) -> str:
     """Match a default: name in any case, as in the well-known nodename.selector=default:Name."""
     name = name.strip()
     return name.lower() if name.lower() in DEFAULT_NAMES else name
-
-
-def warn_of_unknown(names: Iterable[str], defined: Collection[str] = ()) -> None:
-    for name in sorted(set(names) - DEFAULT_NAMES - set(defined)):
-        if name.lower().startswith("default:"):
-            [nearest] = get_close_matches(name.lower(), DEFAULT_NAMES, n=1, cutoff=0)
-        elif (nearest := f"default:{name}") not in DEFAULT_NAMES or name == "status":
-            continue
-        log.warning("There is no attribute %s. Did you mean %s?", name, nearest)

@@ -4,6 +4,7 @@ An old Python must be able to read this file, so it keeps to the syntax of 3.6.
 """
 
 import argparse
+import gc
 import importlib.machinery
 import importlib.util
 import json
@@ -21,7 +22,7 @@ MISSING_SOFTWARE = 7
 # A step's exit code is its command's, so it has one code for every failure to start.
 NOTHING_RAN = 255
 NODE_STEPS = ["executor", "copier"]
-COMMANDS = ["run", "history"]
+COMMANDS = ["run", "history", "rollout", "logs", "fetch"]
 PROPERTIES = {
     "source": "resources.source.N.config",
     "executor": "project.plugin.NodeExecutor.kubernetes-workloads-executor",
@@ -49,7 +50,11 @@ def start(provider: str, script: str) -> NoReturn:
             raise MissingSoftware(f"Python {sys.version.split()[0]} is too old.")
         _use_bundled_packages()
         _register_package()
+        # Imports make much that lasts and no garbage, so looking for some only slows the start.
+        gc.disable()
         module = importlib.import_module(f"{PACKAGE}.providers.{provider}")
+        gc.freeze()
+        gc.enable()
     except ImportError as error:
         cause = f"{sys.executable or 'python3'} lacks a package that kubernetes brings: {error}."
     except MissingSoftware as error:
@@ -69,7 +74,7 @@ def _way_out(provider: str) -> str:
         [
             "In the project's configuration, name a Python 3.10+ with the kubernetes package:",
             *(f"{PROPERTIES[each]}.interpreter={VENV}/bin/python" for each in providers),
-            f"To make one: python3 -m venv {VENV} && {VENV}/bin/pip install kubernetes",
+            f"To make one: python3 -m venv {VENV} && {VENV}/bin/pip install kubernetes protobuf",
         ]
     )
 

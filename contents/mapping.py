@@ -23,6 +23,7 @@ _STEERING = re.compile(
 _BETWEEN_ITEMS = re.compile(
     r"(?<=[^\s=])\s+(?=[^\s=]+\s*=)|(?<==)\s+(?=[^\s=]+\.(?:selector|default)\s*=)"
 )
+_SEPARATOR = re.compile(r"^[,;]|[,;]$|[,;][\w:.-]+=")
 
 
 class Mapping(NamedTuple):
@@ -48,6 +49,13 @@ def parse_defaults(text: str) -> Attributes:
             raise BadSetting(
                 f'"{word}" is not key=value. Put no spaces around "=", '
                 "and quote a value that has some: note='two words'."
+            )
+        # Text in quotes is no slip, and does not appear in the setting as it does here.
+        if _SEPARATOR.search(word) and word in text:
+            log.warning(
+                'attributes: "%s" is taken as it stands. Put only spaces between items, '
+                "and quote a value that is meant so.",
+                word,
             )
         defaults[canonical(name)] = value
     return defaults
@@ -84,6 +92,12 @@ def parse_tags(text: str) -> tuple[Tag, ...]:
         if key == "tag.selector":
             tags.append(Tag(_selected(item, value), is_selector=True))
         else:
+            if re.search(r"tags?\.sel", item, re.IGNORECASE):
+                log.warning(
+                    'tags: "%s" is taken as one fixed tag. '
+                    "Write tag.selector=ATTRIBUTE, and put commas between items.",
+                    item,
+                )
             tags.append(Tag(key + equals + value, is_selector=False))
     return tuple(tags)
 
@@ -104,5 +118,5 @@ def customise(
         value = fallback if node.get(source) is None else node[source]
         if value is not None and name not in defaults:
             node[name] = value
-    values = (as_text(node.get(text)) if is_selector else text for text, is_selector in tags)
+    values = [as_text(node.get(text)) if is_selector else text for text, is_selector in tags]
     node.setdefault("tags", ",".join(["pods", *filter(None, values)]))

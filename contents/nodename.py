@@ -60,6 +60,8 @@ class Identity(NamedTuple):
     # Main containers of two names can both be number 1, and these then settle the order.
     passed_over: bool
     container: str
+    # The pods of one workload can be in two groups, each with a number 1.
+    group: str
 
 
 LEVELS = (

@@ -41,6 +41,12 @@ class Origin:
     selection: Selection = field(default_factory=Selection)
     # For steps that have none of their own. launch.py reads it.
     interpreter: str = ""
+    # The label of group_by, as key=value, whose pods the node stands for.
+    group: str = ""
+    # The attribute that picks a route, and the value that was granted or why none was.
+    route_by: str = ""
+    route: str = ""
+    route_error: str = ""
 
     def encode(self) -> str:
         given = asdict(self, dict_factory=lambda pairs: {k: v for k, v in pairs if v})

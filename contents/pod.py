@@ -1,25 +1,28 @@
-"""The few facts about a pod that matter here, read from the API's JSON.
+"""The few facts about a pod that matter here.
 
-Any field may be absent or of the wrong type, and no pod may fail the whole list.
-All text leaves this module disarmed.
+Any field may be absent, and no pod may fail the whole list. All text leaves this module disarmed.
 """
 
-import re
 from collections.abc import Sequence
-from datetime import datetime, timezone
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
+from .pod_status import pod_status
+from .schema import Json, Message, as_message
 from .text import disarm
 
-Json = dict[str, Any]
 Labels = dict[str, str]
 
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # Holds the whole manifest, with any literal environment values.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-STATES = ("terminated", "waiting", "running")
-EPOCH = datetime.fromtimestamp(0, timezone.utc)
+REVISION_LABELS = ("pod-template-hash", "rollouts-pod-template-hash", "controller-revision-hash")
+# A service mesh may inject its proxy before the application's own container.
+MESH_PROXIES = (
+    *("istio-proxy", "linkerd-proxy", "kuma-sidecar", "nginx-mesh-sidecar"),
+    *("consul-dataplane", "envoy-sidecar", "queue-proxy"),
+)
 
 
 class Owner(NamedTuple):
@@ -43,14 +46,15 @@ class Termination(NamedTuple):
 class Container(NamedTuple):
     name: str
     image: str | None
-    id: str | None
-    state: str | None
-    started: datetime | None
     main: bool
     native_sidecar: bool
-    waiting_for: Problem | None
+    id: str | None = None
+    state: str | None = None
+    # In seconds since 1970, like every time here, and 0 if it is not known.
+    started: int = 0
+    waiting_for: Problem | None = None
     # How it ended, or how its last run did if it has been started again.
-    termination: Termination | None
+    termination: Termination | None = None
 
 
 class Pod(NamedTuple):
@@ -59,15 +63,19 @@ class Pod(NamedTuple):
     labels: Labels
     annotations: Labels
     owner: Owner | None
-    created: datetime
+    revision: str | None
+    # Counts up with each revision of the workload, where that is known. Otherwise it is 0.
+    generation: int
+    created: int
     deleting: bool
     phase: str | None
+    status: str | None
     ready: bool
     problem: Problem | None
     ip: str | None
     host_ip: str | None
     host_name: str | None
-    containers: list[Container]
+    containers: Sequence[Container]
     init_containers: Sequence[Container]
     # Why the cluster has given up on the whole pod, such as Evicted.
     failure: Problem | None
@@ -78,154 +86,144 @@ class Pod(NamedTuple):
         return next((each for each in everyone if (each.name == name if name else each.main)), None)
 
 
-def read_pod(item: Json, annotation_globs: Sequence[str] = ()) -> Pod:
-    metadata = _object(item.get("metadata"))
-    spec = _object(item.get("spec"))
-    status = _object(item.get("status"))
-    annotations = _object(metadata.get("annotations"))
-    conditions = _objects(status.get("conditions"))
+def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
+    pod = as_message(item)
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    labels, conditions = _labels(metadata.labels), status.conditions
+    met = {condition.type for condition in conditions if condition.status == "True"}
     return Pod(
-        name=_text(metadata.get("name")) or "",
-        namespace=_text(metadata.get("namespace")) or "default",
-        labels=_labels(metadata.get("labels")),
-        annotations=_matching(annotations, annotation_globs),
-        owner=_owner(_objects(metadata.get("ownerReferences"))),
-        created=read_time(metadata.get("creationTimestamp")) or EPOCH,
-        deleting=bool(metadata.get("deletionTimestamp")),
-        phase=_text(status.get("phase")),
-        ready=any(c.get("type") == "Ready" and c.get("status") == "True" for c in conditions),
-        problem=_problem(conditions),
-        ip=_text(status.get("podIP")),
-        host_ip=_text(status.get("hostIP")),
-        host_name=_text(spec.get("nodeName")),
-        containers=_containers(spec, status, _text(annotations.get(DEFAULT_CONTAINER))),
-        init_containers=_init_containers(spec, status),
-        failure=_reason(status),
+        _text(metadata.name),
+        _shared_text(metadata.namespace) or "default",
+        labels,
+        _matching(metadata.annotations, annotation_globs) if annotation_globs else {},
+        _owner(metadata.ownerReferences),
+        _revision(labels),
+        whole_number(labels.get("pod-template-generation")),
+        metadata.creationTimestamp.seconds,
+        metadata.HasField("deletionTimestamp"),
+        _shared_text(status.phase) or None,
+        _shared_text(pod_status(pod, met)) or None,
+        "Ready" in met,
+        _problem(conditions) if len(met) < len(conditions) else None,
+        _text(status.podIP) or None,
+        _shared_text(status.hostIP) or None,
+        _shared_text(spec.nodeName) or None,
+        _containers(spec.containers, status.containerStatuses, metadata),
+        _init_containers(spec.initContainers, status),
+        _reason(status),
     )
 
 
 def read_labels(item: Json) -> tuple[str, Labels]:
     """The name and labels of a pod's Namespace or Node."""
-    metadata = _object(item.get("metadata"))
-    return _text(metadata.get("name")) or "", _labels(metadata.get("labels"))
+    metadata = as_message(item).metadata
+    return _text(metadata.name), _labels(metadata.labels)
 
 
-def read_time(value: object) -> datetime | None:
-    try:
-        # Before Python 3.11, fromisoformat does not take a Z.
-        moment = datetime.fromisoformat((_text(value) or "").replace("Z", "+00:00"))
-        return moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc)
-    except (ValueError, OverflowError):
-        return None
+def whole_number(text: str | None) -> int:
+    return int(text) if text and text.isdecimal() and len(text) < 19 else 0
 
 
-def _owner(references: list[Json]) -> Owner | None:
-    controlling = [each for each in references if each.get("controller") in (True, "true")]
-    for reference in controlling + references:
-        if name := _text(reference.get("name")):
-            return Owner(_text(reference.get("kind")) or "", name, _text(reference.get("uid")))
+def _owner(references: Sequence[Message]) -> Owner | None:
+    named = [each for each in references if each.name]
+    if len(named) > 1:
+        named.sort(key=lambda each: not each.controller)
+    return _shared_owner(named[0].kind, named[0].name, named[0].uid) if named else None
+
+
+def _revision(labels: Labels) -> str | None:
+    for key in REVISION_LABELS:
+        if key in labels:
+            return labels[key]
     return None
 
 
-def _problem(conditions: list[Json]) -> Problem | None:
+def _problem(conditions: Sequence[Message]) -> Problem | None:
     # A False DisruptionTarget is good news: an eviction was called off.
-    failing = [
-        condition
-        for condition in reversed(conditions)
-        if condition.get("status") == "False" and condition.get("type") != "DisruptionTarget"
-    ]
-    for condition in failing:
-        if reason := _text(condition.get("reason")):
-            return Problem(reason, _text(condition.get("message")))
-    for condition in failing:
-        if condition.get("type") == "Ready":
-            return Problem("NotReady", _text(condition.get("message")))
+    failing = [c for c in conditions if c.status == "False" and c.type != "DisruptionTarget"]
+    for condition in reversed(failing):
+        if condition.reason:
+            return _reason(condition)
+    for condition in reversed(failing):
+        if condition.type == "Ready":
+            return Problem("NotReady", _text(condition.message) or None)
     return None
 
 
-def _reason(state: Json) -> Problem | None:
-    reason = _text(state.get("reason"))
-    return Problem(reason, _text(state.get("message"))) if reason else None
+def _reason(state: Message) -> Problem | None:
+    return Problem(_text(state.reason), _text(state.message) or None) if state.reason else None
 
 
-def _containers(spec: Json, status: Json, preferred: str | None) -> list[Container]:
-    declared, reports = _by_name(spec.get("containers")), _by_name(status.get("containerStatuses"))
-    main = preferred if preferred in declared else next(iter(declared), None)
+def _containers(
+    declared: Sequence[Message], reports: Sequence[Message], metadata: Message
+) -> Sequence[Container]:
+    images = {_shared_text(each.name): each.image for each in declared}
+    main = next(iter(images), None)
+    if len(images) > 1:
+        named = [each.value for each in metadata.annotations if each.key == DEFAULT_CONTAINER]
+        own = [name for name in images if name not in MESH_PROXIES]
+        main = next((name for name in (*named, *own) if name in images), main)
+    reported = {_shared_text(each.name): each for each in reports}
     return [
-        _container(name, declaration, reports.get(name, {}), main=name == main)
-        for name, declaration in declared.items()
+        _container(name, image, reported.get(name), name == main, False)
+        for name, image in images.items()
     ]
 
 
-def _init_containers(spec: Json, status: Json) -> Sequence[Container]:
-    if not (declared := spec.get("initContainers")):
+def _init_containers(declared: Sequence[Message], status: Message) -> Sequence[Container]:
+    if not declared:
         return ()
-    reports = _by_name(status.get("initContainerStatuses"))
+    reported = {_shared_text(each.name): each for each in status.initContainerStatuses}
     return [
-        _container(name, each, reports.get(name, {}), sidecar=each.get("restartPolicy") == "Always")
-        for name, each in _by_name(declared).items()
+        _container(name, each.image, reported.get(name), False, each.restartPolicy == "Always")
+        for name, each in {_shared_text(each.name): each for each in declared}.items()
     ]
 
 
-def _container(
-    name: str, declaration: Json, report: Json, *, main: bool = False, sidecar: bool = False
-) -> Container:
-    states = _object(report.get("state"))
-    state = next((each for each in STATES if states.get(each) is not None), None)
-    ended = states if state == "terminated" else _object(report.get("lastState"))
-    return Container(
-        name=name,
-        image=_text(declaration.get("image")),
-        id=_text(report.get("containerID")),
-        state=state,
-        started=read_time(_object(states.get("running")).get("startedAt")),
-        main=main,
-        native_sidecar=sidecar,
-        waiting_for=_reason(_object(states["waiting"])) if state == "waiting" else None,
-        termination=_termination(ended.get("terminated")),
-    )
+def _container(name: str, image: str, report: Message, main: bool, sidecar: bool) -> Container:
+    declared = name, _shared_text(image) or None, main, sidecar
+    if report is None:
+        return Container(*declared)
+    state, id, earlier = report.state, _text(report.containerID) or None, report.lastState
+    if state.HasField("terminated"):
+        return Container(*declared, id, "terminated", termination=_termination(state.terminated))
+    ended = _termination(earlier.terminated) if earlier.HasField("terminated") else None
+    if state.HasField("waiting"):
+        return Container(*declared, id, "waiting", 0, _reason(state.waiting), ended)
+    if state.HasField("running"):
+        return Container(*declared, id, "running", state.running.startedAt.seconds, None, ended)
+    return Container(*declared, id, termination=ended)
 
 
-def _termination(state: object) -> Termination | None:
-    if not isinstance(state, dict):
-        return None
-    code = _text(state.get("exitCode")) or ""
-    started, finished = read_time(state.get("startedAt")), read_time(state.get("finishedAt"))
-    return Termination(
-        int(code) if re.fullmatch("-?[0-9]{1,10}", code) else 0,
-        _text(state.get("reason")),
-        _text(state.get("message")),
-        round((finished - started).total_seconds()) if started and finished else None,
-    )
+def _termination(state: Message) -> Termination:
+    started, finished = state.startedAt.seconds, state.finishedAt.seconds
+    seconds = finished - started if started and finished else None
+    reason, message = _shared_text(state.reason) or None, _text(state.message) or None
+    return Termination(state.exitCode, reason, message, seconds)
 
 
-def _by_name(value: object) -> dict[str, Json]:
-    return {_text(each.get("name")) or "": each for each in _objects(value)}
-
-
-def _matching(annotations: Json, globs: Sequence[str]) -> Labels:
-    if not globs:
-        return {}
+def _matching(annotations: Sequence[Message], globs: Sequence[str]) -> Labels:
     return {
-        key: value
-        for key, value in _labels(annotations).items()
-        if key != LAST_APPLIED and any(fnmatchcase(key, glob) for glob in globs)
+        key: _text(each.value)
+        for each in annotations
+        if (key := _shared_text(each.key)) != LAST_APPLIED
+        and any(fnmatchcase(key, glob) for glob in globs)
     }
 
 
-def _labels(value: object) -> Labels:
-    return {_text(key) or "": _text(text) or "" for key, text in _object(value).items()}
+def _labels(entries: Sequence[Message]) -> Labels:
+    return {_shared_text(each.key): _shared_text(each.value) for each in entries}
 
 
-def _text(value: object) -> str | None:
-    if isinstance(value, str):
-        return disarm(value)
-    return str(value).lower() if isinstance(value, int | float) else None
+def _text(value: str | bytes) -> str:
+    # Protobuf hands over bytes where a string is not UTF-8.
+    return disarm(value.decode(errors="replace") if isinstance(value, bytes) else value)
 
 
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
+# What many pods have in common is disarmed once, and held in memory once.
+_shared_text = lru_cache(maxsize=4096)(_text)
 
 
-def _objects(value: object) -> list[Json]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+@lru_cache(maxsize=256)
+def _shared_owner(kind: str, name: str, uid: str) -> Owner:
+    return Owner(_shared_text(kind), _text(name), _text(uid) or None)

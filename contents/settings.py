@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -13,6 +14,7 @@ from .errors import BadSetting
 from .mapping import Mapping as AttributeMapping
 from .mapping import Tag, parse_defaults, parse_mappings, parse_tags
 from .nodename import Template, parse_template
+from .routes import Route, parse_route_by, parse_routes
 from .text import items
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,17 @@ def namespaces(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(items(text)))
 
 
+def label_keys(text: str) -> tuple[str, ...]:
+    keys = tuple(key.removeprefix("labels:") for key in items(text))
+    for key in keys:
+        if not re.fullmatch(r"([a-z0-9.-]+/)?[A-Za-z0-9][\w.-]*", key, re.ASCII):
+            raise BadSetting(
+                f'"{key}" is not the key of a label, such as app.kubernetes.io/instance. '
+                "Put commas between keys."
+            )
+    return keys
+
+
 def selector(text: str) -> str:
     return ",".join(items(text))
 
@@ -70,6 +83,11 @@ def server_url(text: str) -> str:
         pass
     # The text is not repeated, since it may hold a password.
     raise BadSetting("The server's address must look like https://k8s.example:6443.")
+
+
+def refuse_first(mistakes: Mapping[str, object]) -> None:
+    if made := [message for message, is_made in mistakes.items() if is_made]:
+        raise BadSetting(made[0])
 
 
 def setting(about: str, parse: Callable[[str], object] = str, blank: object = "") -> Any:
@@ -103,6 +121,8 @@ class Selection:
     running: bool = switch("only containers whose status is running")
     one_per_workload: bool = switch("only index 1")
     main_container_only: bool = switch("only the main container of each pod")
+    include_sidecars: bool = switch("also list native sidecars")
+    group_by: tuple[str, ...] = setting("number pods that share a label together", label_keys, ())
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,9 +138,25 @@ class Source(Selection, Connection):
     emoticon: bool = switch("put a sign before the status")
     set_executor: bool = switch("name this plugin's executor and copier on every node")
     contexts: tuple[str, ...] = setting("kubeconfig contexts, globs or alias=context", items, ())
+    include_idle: bool = switch("also list each workload that has no listed pod")
+    route_by: str = setting("the attribute that picks a route, as in labels:access", parse_route_by)
+    routes: tuple[Route, ...] = setting("VALUE CONTEXT NAMESPACE...; ...", parse_routes, ())
     use_cache: bool = switch("let the API server answer from its cache")
     timeout: float = setting("seconds for the whole run (300)", seconds, 300)
     pods_file: str = setting("read a saved pod list instead of a cluster; - is stdin")
+
+    def __post_init__(self) -> None:
+        prefix, _, key = self.route_by.partition(":")
+        mistakes = {
+            "routes: set route_by too, or no node would take a route.": self.routes and not key,
+            f"route_by: add {key} to annotations, or no node would have it.": (
+                prefix == "annotations" and not any(fnmatchcase(key, g) for g in self.annotations)
+            ),
+            "route_by: nodes have their namespace's labels only with namespace_selector.": (
+                prefix == "namespace_labels" and not self.namespace_selector
+            ),
+        }
+        refuse_first(mistakes)
 
     @property
     def selection(self) -> Selection:

@@ -2,12 +2,12 @@
 
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from .errors import BadSetting
-from .settings import Connection, keyword, seconds, selector, setting, switch
+from .settings import Connection, keyword, refuse_first, seconds, selector, setting, switch
 from .text import items, printable
 from .workload import Workload
 
@@ -24,6 +24,7 @@ KINDS = {
     )
     for spelling in (kind.lower(), f"{kind.lower()}s", *short)
 }
+UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 # What Rundeck leaves in place of an option that it does not know.
 _UNEXPANDED = re.compile(r"\$\{|@[a-z]+\.[\w.-]+@|^\$RD_\w+$")
 
@@ -65,8 +66,32 @@ def task_name(text: str) -> str:
 
 
 def image_name(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][\w./:@+-]*\w", expanded(text), re.ASCII):
+    if not re.fullmatch(r"[A-Za-z0-9]([\w./:@+-]*\w)?", expanded(text), re.ASCII):
         raise BadSetting(f'"{text}" is not an image, such as billing:1.4.2. Is an option blank?')
+    return text
+
+
+def count(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,9}", expanded(text)):
+        raise BadSetting(f'"{text}" is not a whole number, such as 3.')
+    return int(text)
+
+
+def line_count(text: str) -> int | None:
+    return None if text.lower() in ("all", "-1") else count(text)
+
+
+def duration(text: str) -> int:
+    parts = re.findall("([0-9]{1,6})([smhd]?)", compact := text.lower().replace(" ", ""))
+    total = sum(int(number) * UNITS[unit] for number, unit in parts)
+    if not total or not re.fullmatch("[0-9]{1,6}|([0-9]{1,6}[smhd])+", compact):
+        raise BadSetting(f'"{text}" is not a length of time, such as 90s, 10m, 1h30m or 2d.')
+    return total
+
+
+def file_path(text: str) -> str:
+    if not expanded(text).isprintable():
+        raise BadSetting("A path must be on one line, such as /tmp/dump.sql.")
     return text
 
 
@@ -148,6 +173,57 @@ class Run(WorkloadStep):
             raise BadSetting(f"command: {error}. Quote as in a shell.") from None
 
 
-def refuse_first(mistakes: Mapping[str, object]) -> None:
-    if made := [message for message, is_made in mistakes.items() if is_made]:
-        raise BadSetting(made[0])
+@dataclass(frozen=True, repr=False)
+class Rollout(WorkloadStep):
+    """Change a workload, and wait until its rollout is done."""
+
+    action: str = choice("what to do first", "wait", "restart", "set-image", "scale")
+    image: str = setting("the image, for set-image", image_name)
+    replicas: int | None = setting("the number of pods, for scale", count, None)
+    wait: bool = switch("wait for the rollout (on unless false)", blank=True)
+    container: str = setting("the container for set-image, if not the main one")
+
+    def __post_init__(self) -> None:
+        sets_image, scales = self.action == "set-image", self.action == "scale"
+        has_replicas = self.replicas is not None
+        mistakes = {
+            "image: set-image needs one. Is an option blank?": sets_image and not self.image,
+            "replicas: scale needs a number. Is an option blank?": scales and not has_replicas,
+            "image: it counts only with action=set-image.": self.image and not sets_image,
+            "replicas: it counts only with action=scale.": has_replicas and not scales,
+            "wait: with no other action, there would be nothing to do.": (
+                self.action == "wait" and not self.wait
+            ),
+        }
+        refuse_first(mistakes)
+
+
+@dataclass(frozen=True, repr=False)
+class Logs(WorkloadStep):
+    """Print a container's log."""
+
+    tail: int | None = setting("this many of the last lines (200), or all", line_count, 200)
+    since: int | None = setting("only lines newer than this, such as 10m", duration, None)
+    previous: bool = switch("the log of the container's previous run, as after a crash")
+    follow: bool = switch("go on until the container ends or the job is killed")
+    all_pods: bool = switch("every replica's log, each line after its pod's name")
+    container: str = setting("the container, if not the node's or the main one")
+
+    def __post_init__(self) -> None:
+        if self.previous and self.follow:
+            raise BadSetting("follow: a previous run has ended, so there is nothing to follow.")
+
+
+@dataclass(frozen=True, repr=False)
+class Fetch(WorkloadStep):
+    """Copy one file out of a container, whole or not at all."""
+
+    path: str = setting("the file in the container", file_path)
+    destination: str = setting("where to put it; a folder ends with /", file_path)
+    folder: str = setting("what the destination is relative to")
+    container: str = setting("the container, if not the node's or the main one")
+    shell: str = setting("shell in the container, if not sh")
+
+    def __post_init__(self) -> None:
+        if not self.path:
+            raise BadSetting("path: name the file to fetch, such as /tmp/dump.sql.")

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from .errors import NothingRan
 from .origin import CONFIG_FILE, KEY_PATH, ORIGIN, Origin
+from .ranking import Group, LabelGroup
 from .settings import Selection
 from .workload import Workload
 
@@ -17,6 +19,20 @@ class Target(NamedTuple):
     origin: Origin
     config_file: str
     key_path: str
+    is_main: bool = True
+
+    @property
+    def group(self) -> Group:
+        label = self.origin.group
+        return LabelGroup(self.workload.namespace, label) if label else self.workload
+
+    @property
+    def stands_for_workload(self) -> bool:
+        return self.origin.selection.one_per_workload
+
+    def ungrouped(self) -> "Target":
+        selection = replace(self.origin.selection, group_by=())
+        return self._replace(origin=replace(self.origin, group="", selection=selection))
 
 
 def read_target(environment: Mapping[str, str]) -> Target:
@@ -38,6 +54,7 @@ def read_target(environment: Mapping[str, str]) -> Target:
         Origin.decode(attribute(ORIGIN)) if attribute(ORIGIN) else Origin(),
         attribute(CONFIG_FILE),
         attribute(KEY_PATH),
+        is_main=attribute("default:main_container") != "false",
     )
 
 

@@ -1,7 +1,6 @@
-"""Which workload a pod belongs to, and which of its replicas is the best place to run a job."""
+"""Which workload a pod belongs to, and which of its containers are nodes."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
@@ -9,9 +8,10 @@ from typing import NamedTuple
 from .pod import Container, Pod
 
 HASH_LABELS = {"Deployment": "pod-template-hash", "Rollout": "rollouts-pod-template-hash"}
-REVISION_LABELS = (*HASH_LABELS.values(), "controller-revision-hash")
 # On the pods that the run step makes. Its value names their Lease.
 ONE_OFF = "kubernetes-workloads/one-off"
+# The phase of a template that stands in for the pods that its workload does not have.
+IDLE = "idle"
 MINUTES_PER_DAY = 24 * 60
 _NUMBERED_NAME = re.compile(r"(.+)-([0-9]{1,18})")
 
@@ -31,6 +31,7 @@ class Health(IntEnum):
     RUNNING = 1
     LEAVING = 2
     DOWN = 3
+    IDLE = 4
 
 
 class PodContainer(NamedTuple):
@@ -43,7 +44,7 @@ class PodContainer(NamedTuple):
     @property
     def health(self) -> Health:
         if self.container.state != "running":
-            return Health.DOWN
+            return Health.IDLE if self.pod.phase == IDLE else Health.DOWN
         # A pod reports running and ready for as long as it takes to shut down.
         if self.pod.deleting:
             return Health.LEAVING
@@ -54,25 +55,14 @@ class PodContainer(NamedTuple):
         problem = self.pod.problem
         return problem.reason if problem else self.container.state or self.pod.phase
 
-    @property
-    def revision(self) -> str | None:
-        return revision_of(self.pod)
-
-
-class Numbering(NamedTuple):
-    """Where a replica stands in its group."""
-
-    number: int
-    group_size: int
-    run_once: bool
-
-
-def revision_of(pod: Pod) -> str | None:
-    return next((pod.labels[key] for key in REVISION_LABELS if key in pod.labels), None)
-
 
 def has_finished(pod: Pod) -> bool:
     return pod.phase in ("Succeeded", "Failed")
+
+
+def ordinal_of(pod: Pod) -> float:
+    match = _NUMBERED_NAME.fullmatch(pod.name)
+    return int(match[2]) if match else float("inf")
 
 
 def workload_of(pod: Pod) -> Workload:
@@ -99,72 +89,12 @@ def _cron_job_name(job: str, pod: Pod) -> str | None:
     """A CronJob ends each Job's name with its scheduled time, in minutes since 1970."""
     if not (match := _NUMBERED_NAME.fullmatch(job)):
         return None
-    delay = pod.created.timestamp() / 60 - int(match[2])
+    delay = pod.created / 60 - int(match[2])
     return match[1] if -MINUTES_PER_DAY <= delay <= 30 * MINUTES_PER_DAY else None
 
 
 def containers_of(pods: Iterable[Pod]) -> Iterator[PodContainer]:
     for pod in pods:
-        if ONE_OFF in pod.labels:
-            continue
         workload = workload_of(pod)
-        for container in pod.containers:
+        for container in (*pod.containers, *pod.init_containers):
             yield PodContainer(workload, pod, container)
-
-
-def is_kept(member: PodContainer, *, running: bool, main_container_only: bool) -> bool:
-    if main_container_only and not member.container.main:
-        return False
-    if member.container.state == "terminated":
-        return False
-    if running:
-        return (member.status or "").lower() == "running"
-    return not has_finished(member.pod)
-
-
-def best_first(replicas: list[PodContainer]) -> list[PodContainer]:
-    """Order one workload's replicas so that the first is the best place to run a job."""
-    revision_began: dict[str | None, float] = {}
-    for member in sorted(replicas, key=lambda member: member.pod.created):
-        revision_began.setdefault(member.revision, member.pod.created.timestamp())
-
-    def rank(member: PodContainer) -> tuple[object, ...]:
-        kind, pod = member.workload.kind, member.pod
-        # Mid-rollout, the old pods have the old migrations and are about to be killed.
-        newest_revision = -revision_began[member.revision] if kind == "Deployment" else 0
-        ordinal = ordinal_of(pod) if kind == "StatefulSet" else 0
-        # A scale-down removes the newest pods first, so the oldest keeps its index longest.
-        return member.health, newest_revision, ordinal, pod.created, pod.name
-
-    return sorted(replicas, key=rank)
-
-
-def ordinal_of(pod: Pod) -> float:
-    match = _NUMBERED_NAME.fullmatch(pod.name)
-    return int(match[2]) if match else float("inf")
-
-
-def group_of(container: str, *, main_container_only: bool) -> str:
-    """Name the part of a workload that is numbered together."""
-    # A rollout may rename the main container, which must not make a second index 1.
-    return "" if main_container_only else container
-
-
-def number_all(replicas: list[PodContainer], *, main_container_only: bool) -> list[Numbering]:
-    """Number each group of one cluster's replicas from 1. The result is in the order given."""
-    workloads = defaultdict(list)
-    for member in replicas:
-        workloads[member.workload].append(member)
-
-    found = {}
-    for members in workloads.values():
-        ranked = best_first(members)
-        best_main = next((each for each in ranked if each.container.main), None)
-        groups = defaultdict(list)
-        for member in ranked:
-            name = group_of(member.container.name, main_container_only=main_container_only)
-            groups[name].append(member)
-        for group in groups.values():
-            for number, member in enumerate(group, 1):
-                found[id(member)] = Numbering(number, len(group), run_once=member is best_main)
-    return [found[id(member)] for member in replicas]

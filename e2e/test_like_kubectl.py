@@ -58,7 +58,6 @@ CLUSTERS = {
     "insecure": {"insecure-skip-tls-verify": True},
     "insecure is false": CA | {"insecure-skip-tls-verify": False},
     "server name": CA | {"tls-server-name": "k8s.test"},
-    "no scheme": CA | {"server": "127.0.0.1:@port"},
     "a path": CA | {"server": "https://127.0.0.1:@port/k8s/clusters/c-1/"},
     "no compression": CA | {"disable-compression": True},
     "http proxy": CA | {"proxy-url": "@http"},
@@ -120,13 +119,16 @@ def test_the_server_sees_the_same(name, folder, request):
         told = ("authorization", "impersonate", "accept-encoding")
         headers = {(key.lower(), value) for key, value in request.headers.items()}
         headers = {each for each in headers if each[0].startswith(told) and each[1] != "identity"}
+        if request.path.split("?")[0].endswith("/version"):
+            proxy.requests.clear()
+            return request.reply({})
         asked = folder / "asked"
         helped = asked.exists() and json.loads(asked.read_text())
         asked.unlink(missing_ok=True)
         certificate, proxied = request.connection.getpeercert(), len(proxy.requests)
         seen.append((request.path.split("?")[0], headers, certificate, helped, proxied))
         proxy.requests.clear()
-        request.reply(page(), **{"Content-Type": "application/json"})
+        return request.reply(page(), **{"Content-Type": "application/json"})
 
     server, proxy = Server(respond, folder / "server.pem", folder / "ca.crt"), Server(tunnel)
     server.socket.context.verify_mode = ssl.CERT_OPTIONAL

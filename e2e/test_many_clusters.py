@@ -55,6 +55,25 @@ def test_one_job_runs_once_per_workload_in_each_cluster(rundeck, twins, relay, t
 
 
 @pytest.mark.own_clusters
+def test_the_examples_tell_two_clusters_apart(rundeck, twins, tmp_path):
+    east, west = twins
+    both = write_kubeconfig(
+        tmp_path / "both", east=east.cluster.as_rundeck, west=west.cluster.as_rundeck
+    )
+    rundeck.use_example({"contexts": "*"}, kubeconfig=both, namespace=east.name)
+    [first, *_] = rundeck.nodes().values()
+    chosen = {"workload": first["default:workload_id"], "cluster": "west"}
+    assert rundeck.run_job("migrate-chosen", options=chosen).failures == {}
+    assert (len(east.take_marks()), len(west.take_marks())) == (0, 1)
+
+    # The same settings twice, as two sources.
+    properties = rundeck.base / "projects/test/etc/project.properties"
+    text = properties.read_text().replace("contexts=*", "contexts=east")
+    properties.write_text(text + text.replace("source.1", "source.2").replace("=east", "=west"))
+    assert len(rundeck.nodes()) == 4
+
+
+@pytest.mark.own_clusters
 def test_clusters_are_listed_at_the_same_time(cluster, second_cluster, relay, tmp_path):
     # Neither relay lets a connection through until the other has one too.
     together = threading.Barrier(2, timeout=60)
@@ -137,7 +156,7 @@ def test_a_job_ships_the_tool_for_each_pods_cpu(rundeck, cluster, new_namespace,
         (tmp_path / f"tool-{cpu}").write_text(f"#!/bin/sh\ncommand -v python3 || echo {cpu}\n")
         (tmp_path / f"tool-{cpu}").chmod(0o755)
     rundeck.use_example({"node_details": True}, kubeconfig=cluster.config_file, namespace=shop.name)
-    assert "osArch" not in rundeck.nodes()[f"{shop.name}-stranded"]
+    assert "osArch" not in rundeck.nodes()[f"{shop.name}-stranded-test"]
     shop.kubectl("patch", "pod", "stranded", "-p", '{"metadata":{"finalizers":null}}')
 
     steps = [
@@ -155,9 +174,10 @@ def test_the_drop_down_offers_live_workloads_and_the_job_runs_on_the_chosen(
     rundeck.use_example(kubeconfig=cluster.config_file, namespace=shop.name)
     offered = rundeck.ask("options")["options"]
     assert offered == [f"{shop.name}/deployment/{name}" for name in ("billing", "search", "web")]
-    rundeck.run_job("migrate-chosen", options={"workload": offered[0]})
+    rundeck.run_job("migrate-chosen", options={"workload": offered[0], "cluster": "test"})
     assert [mark[:2] for mark in shop.take_marks()] == [["command", "billing"]]
 
-    [option] = example_job("migrate-chosen")["options"]
+    [_, option] = example_job("migrate-chosen")["options"]
+    offered.append("prod/deployment/shop.example.com")
     typed = [*offered, ".*", f"{shop.name}/deployment/.*", f"{shop.name}/deployment/...", "a/b/c d"]
     assert [value for value in typed if re.fullmatch(option["regex"], value)] == offered

@@ -127,7 +127,7 @@ def test_killing_the_job_ends_the_command_even_if_it_ignores_term(rundeck, new_n
     job = rundeck.start(steps=[{"script": script}])
     assert job.stdout.readline() == "started\n"
     answer, *_ = rundeck.finish(job, "kill\n")
-    assert "interrupted" in answer["failures"][f"{shop.name}-worker"]
+    assert "interrupted" in answer["failures"][f"{shop.name}-worker-test"]
     assert "sleep 777" not in shop.shell("worker", "ps")
 
 

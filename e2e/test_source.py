@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -17,7 +18,8 @@ from contents.tests.scripts import (
     step_environment,
 )
 
-from .kube import eventually, write_kubeconfig
+from .kube import BASH, eventually, write_kubeconfig
+from .steps import Step, version
 
 STABLE = "${default:namespace}-${default:workload}"
 
@@ -59,6 +61,129 @@ def test_a_name_survives_a_rollout_and_a_scale_and_index_1_stays_ready(new_names
         shop.kubectl("scale", "deployment/web", f"--replicas={count}")
         shop.settle(count)
         assert only_node()["default:pod_count"] == count
+
+
+def test_the_new_code_is_best_in_a_rollback_and_when_an_old_pod_is_made_again(new_namespace):
+    shop = new_namespace()
+    shop.start(shop.workload("web", 1, **version(1)))
+    shop.patch("deployment/web", minReadySeconds=500)
+
+    def best(**account):
+        run = nodes_in(shop, one_per_workload=True, **account)
+        return shop.shell(run.nodes[0]["default:name"], "echo $VERSION").strip(), run.stderr
+
+    [old] = shop.pods()
+    time.sleep(1)  # Ages are in whole seconds.
+    shop.kubectl("set", "env", "deployment/web", "VERSION=2")
+    shop.settle(2)
+    shop.kubectl("delete", "pod", old["metadata"]["name"])
+    shop.settle(2)
+    guess, warning = best(config_file="", **shop.account("weak", "list-pods"))
+    assert (best(), guess, warning.count("guessed")) == (("2", ""), "1", 1)
+
+    shop.kubectl("rollout", "undo", "deployment/web")
+    eventually(lambda: shop.get("deployment/web")["status"]["observedGeneration"] == 4)
+    assert best() == ("1", "")
+
+
+def test_the_status_is_kubectls_and_an_unhealthy_node_is_marked(rundeck, new_namespace):
+    shop = new_namespace()
+
+    def pod(name, script="sleep 999", init=None, spec=None, **details):
+        made = shop.pod(name, command=["sh", "-c", script], **details)
+        if init:
+            [first] = shop.pod_spec(command=["sh", "-c", init.pop("script")])["containers"]
+            made["spec"]["initContainers"] = [first | {"name": "first"} | init]
+        made["spec"] |= spec or {}
+        return made
+
+    expected = {
+        "Running": pod("up", init={"script": "sleep 999", "restartPolicy": "Always"}),
+        "CrashLoopBackOff": pod("crashing", "exit 1"),
+        "Init:0/1": pod("waiting", init={"script": "sleep 999"}),
+        "Init:CrashLoopBackOff": pod("failing", init={"script": "exit 1"}),
+        "ErrImageNeverPull": pod("absent", image="absent:1", imagePullPolicy="Never"),
+        "Pending": pod("nowhere", spec={"nodeSelector": {"a": "b"}}),
+        "SchedulingGated": pod("gated", spec={"schedulingGates": [{"name": "a.test/b"}]}),
+        "Terminating": pod("leaving", spec={"terminationGracePeriodSeconds": 100}),
+    }
+    shop.apply(*expected.values())
+    shop.kubectl("wait", "--for=condition=Ready", "pod/leaving")
+    shop.kubectl("delete", "pod/leaving", "--wait=false")
+    unseen = {word: manifest["metadata"]["name"] for word, manifest in expected.items()}
+
+    def column():
+        return {row.split()[0]: row.split()[2] for row in shop.kubectl("get", "pods").splitlines()}
+
+    def all_seen():
+        before, nodes, after = column(), nodes_in(shop).nodes, column()
+        for node in nodes:
+            name, word = node["default:name"], node["default:pod_status"]
+            if before[name] == word == after[name] and unseen.get(word) == name:
+                del unseen[word]
+        return not unseen
+
+    eventually(all_seen)
+    settings = {"config_file": shop.cluster.config_file, "namespace_filter": shop.name}
+    rundeck.configure(settings | {"include_sidecars": True})
+    nodes = rundeck.nodes()
+    assert [key for name in ("up-app", "up-first") for key in nodes[name] if "ui:" in key] == []
+    marked = [nodes["absent-app"][f"ui:status:{key}"] for key in ("text", "icon", "color")]
+    assert marked == ["ErrImageNeverPull", "fa-times-circle", "red"]
+
+
+def test_routes_under_real_rbac(cluster, new_namespace, tmp_path):
+    """The source's account may run no step here. It may only impersonate the team that may."""
+    shop, team = new_namespace(), {"as": "ada", "as-uid": "7", "as-groups": ["pci", "staff"]}
+    team["as-user-extra"] = {"example.com/reason": ["job"]}
+    shop.kubectl("delete", "rolebinding", "rundeck")
+    for role in ("run-steps", "run-once", "one-off", "rollout", "logs"):
+        shop.kubectl("create", "rolebinding", role, f"--clusterrole=rundeck-{role}", "--group=pci")
+    impersonable = ["users", "groups", "uids", "userextras/example.com/reason"]
+    rule = {"apiGroups": ["", "authentication.k8s.io"], "resources": impersonable}
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
+    shop.apply(
+        role | {"metadata": {"name": shop.name}, "rules": [rule | {"verbs": ["impersonate"]}]}
+    )
+    binding = [shop.name, f"--clusterrole={shop.name}", "--serviceaccount=rundeck:rundeck"]
+    cluster.kubectl("create", "clusterrolebinding", *binding)
+    entry, user = cluster.as_rundeck
+    path = write_kubeconfig(tmp_path / "config", own=(entry, user), pci=(entry, user | team))
+
+    for name in ("pci", "other", "unknown", "plain"):
+        manifest = shop.workload(name, 1, image=BASH)
+        manifest["spec"]["template"]["metadata"] = {"labels": {"app": name}}
+        if name != "plain":
+            manifest["spec"]["template"]["metadata"]["labels"]["access"] = name
+        shop.apply(manifest)
+    shop.settle(4)
+    routes = {"route_by": "labels:access", "routes": "pci pci e2e-*; other pci elsewhere"}
+    nodes = {n["default:workload"]: n for n in nodes_in(shop, config_file=path, **routes).nodes}
+
+    def mark(name):
+        command = f"echo {name} >>/tmp/migrations.log"
+        return run_program(
+            command_line(EXECUTOR), step_environment(nodes[name], RD_EXEC_COMMAND=command)
+        )
+
+    assert mark("pci").code == 0
+    mark("plain").assert_failed(255, '"system:serviceaccount:rundeck:rundeck" cannot')
+    mark("other").assert_failed(255, "not granted")
+    mark("unknown").assert_failed(255, "no route")
+    for name, settings in (
+        ("run", {"task": "a", "command": "true"}),
+        ("run", {"task": "b", "command": "true", "place": "one-off"}),
+        ("rollout", {"action": "scale", "replicas": 1}),
+        ("logs", {}),
+        ("fetch", {"path": "/bin/bash", "folder": tmp_path}),
+    ):
+        assert Step(name, nodes["pci"], **settings).finish().code == 0
+    shop.kubectl("label", "pod", nodes["pci"]["default:name"], "access=other", "--overwrite")
+    mark("pci").assert_failed(255, 'now asks for the route "other"')
+    assert shop.take_marks() == [["pci"]]
+
+    run_source(config_file=path, contexts="pci").assert_failed(4, 'User "ada" cannot list')
+    cluster.kubectl("delete", f"clusterrolebinding/{shop.name}", f"clusterrole/{shop.name}")
 
 
 def test_selectors_are_the_servers(three_deployments, cluster):

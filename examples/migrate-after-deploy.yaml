@@ -4,7 +4,8 @@
   loglevel: INFO
   nodeFilterEditable: false
   nodefilters:
-    # It does not matter how many of the workload's nodes this selects.
+    # It does not matter how many of the workload's nodes this selects. With several clusters,
+    # the job runs once in each: add "default:cluster: NAME" to choose one.
     filter: "default:workload_id: prod/deployment/billing"
     dispatch: {threadcount: 1, keepgoing: false}
   nodesSelectedByDefault: true

@@ -1,16 +1,21 @@
 - name: migrate
-  description: Runs once, for the workload that you choose.
+  description: Runs once, for the workload and in the cluster that you choose.
   loglevel: INFO
   multipleExecutions: false
+  # Rundeck does not hold a caller to a drop-down, and the filter reads each value as a regular
+  # expression. These patterns let no wildcard through, except a single dot within a name.
   options:
+    - name: cluster
+      description: The kubeconfig context, or its alias.
+      required: true
+      regex: '[\w@-]+(\.[\w@-]+)*'
     - name: workload
       required: true
       optionValuesPluginType: kubernetes-workloads-options
-      # Rundeck does not hold a caller to the drop-down, and reads the value as a regular
-      # expression. This pattern lets no wildcard through, not even a dot.
-      regex: "[a-z0-9-]+/[a-z0-9]+/[a-z0-9-]+"
+      regex: '[a-z0-9-]+/[a-z0-9]+/[a-z0-9-]+(\.[a-z0-9-]+)*'
+  nodeFilterEditable: false
   nodefilters:
-    filter: "default:workload_id: ${option.workload} run_once: true"
+    filter: "default:cluster: ${option.cluster} default:workload_id: ${option.workload} run_once: true"
     dispatch: {threadcount: 1, keepgoing: false}
   nodesSelectedByDefault: true
   sequence:

@@ -1,8 +1,9 @@
 # Each step leaves a line in /tmp/migrations.log. Put your own migration in their place.
 - name: migrate once
-  description: Runs once for each Deployment, in its best pod.
+  description: Runs once for each Deployment of each cluster, in its best pod.
   loglevel: INFO
   multipleExecutions: false
+  nodeFilterEditable: false
   nodefilters:
     filter: "default:workload_kind: Deployment run_once: true"
     dispatch: {threadcount: 1, keepgoing: false}

@@ -29,8 +29,25 @@ metadata: {name: rundeck-list-pods}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rundeck-list-pods}
 subjects: [{kind: ServiceAccount, name: rundeck, namespace: rundeck}]
 ---
-# The executor and the copier. Whoever can exec can read a pod's secrets, so this is bound nowhere.
-# Bind it in each namespace where jobs run:
+# For include_idle. The source, the executor and the copier work without it, but with it they know
+# a Deployment's newest revision, list only one workload's pods, and can say why it has none.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: rundeck-read-workloads}
+rules:
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: rundeck-read-workloads}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rundeck-read-workloads}
+subjects: [{kind: ServiceAccount, name: rundeck, namespace: rundeck}]
+---
+# The executor, the copier and the fetch step. Whoever can exec can read a pod's secrets, so this
+# is bound nowhere. Bind it in each namespace where jobs run:
 #   kubectl -n prod create rolebinding rundeck --clusterrole rundeck-run-steps --serviceaccount rundeck:rundeck
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -68,6 +85,25 @@ rules:
   - {apiGroups: [""], resources: [pods/attach], verbs: [get, create]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
+---
+# The rollout step. Whoever can patch a workload can run any image in it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: rundeck-rollout}
+rules:
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, patch]}
+  - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets, controllerrevisions], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, events], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+---
+# The logs step.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: rundeck-logs}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
 ---
 # Only for namespace_selector.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -12,6 +12,8 @@ import urllib3
 from .. import __version__
 from ..auth.credentials import Credentials
 from ..deadline import Deadline
+from ..schema import Json
+from ..text import excerpt
 from .connection import Connection, Session
 from .errors import CutOff, Unauthorized, UnexpectedReply, network_error, status_error
 from .limit import CHUNK, read_limited, within_parser_limits
@@ -20,7 +22,6 @@ from .retry import retry
 
 log = logging.getLogger(__name__)
 
-Json = dict[str, Any]
 Query = Mapping[str, str]
 
 USER_AGENT = f"kubernetes-workloads/{__version__}"
@@ -109,7 +110,8 @@ class Api(NamedTuple):
                 )
             except (OSError, urllib3.exceptions.HTTPError) as error:
                 raise network_error(credentials, error) from None
-            log.debug("%s %s: %d", method, url, response.status)
+            kind = response.headers.get("Content-Type", "")
+            log.debug("%s %s: %d %s", method, url, response.status, excerpt(kind))
             reply = Reply(credentials, response)
             if 200 <= response.status < 300:
                 return reply
@@ -129,6 +131,9 @@ class Api(NamedTuple):
 
     def update(self, resource: Resource, body: Json) -> Json:
         return self._object("update", resource, body)
+
+    def patch(self, resource: Resource, body: Json) -> Json:
+        return self._object("patch", resource, body)
 
     def delete(self, resource: Resource) -> None:
         self.request("delete", resource).read()
@@ -160,11 +165,15 @@ def parse_object(body: bytes, kinds: tuple[str, ...], server: str) -> Json:
     except ValueError:
         # Without a length or chunks, a cut connection looks like the end of the body.
         if body.lstrip()[:1] in (b"", b"{"):
-            raise CutOff(f"{server} keeps cutting off its reply") from None
+            raise cut_off(server) from None
         found = None
     if isinstance(found, dict) and found.get("kind") in kinds:
         return found
     raise unexpected(server, kinds[0])
+
+
+def cut_off(server: str) -> CutOff:
+    return CutOff(f"{server} keeps cutting off its reply")
 
 
 def unexpected(server: str, kind: str) -> UnexpectedReply:

@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from ..auth.credentials import Credentials
 from ..deadline import TimedOut
 from ..text import excerpt
+from . import protobuf
 from .resource import Resource
 
 
@@ -131,6 +132,8 @@ def network_error(credentials: Credentials, error: BaseException) -> ApiError:
 def _message_in(body: bytes) -> str:
     """The message of a Kubernetes Status, or plain text. HTML would say nothing useful."""
     try:
+        if body.startswith(protobuf.MAGIC):
+            return str(getattr(protobuf.decode(body, "Status"), "message", ""))
         return str(json.loads(body)["message"])
     except (ValueError, LookupError, TypeError, RecursionError):
         is_marked_up = body.lstrip()[:1] in (b"<", b"{", b"[")

@@ -3,14 +3,16 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import TypeVar
 
+from ..schema import Json, Message
+from . import protobuf
 from .background import in_background
-from .client import JSON, Api, Json, Query, parse_object, unexpected
-from .errors import Gone, KeptFailing
+from .client import JSON, Api, Query, cut_off, parse_object, unexpected
+from .errors import Gone, KeptFailing, UnexpectedReply
 from .limit import within_parser_limits
 from .resource import Resource
 from .retry import retry
@@ -18,8 +20,11 @@ from .retry import retry
 log = logging.getLogger(__name__)
 
 Record = TypeVar("Record")
+# The items, and the token for the next page.
+Page = tuple[Sequence[Json | Message], str]
 
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+COMPACT = f"{protobuf.PROTOBUF},{JSON}"
 PAGE_SIZE = 500
 LIST_ATTEMPTS = 3
 # Seconds for a request to get out. json.loads lets no other thread run until it is done.
@@ -29,7 +34,9 @@ HEAD_START = 0.003
 def list_all(
     api: Api, resource: Resource, query: Query, read: Callable[[Json], Record], accept: str = JSON
 ) -> list[Record]:
-    """Read each item as its page arrives, so that the whole list's JSON is never held."""
+    """Read each item as its page arrives, so that the whole reply is never held."""
+    if accept == COMPACT and not protobuf.can_decode(f"{resource.kind}List"):
+        accept = JSON
     for _ in range(LIST_ATTEMPTS):
         try:
             return [read(item) for page in _pages(api, resource, query, accept) for item in page]
@@ -40,8 +47,9 @@ def list_all(
     raise KeptFailing(f"{api.server} dropped the list {LIST_ATTEMPTS} times") from expired
 
 
-def _pages(api: Api, resource: Resource, query: Query, accept: str) -> Iterator[list[Json]]:
+def _pages(api: Api, resource: Resource, query: Query, accept: str) -> Iterator[Sequence[Json]]:
     ahead: dict[str, Future[bytes]] = {}
+    kind, token, followed = f"{resource.kind}List", "", set()
 
     def download(token: str) -> bytes:
         paged = {**query, "limit": str(PAGE_SIZE), "continue": token}
@@ -49,22 +57,30 @@ def _pages(api: Api, resource: Resource, query: Query, accept: str) -> Iterator[
             paged.pop("resourceVersion", None)
         return api.request("list", resource, paged, accept=accept).read()
 
-    def page_at(token: str) -> tuple[list[Json], str]:
+    def ask_ahead(token: str) -> None:
+        """The server takes as long to write a page as we take to read one: do both at once."""
+        if token and token not in followed:
+            ahead[token] = in_background(partial(download, token))
+            time.sleep(HEAD_START)
+
+    def page_at(token: str) -> Page:
         with within_parser_limits(f"The reply of {api.server}"):
             body = ahead.pop(token).result() if token in ahead else download(token)
-        # The server takes as long to write a page as we take to parse one: do both at once.
-        if upcoming := _peek_at_token(body):
-            ahead[upcoming] = in_background(partial(download, upcoming))
-            time.sleep(HEAD_START)
-        return _parse(body, f"{resource.kind}List", api.server)
+        if not body.startswith(protobuf.MAGIC):
+            ask_ahead(_peek_at_token(body))
+            return _parse(body, kind, api.server)
+        items, upcoming = _decode(body, kind, api.server)
+        ask_ahead(upcoming)
+        return items, upcoming
 
-    token = ""
-    while True:
+    while token not in followed:
+        followed.add(token)
         items, token = retry(partial(page_at, token), api.deadline)
         yield items
         # A short or empty page is not the end. Only a missing token is.
         if not token:
             return
+    raise UnexpectedReply(f"{api.server} repeats a continue token, so its list has no end")
 
 
 def _peek_at_token(body: bytes) -> str:
@@ -74,10 +90,20 @@ def _peek_at_token(body: bytes) -> str:
     return match[1].decode() if match and body[-2:].rstrip().endswith(b"}") else ""
 
 
-def _parse(body: bytes, kind: str, server: str) -> tuple[list[Json], str]:
+def _parse(body: bytes, kind: str, server: str) -> Page:
     match parse_object(body, (kind, "PartialObjectMetadataList"), server):
         case {"items": list() | None as items, **page}:
             metadata = page.get("metadata") or {}
             if all(isinstance(each, dict) for each in (metadata, *(items or ()))):
                 return items or [], str(metadata.get("continue") or "")
     raise unexpected(server, kind)
+
+
+def _decode(body: bytes, kind: str, server: str) -> Page:
+    try:
+        page = protobuf.decode(body, kind)
+    except ValueError:
+        raise cut_off(server) from None
+    if page is None:
+        raise unexpected(server, kind)
+    return page.items, page.metadata.token

@@ -9,7 +9,7 @@ from kubernetes.config.kube_config import KubeConfigLoader
 
 from ..deadline import Deadline
 from ..errors import BadCredentials
-from ..pod import Json
+from ..schema import Json
 from .credentials import Credentials, authorization_in, tls_context
 from .helper import with_helper
 from .kubeconfig import Kubeconfig

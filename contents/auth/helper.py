@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ..deadline import Deadline
 from ..errors import BadCredentials
-from ..pod import Json, read_time
+from ..schema import Json, read_time
 from ..text import excerpt
 from .credentials import Credentials, add_client_certificate
 

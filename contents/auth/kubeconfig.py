@@ -12,7 +12,7 @@ from kubernetes.config import ConfigException
 from kubernetes.config.kube_config import KubeConfigMerger
 
 from ..errors import BadCredentials, BadSetting
-from ..pod import Json
+from ..schema import Json
 from ..settings import server_url
 
 PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")

@@ -2,7 +2,7 @@
 
 import os
 
-from ..errors import BadCredentials
+from ..errors import BadCredentials, NothingRan
 from ..origin import CONFIG_FILE, KEY_PATH, SignInMethod
 from ..settings import Connection, Executor
 from ..target import Target
@@ -12,6 +12,8 @@ from .source_method import methods_by_cluster, token_in
 def method_for(target: Target, own: Connection) -> tuple[SignInMethod, str]:
     """The way to the cluster, and its token. The node's own cluster wins over the step's."""
     method = target.origin.method
+    if target.origin.route_error:
+        raise NothingRan(f"{target.origin.route_error}. Check the source's routes setting.")
     if method != SignInMethod():
         if target.origin.config_file != target.config_file:
             raise _mixed(CONFIG_FILE)

@@ -24,7 +24,7 @@ import yaml
 
 from ..deadline import Deadline
 from ..errors import BadCredentials
-from ..pod import Json
+from ..schema import Json
 from ..text import excerpt
 from .credentials import tls_context
 from .kubeconfig import Entry

@@ -1,16 +1,18 @@
 """Decide which clusters the settings mean, and how to reach each."""
 
 import os
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
 from ..errors import BadCredentials, BadSetting
 from ..origin import CONFIG_FILE, SignInMethod
+from ..routes import Route
 from ..settings import Connection, Source
 from ..text import as_text, disarm
 from .credentials import ambient_proxy
 from .kubeconfig import Kubeconfig, absolute
-from .sign_in import SERVICE_VARIABLES
+from .sign_in import SERVICE_VARIABLES, is_listed_server
 
 # Where a credential helper is, and which identity it takes. None of these holds a secret.
 HELPER_VARIABLES = (
@@ -66,6 +68,27 @@ def for_steps(listed: SignInMethod, settings: Source) -> SignInMethod:
     )
 
 
+def for_routes(
+    methods: Mapping[str, SignInMethod], settings: Source
+) -> dict[str, dict[Route, SignInMethod]]:
+    """Each cluster's routes. They are contexts in the kubeconfig that its steps use."""
+    found: dict[str, dict[Route, SignInMethod]] = {cluster: {} for cluster in methods}
+    for route in settings.routes:
+        for cluster, listed in methods.items():
+            if not (paths := for_steps(listed, settings).kubeconfig):
+                raise BadSetting("routes: these name contexts of a kubeconfig. Set config_file.")
+            if route.context not in (kubeconfig := Kubeconfig(paths)).contexts:
+                raise BadSetting(f"routes: {kubeconfig.paths} has no context {route.context}.")
+            if is_listed_server(listed, kubeconfig.server(route.context)):
+                found[cluster][route] = _by_context(kubeconfig, route.context)
+        if not any(route in routes for routes in found.values()):
+            raise BadSetting(
+                f"routes: the context {route.context} reaches {kubeconfig.server(route.context)}, "
+                "which is not where the pods are listed from."
+            )
+    return found
+
+
 def _from_url(settings: Connection) -> dict[str, SignInMethod]:
     if not settings.url:
         raise BadCredentials("A token is set, but no url to send it to. Set url, or clear it.")
@@ -102,12 +125,15 @@ def _from_kubeconfig(kubeconfig: Kubeconfig, wanted: tuple[str, ...]) -> dict[st
             )
         if name in found:
             raise BadSetting(f"contexts: two clusters are called {name}. Give one another alias.")
-        environment = _proxy_variable(server)
-        if "exec" in kubeconfig.user(context).fields:
-            environment |= _variables(HELPER_VARIABLES)
-        servers[server] = context
-        found[name] = SignInMethod(kubeconfig.paths, context, server, environment=environment)
+        servers[server], found[name] = context, _by_context(kubeconfig, context)
     return found
+
+
+def _by_context(kubeconfig: Kubeconfig, context: str) -> SignInMethod:
+    environment = _proxy_variable(server := kubeconfig.server(context))
+    if "exec" in kubeconfig.user(context).fields:
+        environment |= _variables(HELPER_VARIABLES)
+    return SignInMethod(kubeconfig.paths, context, server, environment=environment)
 
 
 def _aliases(known: list[str], wanted: tuple[str, ...]) -> dict[str, str]:

@@ -1,113 +1,149 @@
 """Fetch everything that the source's settings ask for, from every cluster at once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
-from ..api.background import gather
+from ..api.background import AT_ONCE, gather
 from ..api.client import Api
 from ..api.errors import ApiError, Forbidden
-from ..auth.source_method import for_steps, methods_by_cluster, token_in
+from ..auth.source_method import for_routes, for_steps, methods_by_cluster, token_in
 from ..deadline import Deadline, TimedOut
 from ..errors import BadSetting, Failure
 from ..nodes import Inventory
 from ..origin import SignInMethod
-from ..pod import Pod, read_pod
+from ..pod import Labels, Pod, read_pod
 from ..settings import Source
+from ..workload import IDLE
 from .connect import connect
 from .labels import host_labels, namespace_labels
 from .pods import list_pods
+from .replica_sets import with_generations
 from .saved import saved_items
+from .workloads import stand_ins
 
 ALL_NAMESPACES = ""
-NEED_A_SERVER = (
-    "label_selector",
-    "field_selector",
-    "namespace_selector",
-    "node_details",
-    "contexts",
-)
+SELECTORS = ("field_selector", "label_selector", "namespace_selector")
+NEED_A_SERVER = (*SELECTORS, "node_details", "contexts", "include_idle", "route_by")
+
+# It is given a namespace.
+Lister = Callable[[Api, str, Source], list[Pod]]
 
 
 class ClusterFailed(Exception):
     """Names one cluster of several. The cause says what happened there."""
 
 
-def take_inventories(settings: Source) -> list[Inventory]:
+def take_inventories(settings: Source, *, explain: bool = False) -> list[Inventory]:
     deadline = Deadline(settings.timeout)
     if settings.pods_file:
         return gather({"pods_file": partial(_of_file, settings)}, deadline)
-    return gather(
-        {
-            f"the cluster {name}": partial(_of_cluster, name, method, settings, deadline)
-            for name, method in methods_by_cluster(settings, settings.contexts).items()
-        },
-        deadline,
-    )
+    methods = methods_by_cluster(settings, settings.contexts)
+    routes = for_routes(methods, settings)
+    # The clusters share the threads, so that their number does not multiply with the namespaces'.
+    at_once = max(AT_ONCE // len(methods), 1)
+
+    def of_cluster(name: str) -> Inventory:
+        try:
+            api = connect(methods[name], token_in(settings), deadline)
+            namespaces, pods = _selected(api, _pods_in, settings, at_once)
+            return Inventory(
+                name,
+                for_steps(methods[name], settings),
+                with_generations(api, pods, at_once),
+                namespaces,
+                host_labels(api) if settings.node_details else {},
+                _selected(api, stand_ins, settings, at_once)[1] if settings.include_idle else (),
+                routes[name],
+                _excluded(api, pods, settings, at_once) if explain else {},
+            )
+        except (Failure, ApiError, TimedOut) as failure:
+            if settings.contexts:
+                raise ClusterFailed(name) from failure
+            raise
+
+    return gather({f"the cluster {name}": partial(of_cluster, name) for name in methods}, deadline)
 
 
 def _of_file(settings: Source) -> Inventory:
     for name in NEED_A_SERVER:
         if getattr(settings, name):
             raise BadSetting(f"{name} needs a cluster. Clear it, or clear pods_file.")
-    pods = (read_pod(item, settings.annotations) for item in saved_items(settings.pods_file))
-    wanted = (pod for pod in pods if _is_wanted(pod.namespace, settings))
-    return Inventory(None, SignInMethod(), _distinct(wanted), {}, {})
+    pods = _distinct(
+        read_pod(each, settings.annotations) for each in saved_items(settings.pods_file)
+    )
+    wanted = [pod for pod in pods if _is_wanted(pod.namespace, settings)]
+    others = [pod for pod in pods if not _is_wanted(pod.namespace, settings)]
+    return Inventory(None, SignInMethod(), wanted, {}, {}, excluded={_by_name(settings): others})
 
 
-def _of_cluster(name: str, method: SignInMethod, settings: Source, deadline: Deadline) -> Inventory:
-    try:
-        api = connect(method, token_in(settings), deadline)
-        hosts = host_labels(api) if settings.node_details else {}
-        if settings.namespace_selector:
-            namespaces = namespace_labels(api, settings.namespace_selector)
-            pods = _list_selected(api, [n for n in namespaces if _is_wanted(n, settings)], settings)
-        else:
-            namespaces, pods = (
-                {},
-                _list_namespaces(api, settings.namespace_filter or [ALL_NAMESPACES], settings),
+def _selected(
+    api: Api, lister: Lister, settings: Source, at_once: int
+) -> tuple[dict[str, Labels], list[Pod]]:
+    """List the namespaces that the settings select. Their labels come only with a selector."""
+
+    def side_by_side(namespaces: Iterable[str]) -> list[Pod]:
+        tasks = {
+            f"pods in {name or 'all namespaces'} of {api.server}": partial(
+                lister, api, name, settings
             )
-    except (Failure, ApiError, TimedOut) as failure:
-        if settings.contexts:
-            raise ClusterFailed(name) from failure
-        raise
-    return Inventory(name, for_steps(method, settings), _distinct(pods), namespaces, hosts)
+            for name in namespaces
+        }
+        found = chain.from_iterable(gather(tasks, api.deadline, at_once))
+        return _distinct(pod for pod in found if _is_wanted(pod.namespace, settings))
 
-
-def _list_selected(api: Api, namespaces: list[str], settings: Source) -> list[Pod]:
-    """Pick many namespaces out of one list, unless the account has only Roles in them."""
-    if len(namespaces) > 1 and not settings.namespace_filter:
+    if not settings.namespace_selector:
+        return {}, side_by_side(settings.namespace_filter or [ALL_NAMESPACES])
+    matching = namespace_labels(api, settings.namespace_selector)
+    labels = {name: matching[name] for name in matching if _is_wanted(name, settings)}
+    # Many namespaces are picked out of one list, unless the account has only Roles in them.
+    if len(labels) > 1 and not settings.namespace_filter:
         try:
-            selected = set(namespaces)
-            return [
-                pod
-                for pod in _list_namespaces(api, [ALL_NAMESPACES], settings)
-                if pod.namespace in selected
-            ]
+            return labels, [p for p in side_by_side([ALL_NAMESPACES]) if p.namespace in labels]
         except Forbidden:
             pass
-    return _list_namespaces(api, namespaces, settings)
+    return labels, side_by_side(labels)
 
 
-def _list_namespaces(api: Api, namespaces: Iterable[str], settings: Source) -> list[Pod]:
-    """List these namespaces side by side. A list of all leaves out the excluded."""
+def _pods_in(api: Api, namespace: str, settings: Source) -> list[Pod]:
+    excluded = () if namespace else settings.exclude_namespaces
+    return list_pods(
+        api,
+        namespace,
+        [settings.label_selector],
+        [settings.field_selector, *(f"metadata.namespace!={name}" for name in excluded)],
+        annotations=settings.annotations,
+        use_cache=settings.use_cache,
+        may_be_many=True,
+    )
 
-    def pods_in(namespace: str) -> list[Pod]:
-        excluded = () if namespace else settings.exclude_namespaces
-        return list_pods(
-            api,
-            namespace,
-            [settings.label_selector],
-            [settings.field_selector, *(f"metadata.namespace!={name}" for name in excluded)],
-            annotations=settings.annotations,
-            use_cache=settings.use_cache,
-        )
 
-    server = api.server
-    tasks = {
-        f"pods in {n or 'all namespaces'} of {server}": partial(pods_in, n) for n in namespaces
-    }
-    return list(chain.from_iterable(gather(tasks, api.deadline)))
+def _excluded(
+    api: Api, listed: list[Pod], settings: Source, at_once: int
+) -> dict[str, list[Pod] | None]:
+    """The server applies these settings, so each is dropped in turn to see what it hid."""
+    seen = {_key(pod) for pod in listed}
+    excluded: dict[str, list[Pod] | None] = {}
+    for name in (*SELECTORS, _by_name(settings)):
+        if not getattr(settings, name):
+            continue
+        blank: dict[str, Any] = {name: ""}
+        if name not in SELECTORS:
+            blank = {"namespace_filter": (), "exclude_namespaces": ()}
+        settings = replace(settings, route_by="", routes=(), **blank)
+        try:
+            pods = _selected(api, _pods_in, settings, at_once)[1]
+        except Forbidden:
+            return {**excluded, name: None}
+        excluded[name] = [pod for pod in pods if _key(pod) not in seen]
+        seen.update(map(_key, pods))
+    return excluded
+
+
+def _by_name(settings: Source) -> str:
+    return "namespace_filter" if settings.namespace_filter else "exclude_namespaces"
 
 
 def _is_wanted(namespace: str, settings: Source) -> bool:
@@ -118,4 +154,9 @@ def _is_wanted(namespace: str, settings: Source) -> bool:
 
 def _distinct(pods: Iterable[Pod]) -> list[Pod]:
     """A pod that is listed twice must not run a job twice."""
-    return list({(pod.namespace, pod.name): pod for pod in pods}.values())
+    return list({_key(pod): pod for pod in pods}.values())
+
+
+def _key(pod: Pod) -> tuple[str, str, str]:
+    # The stand-ins for a Deployment and a CronJob may have one name.
+    return pod.namespace, pod.name, pod.owner.kind if pod.owner and pod.phase == IDLE else ""

@@ -11,9 +11,5 @@ def namespace_labels(api: Api, selector: str, name: str = "") -> dict[str, Label
     return dict(list_all(api, Resource("v1", "Namespace"), query, read_labels, METADATA_ONLY))
 
 
-def is_namespace_selected(api: Api, name: str, selector: str) -> bool:
-    return not selector or name in namespace_labels(api, selector, name)
-
-
 def host_labels(api: Api) -> dict[str, Labels]:
     return dict(list_all(api, Resource("v1", "Node"), {}, read_labels, METADATA_ONLY))

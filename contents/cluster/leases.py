@@ -7,8 +7,8 @@ from ..api.client import Api
 from ..api.errors import NotFound
 from ..api.paging import list_all
 from ..api.resource import Resource
-from ..pod import Json
 from ..rules.history import Attempt, Task, decode, encode
+from ..schema import Json
 from ..workload import Workload
 
 LEASES = Resource("coordination.k8s.io/v1", "Lease")

@@ -5,13 +5,12 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ..api.client import Api, parse_object
+from ..api.client import JSON, Api, parse_object
 from ..api.errors import OUTAGE
-from ..api.paging import list_all
+from ..api.paging import COMPACT, list_all
 from ..api.resource import Resource
+from ..origin import Origin
 from ..pod import Pod, read_pod
-from ..settings import Selection
-from .labels import is_namespace_selected
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +27,7 @@ def list_pods(
     *,
     annotations: Sequence[str] = (),
     use_cache: bool = False,
+    may_be_many: bool = False,
 ) -> list[Pod]:
     """The pods that match all these selectors. No namespace stands for all."""
     query = {
@@ -35,17 +35,24 @@ def list_pods(
         "fieldSelector": ",".join(filter(None, fields)),
         "resourceVersion": "0" if use_cache else "",
     }
-    return list_all(api, PODS.at(namespace), query, partial(read_pod, annotation_globs=annotations))
+    read = partial(read_pod, annotation_globs=annotations)
+    # For a few pods, loading protobuf would take longer than it saves.
+    return list_all(api, PODS.at(namespace), query, read, COMPACT if may_be_many else JSON)
 
 
 def selected_pods(
-    api: Api, namespace: str, selection: Selection, *, labels: str = "", name: str = ""
+    api: Api, namespace: str, origin: Origin, *, labels: str = "", name: str = ""
 ) -> list[Pod]:
     """The pods that a node's source would list now, narrowed by more labels or a name."""
-    if not is_namespace_selected(api, namespace, selection.namespace_selector):
-        return []
-    fields = [selection.field_selector, name and f"metadata.name={name}"]
-    return list_pods(api, namespace, [selection.label_selector, labels], fields)
+    selection, (prefix, _, key) = origin.selection, origin.route_by.partition(":")
+    return list_pods(
+        api,
+        namespace,
+        [selection.label_selector, labels],
+        [selection.field_selector, name and f"metadata.name={name}"],
+        annotations=[key] if prefix == "annotations" else (),
+        may_be_many=not (labels or name),
+    )
 
 
 def find_pod(api: Api, namespace: str, name: str) -> Pod | None:

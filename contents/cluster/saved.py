@@ -11,10 +11,13 @@ import yaml
 
 from ..api.limit import CHUNK, read_limited, within_parser_limits
 from ..errors import BadSetting, NotAPodList
-from ..pod import Json
+from ..schema import Json
 from ..text import excerpt
 
 HOW_TO_SAVE = "Save the list with: kubectl get pods -A -o json"
+# YAML takes some fifty times its size in memory.
+YAML_BYTES = 32 * 1024**2
+YAML_DEPTH = 200
 _GAP = re.compile(r"[\s\ufeff]*")
 
 
@@ -48,12 +51,25 @@ def _documents(data: bytes) -> list[Any]:
         # YAML would be slow to find the same fault in what is plainly JSON.
         if re.match(r'\s*\{\s*"', text) and not re.search("^---", text, re.MULTILINE):
             raise
+    if len(data) > YAML_BYTES:
+        raise ValueError(f"it is not JSON, and YAML may have {YAML_BYTES // 1024**2} MiB at most")
+    _check_depth(text)
     documents = [each for each in yaml.load_all(text, _TextLoader) if each is not None]
     for document in documents:
         # Cut-off YAML is still YAML, but kubectl writes a list's kind after its items.
         if isinstance(document, dict) and "apiVersion" in document and "kind" not in document:
             raise ValueError("it has no kind, so it seems to be cut off")
     return documents
+
+
+def _check_depth(text: str) -> None:
+    """libyaml's loader would overflow the stack, and end the process without a word."""
+    depth = 0
+    for event in yaml.parse(text, _TextLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > YAML_DEPTH:
+            raise RecursionError
 
 
 def _json_documents(text: str) -> Iterator[Any]:
@@ -85,7 +101,7 @@ def _cause(error: Exception) -> str:
     return excerpt(str(error))
 
 
-class _TextLoader(yaml.SafeLoader):
+class _TextLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     """Guess no types but null, so that a label of 1.10 or no stays as it was written."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
@@ -97,4 +113,4 @@ class _TextLoader(yaml.SafeLoader):
         # Lists appended with >> make one document, in which YAML would keep only the last.
         if [key.value for key, _ in node.value].count("apiVersion") > 1:
             raise ValueError('it holds several documents with no "---" line between them')
-        return super().construct_mapping(node, deep)
+        return dict(super().construct_mapping(node, deep))

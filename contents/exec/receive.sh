@@ -1,12 +1,5 @@
 # Receive one file, and replace the destination only once all of it is here.
-destination=$1 name=$2 size=$3 mode=$4
-refuse() { echo "$1" >&2; exit 78; }
-case $destination in
-  ./\~/*)
-    [ "$HOME" ] || refuse "there is no HOME for ~"
-    destination=$HOME/${destination#./\~/} ;;
-  ./\~ | ./\~[a-z_]*/*) refuse "write ~/FILE or a full path, since only ~/ is understood" ;;
-esac
+destination=$file name=$2 size=$3 mode=$4 in_place=
 # A link stays a link, and the file that it names is replaced.
 hops=0
 while [ -L "$destination" ]; do

@@ -23,7 +23,7 @@ def receiver(shell: str, facts: os.stat_result, destination: str) -> list[str]:
         f".kubernetes-workloads-{secrets.token_hex(8)}",
     )
     mode = f"{stat.S_IMODE(facts.st_mode) & 0o777:o}"
-    return program(shell, ("receive.sh",), path, partial, str(facts.st_size), mode)
+    return program(shell, ("paths.sh", "receive.sh"), path, partial, str(facts.st_size), mode)
 
 
 def upload(channel: Channel, file: BinaryIO, size: int) -> None:

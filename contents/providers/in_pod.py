@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..api.errors import NetworkError
 from ..cluster.lock import TaskLock
-from ..cluster.pods import list_pods
+from ..cluster.pods import list_pods, selected_pods
 from ..errors import NothingRan
 from ..exec.channel import Channel, ConnectionLost
 from ..exec.command import Killed, NeverSent, deferred_kill, run_command, runner
@@ -17,7 +17,7 @@ from ..rules.not_yet import NotYet
 from ..rules.reasons import held_up
 from ..rules.revision import current_revision
 from ..rules.rollout import COUNTS, check_rolled_out
-from ..workload import PodContainer, revision_of, workload_of
+from ..workload import PodContainer, workload_of
 from .command import ENDED_BY_SIGNAL, SIGKILLED, how_the_pod_ended
 from .output import to_stderr, to_stdout
 from .place import Place
@@ -34,11 +34,11 @@ class InPod(Place):
                 f"The pods of {self.workload.id} have no revision to run once for. "
                 "Set once_per=key and give a key, or set once_per=execution."
             )
-        return self.controller.uid, self._wanted_revision or self._member.revision or ""
+        return self.controller.uid, self._wanted_revision or self._member.pod.revision or ""
 
     def locate(self, wish: Attempt) -> Attempt:
         _, pod, container = self._member
-        revision, image = self._member.revision or "", container.image or ""
+        revision, image = pod.revision or "", container.image or ""
         return replace(wish, revision=revision, pod=pod.name, container=container.name, image=image)
 
     def prepare(self, attempt: Attempt) -> None:
@@ -119,21 +119,20 @@ class InPod(Place):
         pods = self._eligible_pods()
         member = pick.for_task(pods, settings.container, revision, only_one=settings.only_one)
         if member and (controller or settings.image in ("", member.container.image)):
+            self.subject.live().check_route(member.pod)
             return member
         wanted = f"a running pod of {self.workload.id}"
         wanted += f" at revision {revision}" if revision else ""
         wanted += f" with {settings.selector}" if settings.selector else ""
-        raise held_up(wanted, controller, [p for p in pods if revision in (None, revision_of(p))])
+        raise held_up(wanted, controller, [p for p in pods if revision in (None, p.revision)])
 
     def _eligible_pods(self) -> list[Pod]:
-        selection, controller = self.subject.target.origin.selection, None
-        labels = [selection.label_selector, self.settings.selector]
-        if self.has_revisions:
-            controller = self.with_revisions
-            labels.append(controller.selector)
-        pods = list_pods(
-            self.subject.api, self.workload.namespace, labels, [selection.field_selector]
+        controller = self.with_revisions if self.has_revisions else None
+        labels = ",".join(
+            filter(None, [self.settings.selector, controller and controller.selector])
         )
+        origin = self.subject.target.origin
+        pods = selected_pods(self.subject.api, self.workload.namespace, origin, labels=labels)
         if controller:
             return [pod for pod in pods if controller.owns(pod)]
         return [pod for pod in pods if workload_of(pod).id == self.workload.id]

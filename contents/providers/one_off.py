@@ -13,11 +13,11 @@ from ..cluster.pods import PODS, find_pod
 from ..errors import NothingRan
 from ..exec.channel import Channel, ConnectionLost
 from ..exec.script import program
-from ..pod import Json
 from ..rules import one_off
 from ..rules.controller import API_VERSIONS
 from ..rules.history import Attempt, Outcome, Result
 from ..rules.revision import current_revision
+from ..schema import Json
 from ..text import slug
 from .one_off_pod import NeverStarted, OneOffPod
 from .place import Place

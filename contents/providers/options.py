@@ -3,9 +3,9 @@
 import logging
 import os
 
-from ..attributes import warn_of_unknown
 from ..settings import Options, read_settings
 from ..text import as_text
+from ..typos import warn_of_absent
 from .report import reported
 from .source import live_nodes
 
@@ -18,8 +18,9 @@ def main(_arguments: list[str]) -> int:
 
 def _print_options() -> int:
     settings = read_settings(Options, os.environ)
-    warn_of_unknown([settings.attribute], defined=settings.attributes)
-    values = {as_text(node.get(settings.attribute)).strip() for node in live_nodes(settings)} - {""}
+    nodes = live_nodes(settings)
+    warn_of_absent({settings.attribute: "attribute"}, nodes)
+    values = {as_text(node.get(settings.attribute)).strip() for node in nodes} - {""}
     # Rundeck would cut the first kind short, and take the second for a comment.
     unfit = {value for value in values if ":" in value or value.startswith("#")}
     if unfit:

@@ -15,6 +15,8 @@ from ..target import Target
 
 # Each step renews its record, so this is the longest that one step may take.
 KEEP_SECONDS = 7 * 24 * 3600
+CLEARING_SECONDS = 24 * 3600
+FOLDER = "kubernetes-workloads"
 
 
 class RememberedPod:
@@ -22,7 +24,8 @@ class RememberedPod:
         folder, execution = environment.get("RD_PLUGIN_TMPDIR"), environment.get("RD_JOB_EXECID")
         key = repr((execution, target.origin.encode(), target.workload, target.container))
         name = hashlib.sha256(key.encode()).hexdigest()
-        self._file = Path(folder, "kubernetes-workloads", name) if folder and execution else None
+        can_move = target.stands_for_workload
+        self._file = Path(folder, FOLDER, name) if folder and execution and can_move else None
 
     def recall(self) -> str | None:
         with suppress(OSError):
@@ -42,8 +45,22 @@ class RememberedPod:
                 f"Cannot note the chosen pod in {self._file.parent}: {error.strerror}. "
                 "Let Rundeck's user write there."
             ) from None
-        for other in self._file.parent.iterdir():
-            # Another step may be clearing up too.
+        _clear_now_and_then(self._file.parent)
+
+
+def _clear_now_and_then(folder: Path) -> None:
+    """Looking at every record takes long, so one step a day does it for all."""
+    # Another step may be clearing up too.
+    with suppress(OSError):
+        last_time = folder / "cleared"
+        if last_time.exists() and _age(last_time) < CLEARING_SECONDS:
+            return
+        last_time.touch()
+        for record in folder.iterdir():
             with suppress(OSError):
-                if other.stat().st_mtime < time.time() - KEEP_SECONDS:
-                    other.unlink()
+                if _age(record) > KEEP_SECONDS:
+                    record.unlink()
+
+
+def _age(file: Path) -> float:
+    return time.time() - file.stat().st_mtime

@@ -13,6 +13,7 @@ from dataclasses import replace
 from .. import __version__
 from ..attributes import Attributes
 from ..cluster.inventory import take_inventories
+from ..explanation import explanation
 from ..nodes import nodes_of
 from ..settings import Source, read_settings
 from .flags import add_flags
@@ -24,18 +25,28 @@ log = logging.getLogger(__name__)
 
 def main(arguments: list[str]) -> int:
     flags = vars(_parser().parse_args(arguments))
-    return reported(lambda: _print_nodes(flags))
+    return reported(lambda: _explain(flags) if "explain" in flags else _print_nodes(flags))
 
 
 def live_nodes(settings: Source) -> list[Attributes]:
     show_debug(settings.debug)
-    # Parsed JSON has no cycles, and searching it for them takes longer than parsing it.
+    # Parsed pods have no cycles, and searching them for some takes longer than parsing them.
     gc.disable()
     try:
         return nodes_of(take_inventories(settings), settings)
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _explain(flags: dict[str, str]) -> int:
+    settings = read_settings(Source, os.environ, flags)
+    show_debug(settings.debug)
+    inventories = take_inventories(settings, explain=True)
+    lines = list(explanation(inventories, nodes_of(inventories, settings), settings))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    print("\n".join(lines) or "There are no pods here at all.")
+    return 0
 
 
 def _print_nodes(flags: dict[str, str]) -> int:
@@ -71,8 +82,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "kubernetes-workloads",
         usage=(
-            "%(prog)s [--SETTING VALUE ...] [--output table] [--help]\n"
-            "       %(prog)s {run,history} NAMESPACE/KIND/NAME [--help]"
+            "%(prog)s [--SETTING VALUE ...] [--output table | --explain] [--help]\n"
+            "       %(prog)s {run,history,rollout,logs,fetch} NAMESPACE/KIND/NAME [--help]"
         ),
         description="List Kubernetes pods as Rundeck nodes, each with its workload.",
         epilog="Each setting is also read from RD_CONFIG_<SETTING>. The flag wins.",
@@ -81,5 +92,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     parser.add_argument("--output", choices=["json", "table"], default="json")
+    parser.add_argument(
+        "--explain", action="store_true", help="say why each pod is best, listed or left out"
+    )
     add_flags(parser, Source)
     return parser

@@ -3,28 +3,21 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeVar
 
 from ..api.client import Api
 from ..api.errors import OUTAGE
-from ..cluster.events import last_warning
-from ..cluster.logs import log_of, read_log
 from ..deadline import Deadline
 from ..errors import NothingRan
 from ..rules.not_yet import NotYet, Stuck
-from ..rules.reasons import crashing
-from ..text import printable
 from ..workload import Workload
-from .advice import EXPECTED
+from .diagnosis import diagnosed
 
 log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 1
-DIAGNOSIS_SECONDS = 5
-LAST_LINES = {"tailLines": "10", "limitBytes": "4096"}
 
 
 class GaveUp(NothingRan):
@@ -64,20 +57,3 @@ class Waiter:
                 self._last_said = str(waiting)
             time.sleep(min(pause, self._deadline.remaining()))
             pause = min(pause * 1.5, LONGEST_PAUSE)
-
-
-def diagnosed(api: Api, workload: Workload, waiting: NotYet) -> str:
-    """Add the last warning event and a crash's last lines, where the account may read them."""
-    api, pod, text = api.within(DIAGNOSIS_SECONDS), waiting.pod, f"{waiting}."
-    if pod and (container := crashing(pod)):
-        previous = "true" if container.state == "waiting" else ""
-        query = {"container": container.name, "previous": previous, **LAST_LINES}
-        with suppress(*EXPECTED):
-            output = b"".join(read_log(api, log_of(pod.namespace, pod.name), query))
-            lines = map(printable, output.decode(errors="replace").splitlines())
-            return "\n  ".join([f"{text} Its last lines:", *lines]) if output else text
-    about = ("Pod", pod.name) if pod else (workload.kind, workload.name)
-    with suppress(*EXPECTED):
-        if (warning := last_warning(api, workload.namespace, *about)) and warning not in text:
-            return f"{text} The last warning about {about[1]}: {warning}."
-    return text

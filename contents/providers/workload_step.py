@@ -11,7 +11,6 @@ from ..api.client import Api
 from ..auth.node_method import method_for
 from ..auth.source_method import methods_by_cluster, token_in
 from ..cluster.connect import connect
-from ..cluster.labels import is_namespace_selected
 from ..cluster.pods import find_pod
 from ..deadline import Deadline
 from ..errors import BadSetting, NothingRan
@@ -23,6 +22,8 @@ from ..text import disarm
 from ..workload import workload_of
 from .entering import ENTRY_SECONDS
 from .flags import step_flags
+from .live_workload import LiveWorkload
+from .remembered_pod import RememberedPod
 from .report import reported_as_step, show_debug
 
 Settings = TypeVar("Settings", bound=WorkloadStep)
@@ -33,11 +34,17 @@ class Subject(NamedTuple):
 
     target: Target
     signed_in: Api
+    in_terminal: bool
+    # The pod that the node names, or that an earlier step of this execution entered for it.
+    pod: str = ""
 
     @property
     def api(self) -> Api:
         """A step may last for days, so each look at the cluster gets a time limit of its own."""
         return self.signed_in.within(ENTRY_SECONDS)
+
+    def live(self) -> LiveWorkload:
+        return LiveWorkload(self.api, self.target)
 
 
 class Execution(NamedTuple):
@@ -91,20 +98,21 @@ def _subject(settings: WorkloadStep, *, in_terminal: bool) -> Subject:
     deadline = Deadline(ENTRY_SECONDS)
     if settings.workload:
         api = connect(_own_method(settings, in_terminal), token_in(settings), deadline)
-        return Subject(target_of_workload(settings.workload), api)
+        return Subject(target_of_workload(settings.workload), api, in_terminal)
     if in_terminal:
         raise BadSetting("Name the workload, such as prod/deployment/billing.")
 
-    target = read_target(os.environ)
+    node = read_target(os.environ)
+    target = node.ungrouped()
     api, (namespace, kind, name) = connect(*method_for(target, settings), deadline), target.workload
-    if not is_namespace_selected(api, namespace, target.origin.selection.namespace_selector):
-        raise NothingRan(f"The namespace {namespace} no longer matches the source's selector.")
     if not (kind and name):
         # A node of the official plugin names only its pod.
         if not (pod := find_pod(api, namespace, target.pod)):
             raise NothingRan(f"The pod {namespace}/{target.pod} is gone. Refresh the nodes.")
         target = target._replace(workload=workload_of(pod))
-    return Subject(target, api)
+    LiveWorkload(api, target).check_as_listed()
+    own_pod = RememberedPod(os.environ, node).recall() if node.stands_for_workload else node.pod
+    return Subject(target, api, in_terminal, own_pod or "")
 
 
 def _own_method(settings: WorkloadStep, in_terminal: bool) -> SignInMethod:

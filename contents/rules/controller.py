@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from ..errors import NothingRan
-from ..pod import Container, Json, Labels, Pod, read_pod
+from ..pod import Container, Labels, Pod, read_pod
+from ..schema import Json
 from ..workload import Workload
 
 API_VERSIONS = {
@@ -81,6 +82,10 @@ class Controller(NamedTuple):
         if self.workload.kind == "DaemonSet":
             return int(self.status.get("desiredNumberScheduled", 0))
         return int(self.spec.get("replicas", 1))
+
+    @property
+    def wants_pods(self) -> bool:
+        return self.workload.kind != "CronJob" and self.replicas > 0
 
     @property
     def partition(self) -> int:

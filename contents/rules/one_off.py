@@ -4,7 +4,8 @@ from copy import deepcopy
 from typing import NamedTuple
 
 from ..errors import NothingRan
-from ..pod import DEFAULT_CONTAINER, Json, Pod
+from ..pod import DEFAULT_CONTAINER, Pod
+from ..schema import Json
 from ..text import excerpt
 from ..workload import ONE_OFF, has_finished
 from .controller import Controller, labels_of

@@ -1,76 +1,91 @@
 """Which live container a step may run in."""
 
+from dataclasses import replace
+
 from ..errors import NothingRan
-from ..pod import Pod
+from ..pod import REVISION_LABELS, Labels, Pod
+from ..ranking import best_first, group_of, revisions_behind, series_of, why_left_out
+from ..routes import asked_by
 from ..target import Target
-from ..workload import (
-    Health,
-    PodContainer,
-    best_first,
-    containers_of,
-    group_of,
-    is_kept,
-    workload_of,
-)
+from ..workload import Health, PodContainer, containers_of, has_finished, workload_of
 
 
-def in_workload(target: Target, pods: list[Pod], earlier_pod: str | None) -> PodContainer:
+def candidates(target: Target, pods: list[Pod], *, running: bool) -> list[PodContainer]:
+    """The live containers that a workload node stands for, from the best to the worst."""
+    selection, group = replace(target.origin.selection, running=running), target.group
+    series = series_of(target.container, target.is_main, group, selection)
+    kept = (
+        member
+        for member in containers_of(pods)
+        if group_of(member, selection.group_by).id == group.id
+        and not why_left_out(member, selection)
+    )
+    return [
+        member
+        for member in best_first(kept)
+        if series_of(member.container.name, member.container.main, group, selection) == series
+    ]
+
+
+def in_workload(target: Target, pods: list[Pod], earlier_pod: str | None) -> PodContainer | None:
     """The live index 1, unless an earlier step chose a pod that will still do."""
-    main_only = target.origin.selection.main_container_only
-    group = group_of(target.container, main_container_only=main_only)
-    members = [member for member in containers_of(pods) if member.workload == target.workload]
-
-    def usable(*, running: bool) -> list[PodContainer]:
-        kept = [r for r in members if is_kept(r, running=running, main_container_only=main_only)]
-        return [
-            member
-            for member in best_first(kept)
-            if group_of(member.container.name, main_container_only=main_only) == group
-            and member.health <= Health.RUNNING
-        ]
-
     # One failed readiness probe must not part a script from the pod that it was copied to.
-    earlier = [member for member in usable(running=False) if member.pod.name == earlier_pod]
-    if candidates := earlier or usable(running=target.origin.selection.running):
-        return candidates[0]
-    raise NothingRan(
-        f"{target.workload.id} has no pod that matches the source's settings, is not being "
-        f"deleted, and runs {f'the container {group}' if group else 'its main container'}. "
-        "Run the job again when it has one."
-    )
-
-
-def in_own_pod(target: Target, pods: list[Pod]) -> PodContainer:
-    """The node's own pod, and never another."""
-    name = f"{target.workload.namespace}/{target.pod}"
-    members = list(containers_of(pod for pod in pods if pod.name == target.pod))
-    if not members:
-        raise NothingRan(
-            f"The pod {name} is gone, or no longer matches the source's selectors. Refresh the "
-            "nodes, or turn on one_per_workload for nodes that follow a rollout."
-        )
-    for member in members:
-        container = member.container
-        named = container.name == target.container if target.container else container.main
-        if named and container.state == "running":
-            return member
-    raise NothingRan(
-        f"The pod {name} has no running container {target.container}. "
-        f"See why with: kubectl describe pod -n {target.workload.namespace} {target.pod}"
-    )
+    earlier = [m for m in candidates(target, pods, running=False) if m.pod.name == earlier_pod]
+    others = candidates(target, pods, running=target.origin.selection.running)
+    return next((each for each in (*earlier, *others) if each.health <= Health.RUNNING), None)
 
 
 def for_task(
     pods: list[Pod], container: str, revision: str | None, *, only_one: bool
 ) -> PodContainer | None:
     """The best running container of this revision. One that is not ready may need the task."""
-    members = [
-        PodContainer(workload_of(pod), pod, found)
-        for pod in pods
-        if (found := pod.container(container))
-    ]
-    running = [member for member in best_first(members) if member.health <= Health.RUNNING]
+    running = [member for member in named(pods, container) if member.health <= Health.RUNNING]
     if only_one and len(running) > 1:
         names = ", ".join(member.pod.name for member in running)
         raise NothingRan(f"only_one is on, but {len(running)} pods match: {names}.")
-    return next((member for member in running if revision in (None, member.revision)), None)
+    return next((member for member in running if revision in (None, member.pod.revision)), None)
+
+
+def named(pods: list[Pod], container: str) -> list[PodContainer]:
+    """Each pod's container of this name, or its main one, from the best to the worst."""
+    return best_first(
+        PodContainer(workload_of(pod), pod, found)
+        for pod in pods
+        if (found := pod.container(container))
+    )
+
+
+def newest_first_if_finished(members: list[PodContainer]) -> list[PodContainer]:
+    """Of a CronJob's past runs, the last is the one of interest."""
+    return sorted(
+        members, key=lambda m: (has_finished(m.pod), -m.pod.created * has_finished(m.pod))
+    )
+
+
+def is_outdated(member: PodContainer, pods: list[Pod]) -> bool:
+    siblings = [p for p in pods if workload_of(p) == member.workload and not has_finished(p)]
+    return revisions_behind(siblings).get(member.pod.revision, 0) > 0
+
+
+def likely_selector(member: PodContainer) -> str:
+    """Labels that a pod's replicas very likely share, for an account that cannot ask."""
+    labels, name = member.pod.labels, member.workload.name
+    own_revision = (*REVISION_LABELS, "pod-template-generation")
+    keys = [key for key, value in labels.items() if len(value) > 1 and value in name]
+    keys = keys or [key for key in labels if key not in own_revision and "/pod-" not in key]
+    return ",".join(f"{key}={labels[key]}" for key in keys)
+
+
+def check_route(target: Target, pod: Pod, namespace_labels: Labels) -> None:
+    """The node's account was granted for the value that was listed, and for no other."""
+    origin = target.origin
+    asked = asked_by(pod, namespace_labels, origin.route_by) if origin.route_by else None
+    if asked != (origin.route or None):
+        now, then = (
+            f'the route "{v}"' if v is not None else "no route"
+            for v in (asked, origin.route or None)
+        )
+        raise NothingRan(
+            f"{pod.name} now asks for {now} ({origin.route_by}), but its node was listed with "
+            f"{then}. Refresh the nodes."
+        )

@@ -9,14 +9,16 @@ from .not_yet import NotYet
 STARTING = ("ContainerCreating", "PodInitializing")
 
 
-def held_up(what: str, controller: Controller | None, pods: list[Pod]) -> NotYet:
+def held_up(
+    what: str, controller: Controller | None, pods: list[Pod], otherwise: str = ""
+) -> NotYet:
     """Wait for something that these pods, or the lack of any, stand in the way of."""
-    troubled = [pod for pod in pods if not pod.ready or pod.deleting]
+    troubled = [pod for pod in pods if not pod.ready or pod.deleting or crashing(pod)]
     # A pod that crashes says more than one that is only starting, leaving or long finished.
     troubled.sort(key=lambda pod: (has_finished(pod), pod.deleting, not crashing(pod), pod.name))
     if troubled:
         return NotYet(what, f"the pod {troubled[0].name} {why_not_up(troubled[0])}", troubled[0])
-    return NotYet(what, _why_no_pod(controller) if controller else "")
+    return NotYet(what, (controller and _why_no_pod(controller)) or otherwise)
 
 
 def why_not_up(pod: Pod) -> str:

@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable
 
 from ..errors import NothingRan
-from ..pod import Json
+from ..pod import whole_number
+from ..schema import Json
 from ..text import digest
 from .controller import Controller, labels_of
 from .not_yet import NotYet
@@ -51,8 +52,7 @@ _READERS: dict[str, Callable[[Controller], str | None]] = {
 
 
 def revision_number(manifest: Json) -> int:
-    number = str((manifest["metadata"].get("annotations") or {}).get(NUMBER))
-    return int(number) if number.isdecimal() else 0
+    return whole_number((manifest["metadata"].get("annotations") or {}).get(NUMBER))
 
 
 def _without_hash(template: Json) -> Json:

@@ -1,7 +1,7 @@
 """Whether a rollout is done: by the controller's counts, and then by the old pods being gone."""
 
 from ..pod import Pod
-from ..workload import has_finished, ordinal_of, revision_of
+from ..workload import has_finished, ordinal_of
 from .controller import Controller
 from .not_yet import Stuck
 from .reasons import held_up
@@ -23,8 +23,8 @@ def check_rolled_out(controller: Controller, pods: list[Pod], *, partition: int 
     wanted = controller.replicas
     updated, up = (status.get(field, 0) for field in COUNTS[controller.workload.kind])
     pods = [pod for pod in pods if controller.owns(pod) and not has_finished(pod)]
-    new = [pod for pod in pods if revision_of(pod) == revision]
-    staying = [pod for pod in pods if revision_of(pod) == revision or ordinal_of(pod) < partition]
+    new = [pod for pod in pods if pod.revision == revision]
+    staying = [pod for pod in pods if pod.revision == revision or ordinal_of(pod) < partition]
     old = len(pods) - sum(not pod.deleting for pod in staying)
     # The controller's count of available pods includes the old ones.
     up = min(up, sum(pod.ready and not pod.deleting for pod in staying))

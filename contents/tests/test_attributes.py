@@ -30,6 +30,7 @@ def test_a_whole_node(listed):
             "default:main_container": True,
             "default:status": "running",
             "default:status_message": None,
+            "default:pod_status": "Running",
             "default:ready": True,
             "default:workload": "web",
             "default:workload_kind": "Deployment",

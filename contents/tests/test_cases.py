@@ -21,3 +21,4 @@ def test_case_gives_its_answer(path, cluster, canned):
     else:
         pairs = zip(run.nodes, case["expect"], strict=True)
         assert [{key: node.get(key) for key in want} for node, want in pairs] == case["expect"]
+        assert "warns" not in case or run.stderr.count(case["warns"]) == 1

@@ -17,8 +17,9 @@ PROVIDERS = {
     each["name"].removeprefix("kubernetes-workloads-"): each
     for each in yaml.safe_load((ROOT / "plugin.yaml").read_text())["providers"]
 }
-STEPS = {"run": step_settings.Run}
+STEPS = {name: getattr(step_settings, name.title()) for name in ("run", "rollout", "logs", "fetch")}
 BY_TOKEN = {"url", "token", "token_storage_path", "ssl_ca_cert", "verify_ssl"}
+FOR_STEPS = {"one_per_workload", "include_sidecars", "route_by", "routes"}
 SHAPING = {"nodename_format", "mapping", "attributes", "tags", "emoticon", "set_executor"}
 
 
@@ -33,7 +34,7 @@ def first_column(page_name):
         ("kubernetes-workloads", settings.Source, {"pods_file"}),
         ("executor", settings.Executor, set()),
         ("copier", settings.Executor, {"forward_options"}),
-        ("options", settings.Options, {"pods_file", "one_per_workload"} | BY_TOKEN | SHAPING),
+        ("options", settings.Options, {"pods_file"} | FOR_STEPS | BY_TOKEN | SHAPING),
         *((name, declared, set()) for name, declared in STEPS.items()),
     ],
 )

@@ -2,12 +2,16 @@
 
 from datetime import datetime, timedelta, timezone
 from email.utils import format_datetime
+from threading import Thread
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from contents.api import background
+
 from .conftest import PODS, URL
 from .pods import make_pod, page
+from .scripts import run_source
 
 A, B = make_pod("a"), make_pod("b", namespace="lab")
 GOOD = {"json": page([A])}
@@ -141,3 +145,66 @@ def test_each_cause_has_its_exit_code(cluster, canned, pauses, answer, code, cau
     assert "s3cret" not in cluster(debug=True).stderr
     assert {each.hostname for each in canned.history} == {"k8s.test"}
     assert pauses == []
+
+
+@pytest.mark.parametrize("tokens", ["aa", "aba"])
+def test_a_list_that_goes_in_circles_ends_at_once(cluster, canned, tokens):
+    canned.get(PODS, [{"json": page([A], token)} for token in tokens])
+    cluster().assert_failed(6, "repeats a continue token")
+    assert len(canned.history) == len(tokens)
+
+
+def field(number, *parts):
+    content = b"".join(parts)
+    return bytes([number << 3 | 2, len(content)]) + content
+
+
+def in_protobuf(kind, *fields):
+    return b"k8s\0" + field(1, field(2, kind)) + field(2, *fields)
+
+
+def protobuf_page(name, token=b""):
+    metadata = field(1, field(1, name), field(12, field(1, b"note"), field(2, b"a\xffb")))
+    pod = field(2, metadata, field(2, field(2, field(1, b"app"))))
+    return in_protobuf(b"PodList", field(1, field(3, token)), pod)
+
+
+def test_protobuf_is_asked_for_and_either_answer_is_read(cluster, canned):
+    canned.get(PODS, [{"content": protobuf_page(b"p", b"next")}, GOOD])
+    run = cluster(annotations="note")
+    assert (run.names, run.column("annotations:note")) == (["p-app", "a-app"], ["a\ufffdb", None])
+    assert canned.history[0].headers["Accept"].startswith("application/vnd.kubernetes.protobuf,")
+
+
+def test_protobuf_that_is_cut_off_anywhere_is_never_a_shorter_list(cluster, canned):
+    whole = protobuf_page(b"p")
+    for length in range(len(b"k8s\0"), len(whole)):
+        canned.get(PODS, [{"content": whole[:length]}, {"content": whole}])
+        assert cluster().names == ["p-app"]
+
+
+def test_other_answers_in_protobuf(cluster, canned):
+    canned.get(PODS, content=in_protobuf(b"NodeList"))
+    cluster().assert_failed(6, "other than a PodList")
+    canned.get(PODS, status_code=403, content=in_protobuf(b"Status", field(3, b"not for you")))
+    cluster().assert_failed(4, "HTTP 403: not for you")
+
+
+@pytest.mark.parametrize("lack", ["package", "native code"])
+def test_without_protobuf_it_asks_for_json(live, tmp_path, lack):
+    (tmp_path / "google").mkdir()
+    (tmp_path / "google/__init__.py").touch()
+    environment = {"PYTHONPATH": str(tmp_path)}
+    if lack == "native code":
+        environment = {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
+    assert len(run_source(url=live.url, token="t", environment=environment).nodes) == 3
+    assert [each.headers["Accept"] for each in live.server.requests] == ["application/json"]
+
+
+def test_many_namespaces_share_a_few_threads(cluster, canned, monkeypatch):
+    started = []
+    monkeypatch.setattr(background, "Thread", lambda **given: started.append(1) or Thread(**given))
+    names = [f"team-{number}" for number in range(200)]
+    for name in names:
+        canned.get(f"{URL}/api/v1/namespaces/{name}/pods", json=page([make_pod(namespace=name)]))
+    assert (len(cluster(namespace_filter=",".join(names)).nodes), len(started) < 20) == (200, True)

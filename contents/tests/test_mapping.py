@@ -31,7 +31,7 @@ POD = make_pod(labels={"team": "pay", "blank": ""})
 def test_mapping(listed, mapping, expected):
     run = listed([POD], mapping=mapping)
     assert {key: run.nodes[0].get(key, "unset") for key in expected} == expected
-    assert run.stderr == ""
+    assert run.stderr.count("\n") == ("labels:none" in mapping)
 
 
 def test_default_attributes_win_and_can_be_read(listed):
@@ -90,3 +90,26 @@ def test_a_forgotten_default_prefix_gets_a_warning(listed):
     template = {"nodename_format": "${workload}-${status}"}
     assert "Did you mean default:workload?" in listed([POD], **template).stderr
     assert listed([POD], mapping="workload.selector=index", **template).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"attributes": "env=prod,team=web"}, '"env=prod,team=web"'),
+        ({"attributes": "env=prod ;team=web"}, '";team=web"'),
+        ({"attributes": "zones=a,b dn='cn=x,dc=y' note='and so,'"}, None),
+        ({"tags": "k8s tag.selector=labels:team"}, '"k8s tag.selector=labels:team"'),
+        ({"tags": "Tags.selector=labels:team"}, '"Tags.selector=labels:team"'),
+        ({"tags": "tag.selector=labels:teem"}, "labels:teem. Did you mean labels:team?"),
+        ({"nodename_format": "${labels:teem}${labels:teem}"}, "labels:teem"),
+        ({"mapping": "a.selector=default:zone"}, "default:zone. It comes with a setting"),
+        ({"mapping": "a.selector=default:status_message, b.selector=ui:status:text"}, None),
+        ({"group_by": "teem"}, "group_by: no node has the attribute labels:teem"),
+        ({"namespace_filter": "prod, stagng"}, "no pod of stagng"),
+    ],
+)
+def test_a_likely_slip_keeps_its_result_and_gets_one_warning(listed, settings, named):
+    run = listed([POD, make_pod("unlabelled")], **settings)
+    assert len(run.nodes) == 2
+    warnings = [line for line in run.stderr.splitlines() if "not unique" not in line]
+    assert [named in line for line in warnings] == [True] * bool(named)

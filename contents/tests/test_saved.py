@@ -54,6 +54,10 @@ FAULTS = {
     "other JSON": ("{}", "different object"),
     "binary": (b"\x1f\x8b\x08\xff\xfe", "decode"),
     "deep JSON": ("[" * 200_000, "nested too deeply"),
+    "huge YAML": (
+        "#" * (32 * 1024**2 + 1),
+        "32 MiB at most. Save the list with: kubectl get pods -A -o json",
+    ),
     "deep YAML": ("- " * 200_000, "nested too deeply"),
 }
 
@@ -72,7 +76,14 @@ def test_the_namespace_settings_apply(saved):
 
 @pytest.mark.parametrize(
     "setting",
-    ["label_selector", "field_selector", "namespace_selector", "node_details", "contexts"],
+    [
+        "label_selector",
+        "field_selector",
+        "namespace_selector",
+        "node_details",
+        "contexts",
+        "include_idle",
+    ],
 )
 def test_settings_that_need_a_server_are_refused(saved, setting):
     saved(JSON, **{setting: "1"}).assert_failed(2, f"{setting} needs a cluster")

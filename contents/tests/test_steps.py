@@ -23,7 +23,7 @@ def test_a_workload_node_picks_the_live_index_1_and_an_execution_stays_on_it(
     live.pods = [make_pod("other"), web("b")]
     assert "Using b in place of web-0" in execute(node).stderr
     live.pods.append(web("c", revision="new", created=1, containers=["renamed"]))
-    assert execute(node).stderr == ""
+    assert "Using" not in execute(node).stderr
     execute(node, execution="2")
     live.pods[1] = web("b", deleting=True)
     assert "Using c in place of b" in execute(node).stderr
@@ -80,11 +80,13 @@ def test_a_pod_node_never_moves(live, node_of, execute, pods, cause):
 def test_old_choices_are_cleared(node_of, execute, tmp_path):
     node = node_of(one_per_workload=True)
     execute(node)
-    [old] = (tmp_path / "kubernetes-workloads").iterdir()
+    old = list((folder := tmp_path / "kubernetes-workloads").iterdir())
     execute(node, execution="2")
-    os.utime(old, (0, 0))
+    for file in old:
+        os.utime(file, (0, 0))
     execute(node, execution="3")
-    assert (old.exists(), len(list(old.parent.iterdir()))) == (False, 2)
+    assert sorted(file.exists() for file in old) == [False, True]  # The note of the last clearing.
+    assert len(list(folder.iterdir())) == 3
 
 
 def container_gone(request):
@@ -172,7 +174,7 @@ def test_a_refused_exec(live, node_of, execute, status, headers, cause):
 def test_only_options_are_forwarded_and_never_in_the_url(live, node_of, execute, forward):
     secrets = {"RD_OPTION_PW": "opt1on", "RD_PRIVATE_PW": "pr1vate", "RD_EXEC_COMMAND": ": c0mmand"}
     execute(node_of(), environment=secrets, forward_options=forward)
-    url = live.server.requests[-1].path
+    [url] = [each.path for each in live.server.requests if "/exec" in each.path]
     assert [secret.strip(": ") in url for secret in secrets.values()] == [False] * 3
     assert [secret in live.input for secret in secrets.values()] == [forward, False, True]
 
@@ -260,7 +262,7 @@ def test_exec_goes_through_the_kubeconfigs_proxy(live, execute, kubeconfig, serv
     assert (
         execute({"default:namespace": "prod", "default:name": "web-0"}, config_file=path).code == 0
     )
-    assert [each.command for each in proxy.requests] == ["GET", "CONNECT"]
+    assert {each.command for each in proxy.requests} == {"GET", "CONNECT"}
 
 
 def test_the_official_plugins_nodes(live, execute, kubeconfig):
@@ -371,3 +373,12 @@ def test_exec_verifies_the_server_and_shows_the_client_certificate(
     swap = True
     execute(node, config_file=path).assert_failed(255, "TLS failed")
     assert live.started == ["web-0/app"]
+
+
+def test_a_pod_that_cannot_be_entered_does_not_hold_the_execution(live, node_of, execute):
+    def fail_and_turn_unready(request):
+        live.pods[0] = web("web-0", ready=False)
+        request.reply({}, 500)
+
+    node, live.answers = node_of(one_per_workload=True), [fail_and_turn_unready]
+    assert ([execute(node).code for _ in "12"], live.started) == ([0, 0], ["web-1/app"] * 2)

@@ -44,6 +44,11 @@ def db(name, **details):
     return make_pod(name, owner="StatefulSet/db", **details)
 
 
+def revised(name, kind, revision, generation="", **details):
+    labels = {"controller-revision-hash": revision, "pod-template-generation": str(generation)}
+    return make_pod(name, owner=f"{kind}/x", labels=labels, **details)
+
+
 BEST_FIRST = {
     "health": [
         web("d", created=3),
@@ -60,9 +65,18 @@ BEST_FIRST = {
     "ordinal before age": [db("db-2", created=9), db("db-10"), db("db-odd")],
     "health before ordinal": [db("db-1"), db("db-0", ready=False)],
     "only a StatefulSet has ordinals": [web("web-10"), web("web-2", created=1)],
-    "only a Deployment has a newest revision": [
-        make_pod("b", owner="DaemonSet/x", labels={"controller-revision-hash": "1"}),
-        make_pod("a", owner="DaemonSet/x", labels={"controller-revision-hash": "2"}, created=1),
+    "any kind with a revision label": [
+        revised("a", "CloneSet", "new", created=1),
+        revised("b", "CloneSet", "old"),
+    ],
+    "a DaemonSet counts its revisions, even in a rollback": [
+        revised("first", "DaemonSet", "good", 1),
+        revised("back", "DaemonSet", "good", 3, created=9),
+        revised("bad", "DaemonSet", "bad", 2, created=5),
+    ],
+    "a StatefulSet keeps its order": [
+        revised("db-0", "StatefulSet", "old"),
+        revised("db-1", "StatefulSet", "new", created=1),
     ],
     "age before name": [web("b"), web("a", created=1)],
     "name": [web("a"), web("b")],
@@ -98,7 +112,9 @@ def test_a_renamed_main_container_makes_no_second_node(listed):
 
 def test_run_once_never_falls_to_a_sidecar(listed):
     pod = web("a", containers=["app", "proxy"], states={"app": "terminated"})
-    assert listed([pod]).column("run_once") == [False]
+    run = listed([pod])
+    assert run.column("run_once") == [False]
+    assert "No main container of prod/deployment/web" in run.stderr
 
 
 @pytest.mark.parametrize(("named", "main"), [("app", "app"), ("gone", "proxy")])
@@ -106,6 +122,23 @@ def test_the_main_container_is_the_one_kubectl_picks(listed, named, main):
     annotations = {"kubectl.kubernetes.io/default-container": named}
     run = listed(replicas("web", 1, containers=["proxy", "app"], annotations=annotations))
     assert [n["default:container_name"] for n in run.nodes if n["run_once"]] == [main]
+
+
+@pytest.mark.parametrize(
+    ("containers", "named", "main"),
+    [
+        (["istio-proxy", "linkerd-proxy", "app"], "", "app"),
+        (["app", "istio-proxy"], "istio-proxy", "istio-proxy"),
+        (["istio-proxy"], "", "istio-proxy"),
+        (["istio-proxy", "linkerd-proxy"], "", "istio-proxy"),
+    ],
+)
+def test_a_meshs_proxy_is_passed_over(listed, containers, named, main):
+    annotations = {"kubectl.kubernetes.io/default-container": named}
+    run = listed(
+        [web("a", containers=containers, annotations=annotations)], main_container_only=True
+    )
+    assert run.column("default:container_name") == [main]
 
 
 @pytest.mark.parametrize(

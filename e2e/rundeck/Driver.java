@@ -106,7 +106,7 @@ public class Driver {
             framework.getNodeExecutorService().providerOfType("kubernetes-workloads-executor"),
             framework.getFileCopierService().providerOfType("kubernetes-workloads-copier"),
             optionsProvider()));
-        for (var step : List.of("run")) {
+        for (var step : List.of("run", "rollout", "logs", "fetch")) {
             described.add(framework.getNodeStepExecutorService().providerOfType("kubernetes-workloads-" + step));
         }
         for (var provider : described) {

@@ -1,0 +1,9 @@
+# What receive.sh and send.sh share. $1 is a path that starts with / or ./, so it is no option.
+refuse() { echo "$1" >&2; exit 78; }
+file=$1
+case $file in
+  ./\~/*)
+    [ "$HOME" ] || refuse "there is no HOME for ~"
+    file=$HOME/${file#./\~/} ;;
+  ./\~ | ./\~[a-z_]*/*) refuse "write ~/FILE or a full path, since only ~/ is understood" ;;
+esac

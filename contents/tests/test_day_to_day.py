@@ -1,0 +1,172 @@
+"""The rollout, logs and fetch steps."""
+
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from contents.providers import fetch, logs, rollout
+
+from .controllers import deploy, pod_of
+from .pods import make_pod
+
+SCALE = {"action": "scale", "wait": False}
+
+
+@pytest.mark.parametrize(
+    ("module", "settings", "cause"),
+    [
+        (rollout, {"action": "scale", "replicas": " "}, "scale needs a number"),
+        (rollout, {"action": "scale", "replicas": "-1"}, "not a whole number"),
+        (rollout, {"action": "scale", "replicas": "${option.n}"}, "not replaced"),
+        (rollout, {"action": "set-image", "image": ""}, "set-image needs one"),
+        (rollout, {"action": "set-image", "image": "app:"}, "Is an option blank?"),
+        (rollout, {"action": "set image", "image": "a", "container": "x"}, "It has: app"),
+        (rollout, {"image": "app:2"}, "only with action=set-image"),
+        (rollout, {"replicas": "0"}, "only with action=scale"),
+        (rollout, {"action": "undo"}, "wait, restart, set-image, scale"),
+        (logs, {"since": "yesterday"}, "length of time"),
+        (logs, {"since": "1h30"}, "length of time"),
+        (logs, {"previous": True, "follow": True}, "nothing to follow"),
+        (logs, {"previous": True}, "has not been restarted"),
+        (logs, {"container": "x"}, "It has: app"),
+        (fetch, {}, "name the file"),
+        (fetch, {"path": "absent"}, "there is no file ./absent"),
+        (fetch, {"path": "/tmp/"}, "is a folder"),
+        (fetch, {"path": "/dev/zero"}, "not a file"),
+    ],
+)
+def test_bad_input_changes_nothing(live, step, tmp_path, module, settings, cause):
+    step(module, **settings).assert_failed(255, cause)
+    assert (live.writes, (tmp_path / "var").exists()) == ([], False)
+
+
+def test_each_step_of_a_job_changes_the_workload_once(
+    live, step, source, kubeconfig, web_deployment
+):
+    sizes = []
+    for node in source(config_file=kubeconfig({"test": live.url})).nodes:
+        for replicas in (0, 3, 0, 5):
+            assert step(rollout, node, replicas=replicas, **SCALE).code == 0
+            sizes.append(web_deployment["spec"]["replicas"])
+    assert sizes == [0, 3, 0, *[5] * 9]
+    step(rollout, execution="2", replicas=0, **SCALE)
+    assert web_deployment["spec"]["replicas"] == 0
+
+
+@pytest.mark.parametrize("takes_effect", [True, False])
+def test_a_restart_whose_reply_is_lost_happens_once(live, step, web_deployment, takes_effect):
+    def lose_the_first_reply(request):
+        if request.command == "PATCH" and len(live.writes) == 1:
+            request.reply = lambda *_: None
+            if not takes_effect:
+                return
+        live.respond(request)
+
+    live.server.respond = lose_the_first_reply
+    assert step(rollout, action="restart", wait=False)[:2] == (
+        0,
+        "Restarted prod/deployment/web.\n",
+    )
+    assert web_deployment["metadata"]["resourceVersion"] == "1"
+
+
+@pytest.mark.parametrize("permission", ["patch deployments", "list replicasets", "list pods"])
+def test_a_missing_permission_is_met_before_the_change(live, step, web_deployment, permission):
+    live.forbidden = {permission}
+    step(rollout, action="restart").assert_failed(255, '"{}" on "{}"'.format(*permission.split()))
+    assert web_deployment["metadata"]["resourceVersion"] == "0"
+
+
+def test_the_exit_code_says_whether_anything_changed(live, step):
+    def after_the_patch(event):
+        def respond(request):
+            live.respond(request)
+            if request.command == "PATCH":
+                event()
+
+        live.server.respond = respond
+
+    def set_image(execution):
+        return step(rollout, execution=execution, action="set-image", image="app:9", timeout=0.1)
+
+    assert set_image("1").code == 1
+    after_the_patch(lambda: deploy(live, revision="theirs", number=2))
+    overtaken = set_image("2")
+    assert (overtaken.code, "Someone else" in overtaken.stderr) == (1, True)
+    live.objects["deployments"][0]["spec"]["paused"] = True
+    set_image("3").assert_failed(255, "paused")
+    after_the_patch(lambda: live.forbidden.add("get deployments"))
+    assert step(rollout, action="scale", replicas=1).code == 254
+
+
+def test_the_settings_of_logs_go_to_the_server(live, step):
+    step(logs)
+    step(logs, tail="All", since="1h 30m")
+    step(logs, tail=0, since=90)
+    queries = [each.query for each in live.server.requests if "/log" in each.path]
+    assert [(q.get("tailLines"), q.get("sinceSeconds")) for q in queries] == [
+        *((["200"], None), (None, ["5400"]), (["0"], ["90"]))
+    ]
+
+
+def test_whose_log_it_is(live, step, node_of):
+    live.logs = {"web-7f4b-0": b"a\n\nno end", "web-7f4b-1": b"b\n", "web-7f4b-2": b""}
+    assert step(logs).stdout == "a\n\nno end"
+    assert step(logs, all_pods=True).stdout.splitlines() == [
+        *("web-7f4b-0 a", "web-7f4b-0 ", "web-7f4b-0 no end", "web-7f4b-1 b")
+    ]
+    del live.pods[0]
+    gone = step(logs)
+    assert (gone.stdout, "Using web-7f4b-1 in place of web-7f4b-0" in gone.stderr) == ("b\n", True)
+
+    # Another member of a StatefulSet has other data.
+    live.pods = [make_pod(f"db-{n}", owner="StatefulSet/db") for n in range(2)]
+    node = node_of()
+    del live.pods[0]
+    step(logs, node, timeout=0.1).assert_failed(255, "db-0 to come back")
+
+
+@pytest.mark.parametrize("size", [0, 1_000_000])
+def test_by_default_each_node_and_execution_has_its_own_destination(live, step, node_of, size):
+    (live.folder / "-a $(b).bin").write_bytes(content := random.Random(1).randbytes(size))
+    node, paths = node_of(), set()
+    for name, execution in (("a/b", "1"), ("a%2Fb", "1"), ("..", "1"), ("..", "2")):
+        fetched = step(fetch, node | {"name": name}, execution, path="-a $(b).bin")
+        paths.add(Path(fetched.stdout.removesuffix("\n")))
+    assert [(p.read_bytes(), p.stat().st_mode & 0o777) for p in paths] == [(content, 0o600)] * 4
+
+
+def test_a_destination_cannot_leave_the_folder(step, tmp_path):
+    (folder := tmp_path / "dumps").mkdir()
+    (folder / "link").symlink_to(tmp_path)
+    os.mkfifo(folder / "pipe")
+    for outside in ("../x", "/tmp/x", "link/x", "a/../../x", "../dumps-2/x", ".."):
+        step(fetch, path=__file__, folder=folder, destination=outside).assert_failed(255, "outside")
+    step(fetch, path=__file__, folder=folder, destination="pipe").assert_failed(255, "not a file")
+    inside = step(fetch, path=__file__, folder=folder, destination="new/")
+    assert inside.stdout == f"{folder}/new/{Path(__file__).name}\n"
+
+
+@pytest.mark.parametrize("says_it_is_done", [True, False])
+def test_part_of_a_file_never_replaces_the_destination(live, step, tmp_path, says_it_is_done):
+    def send_half(request):
+        live.start(request)
+        request.send_frame(b"\x01half")
+        if says_it_is_done:
+            request.send_frame(b"\x028\n")
+            request.send_exit(0)
+
+    (folder := tmp_path / "dumps").mkdir()
+    (folder / "x").write_text("old")
+    live.answers = [send_half]
+    step(fetch, path="x", folder=folder, destination="x").assert_failed(255, "Nothing was fetched")
+    assert [file.read_text() for file in folder.iterdir()] == ["old"]
+
+
+def test_fetch_goes_to_the_pod_in_which_the_execution_made_the_file(live, step, node_of, execute):
+    node = node_of(one_per_workload=True)
+    execute(node, "echo dump >dump")
+    live.add("pods", pod_of("newer", revision="new", created=1))
+    assert (step(fetch, node, path="~/dump").code, live.started) == (0, ["web-7f4b-0/app"] * 2)

@@ -1,0 +1,5 @@
+"""Print a container's log."""
+
+import launch
+
+launch.start("logs", __file__)

@@ -1,0 +1,33 @@
+# Put your own image and migration in place of these.
+- name: deploy and migrate
+  description: Migrates billing's database with the new image, once for each version, and then deploys that image.
+  loglevel: INFO
+  options:
+    - name: version
+      required: true
+      regex: "[A-Za-z0-9_][A-Za-z0-9_.-]*"
+  nodeFilterEditable: false
+  nodefilters:
+    # It does not matter how many of the workload's nodes this selects. With several clusters,
+    # the job runs once in each: add "default:cluster: NAME" to choose one.
+    filter: "default:workload_id: prod/deployment/billing"
+    dispatch: {threadcount: 1, keepgoing: false}
+  nodesSelectedByDefault: true
+  sequence:
+    strategy: node-first
+    keepgoing: false
+    commands:
+      - type: kubernetes-workloads-run
+        nodeStep: true
+        configuration:
+          task: migrate
+          once_per: key
+          key: ${option.version}
+          place: one-off
+          image: registry.example/billing:${option.version}
+          command: ./manage.py migrate
+      - type: kubernetes-workloads-rollout
+        nodeStep: true
+        configuration:
+          action: set-image
+          image: registry.example/billing:${option.version}
