@@ -20,9 +20,13 @@ class ApiServer(NamedTuple):
     ca_file: str
     kubeconfig: str
 
-    def get(self, path: str, **query: Any) -> requests.Response:
-        headers = {"Authorization": f"Bearer {self.token}"}
+    def get(self, path: str, accept: str = "application/json", **query: Any) -> requests.Response:
+        headers = {"Authorization": f"Bearer {self.token}", "Accept": accept}
         return requests.get(self.url + path, query, headers=headers, verify=self.ca_file)
+
+    def delete(self, path: str) -> None:
+        headers = {"Authorization": f"Bearer {self.token}"}
+        requests.delete(self.url + path, headers=headers, verify=self.ca_file).raise_for_status()
 
 
 def free_port() -> int:

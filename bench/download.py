@@ -1,11 +1,12 @@
-"""The floor: fetch the whole list from URL with TOKEN and CA_FILE, and discard it."""
+"""The floor: fetch the whole list as protobuf from URL with TOKEN and CA_FILE, and discard it."""
 
 import ssl
 import sys
 from urllib.request import Request, urlopen
 
 url, token, ca_file = sys.argv[1:]
-request = Request(f"{url}/api/v1/pods", headers={"Authorization": f"Bearer {token}"})
+headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.kubernetes.protobuf"}
+request = Request(f"{url}/api/v1/pods", headers=headers)
 with urlopen(request, context=ssl.create_default_context(cafile=ca_file)) as reply:
     while reply.read(1024**2):
         pass

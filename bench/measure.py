@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "contents/pods-resource-model.py"
+RELEASE = "440631b"
 # A child's peak memory starts at its parent's size, so a small process does the measuring.
 STOPWATCH = """
 import resource, subprocess, sys, time
@@ -18,18 +21,34 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
+class Program(NamedTuple):
+    words: list[str | Path]
+    environment: dict[str, str]
+
+
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
 
 
-def in_turns(
-    title: str, programs: Mapping[str, list[str | Path]], rounds: int, environment: dict[str, str]
-) -> dict[str, Cost]:
+@contextmanager
+def first_release() -> Iterator[Path]:
+    """The contents folder of the release that this checkout is held against."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", RELEASE, "contents"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        yield Path(folder, "contents")
+
+
+def python(*arguments: str | Path, **environment: str) -> Program:
+    return Program([sys.executable, *arguments], environment)
+
+
+def in_turns(title: str, programs: Mapping[str, Program], rounds: int) -> dict[str, Cost]:
     samples: dict[str, list[Cost]] = {name: [] for name in programs}
     for _ in range(rounds):
-        for name, program in programs.items():
-            timed = [sys.executable, "-c", STOPWATCH, sys.executable, *program]
+        for name, (words, environment) in programs.items():
+            timed = [sys.executable, "-c", STOPWATCH, *words]
             done = subprocess.run(timed, env=environment, capture_output=True, text=True)
             if done.returncode:
                 sys.exit(f"{name} failed:\n{done.stderr}")
@@ -37,7 +56,7 @@ def in_turns(
     costs = {name: Cost(*map(median, zip(*each, strict=True))) for name, each in samples.items()}
     print(f"\n{title}, medians of {rounds}")
     for name, cost in costs.items():
-        print(f"  {name:<24}{cost.seconds:7.2f} s {cost.megabytes:6.0f} MB", flush=True)
+        print(f"  {name:<28}{cost.seconds:7.2f} s {cost.megabytes:6.0f} MB", flush=True)
     return costs
 
 

@@ -6,38 +6,52 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
+from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
+
+from google.protobuf.any_pb2 import Any as TwoFields
+
+from contents.api.protobuf import MAGIC, PROTOBUF
 
 from .apiserver import ApiServer
 
 
-def record(server: ApiServer) -> list[bytes]:
-    """The items of each page, as JSON."""
-    pages: list[bytes] = []
+class Page(NamedTuple):
+    # The items alone.
+    json: bytes
+    # The list without its envelope, or nothing for a server that has only JSON.
+    protobuf: bytes = b""
+
+
+def record(server: ApiServer) -> list[Page]:
+    pages: list[Page] = []
     token = None
     while token or not pages:
-        page = server.get("/api/v1/pods", limit=500, **{"continue": token}).json()
-        pages.append(json.dumps(page["items"], separators=(",", ":")).encode())
+        query = {"limit": 500, "continue": token}
+        page = server.get("/api/v1/pods", "application/json", **query).json()
+        envelope = server.get("/api/v1/pods", PROTOBUF, **query).content.removeprefix(MAGIC)
+        items = json.dumps(page["items"], separators=(",", ":")).encode()
+        pages.append(Page(items, TwoFields.FromString(envelope).value))
         token = page["metadata"].get("continue")
     return pages
 
 
-def as_one_workload(page: bytes) -> bytes:
-    page = re.sub(rb'"namespace":"[^"]*"', b'"namespace":"one"', page)
-    page = re.sub(rb'"pod-template-hash":"[^"]*"', b'"pod-template-hash":"h"', page)
-    return re.sub(rb'"ReplicaSet","name":"[^"]*"', b'"ReplicaSet","name":"one-h"', page)
+def as_one_workload(page: Page) -> Page:
+    items = re.sub(rb'"namespace":"[^"]*"', b'"namespace":"one"', page.json)
+    items = re.sub(rb'"pod-template-hash":"[^"]*"', b'"pod-template-hash":"h"', items)
+    return Page(re.sub(rb'"ReplicaSet","name":"[^"]*"', b'"ReplicaSet","name":"one-h"', items))
 
 
 @contextmanager
-def replaying(pages: list[bytes], times: int) -> Iterator[str]:
+def replaying(pages: list[Page], times: int) -> Iterator[str]:
     class Replay(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             number = int(parse_qs(urlsplit(self.path).query).get("continue", ["0"])[0])
             lap, position = divmod(number, len(pages))
-            # Each lap renames the pods and their owners, so that none is listed twice.
-            items = pages[position].replace(b'"svc-', b'"svc%d-' % lap)
             token = b"%d" % (number + 1) if number + 1 < len(pages) * times else b""
-            body = b'{"kind":"PodList","metadata":{"continue":"%s"},"items":%s}' % (token, items)
+            body = _body(pages[position], token, PROTOBUF in self.headers["Accept"])
+            # Each lap renames the pods and their owners, so that none is listed twice.
+            body = body.replace(b"svc-", b"s%02d-" % lap)
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
@@ -46,9 +60,21 @@ def replaying(pages: list[bytes], times: int) -> Iterator[str]:
         def log_message(self, *_: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Replay) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 256
+
+    with Server(("127.0.0.1", 0), Replay) as server:
         Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def _body(page: Page, token: bytes, wants_protobuf: bool) -> bytes:
+    if not (wants_protobuf and page.protobuf):
+        return b'{"kind":"PodList","metadata":{"continue":"%s"},"items":%s}' % (token, page.json)
+    # A field that comes again replaces the earlier one: here metadata (1), with continue (3).
+    listed = page.protobuf + bytes([1 << 3 | 2, len(token) + 2, 3 << 3 | 2, len(token)]) + token
+    kind = TwoFields(value=b"PodList").SerializeToString().decode()
+    return MAGIC + TwoFields(type_url=kind, value=listed).SerializeToString()

@@ -9,7 +9,7 @@ config.load_kube_config(os.environ["RD_NODE_KUBERNETES_CONFIG_FILE"])
 call = stream(
     client.CoreV1Api().connect_get_namespaced_pod_exec,
     os.environ["RD_NODE_DEFAULT_NAME"],
-    "default",
+    os.environ["RD_NODE_DEFAULT_NAMESPACE"],
     command=["sh", "-c", "true"],
     stdout=True,
     stderr=True,

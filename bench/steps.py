@@ -1,0 +1,80 @@
+"""Steps that run true, in a real cluster."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from . import fleet
+from .apiserver import free_port
+from .measure import ROOT, SOURCE, first_release, in_turns, python, verdict
+
+EXECUTOR, RUN = ROOT / "contents/pods-node-executor.py", ROOT / "contents/workload-run.py"
+
+
+def steps() -> Iterator[bool]:
+    with _cluster() as kubeconfig, first_release() as release:
+        few, many = _node(kubeconfig, "few", 10), _node(kubeconfig, "many", 10_000)
+        task = {"RD_CONFIG_COMMAND": "true", "RD_CONFIG_TASK": "bench"}
+        programs = {
+            "executor": python(EXECUTOR, **few),
+            "baseline": python(ROOT / "bench/step_baseline.py", **few),
+            "run step": python(RUN, **few, **task, RD_CONFIG_FORCE="true"),
+            "run step that skips": python(RUN, **few, **task),
+            "executor among 10,000": python(EXECUTOR, **many),
+            "release among 10,000": python(release / EXECUTOR.name, **many),
+        }
+        costs = in_turns("A step among ten pods", programs, 9)
+    executor, baseline, run, skip, crowded, _ = (cost.seconds for cost in costs.values())
+    yield verdict("executor, share of the baseline's time", executor / baseline, 1 / 2)
+    yield verdict("run step, against the executor", run / executor, 1.5)
+    yield verdict("skip, against the executor", skip / executor, 1)
+    yield verdict("executor among 10,000, against ten", crowded / executor, 1.3)
+
+
+@contextmanager
+def _cluster() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:
+        folder, script = Path(scratch, "cluster"), ROOT / "e2e/cluster.sh"
+        ours = os.environ | {"PORT": str(free_port())}
+        subprocess.run([script, "up", folder], env=ours, check=True, stdout=subprocess.DEVNULL)
+        try:
+            yield folder / "kubeconfig"
+        finally:
+            subprocess.run([script, "down", folder], env=ours, check=True)
+
+
+def _node(kubeconfig: Path, namespace: str, pod_count: int) -> dict[str, str]:
+    """The environment for a workload node whose namespace has this many pods."""
+    kubectl = f"kubectl --kubeconfig {kubeconfig} --cache-dir {kubeconfig.parent} -n {namespace}"
+    for command in (
+        f"create namespace {namespace}",
+        "create deployment box --image local/bash:1",
+        "rollout status deployment/box",
+    ):
+        subprocess.run(f"{kubectl} {command}".split(), check=True, stdout=subprocess.DEVNULL)
+    others = fleet.fleet(pod_count - 1)
+    for pod in others:
+        # With no owner, no Node and no scheduler, nothing deletes them or starts them.
+        pod["metadata"] |= {"namespace": namespace, "ownerReferences": []}
+        pod["spec"] |= {"nodeName": "", "schedulerName": "none"}
+    config = yaml.safe_load(kubeconfig.read_text())
+    cluster, user = config["clusters"][0]["cluster"], config["users"][0]["user"]
+    fleet.load(cluster["server"], user["token"], cluster["certificate-authority"], others)
+
+    flags = [
+        "--config-file",
+        str(kubeconfig),
+        "--namespace-filter",
+        namespace,
+        "--one-per-workload",
+    ]
+    nodes = json.loads(subprocess.check_output(python(SOURCE, *flags).words))
+    [node] = [each for each in nodes if each["default:workload"] == "box"]
+    names = {key: "RD_NODE_" + key.upper().replace(":", "_") for key in node if node[key]}
+    return {name: str(node[key]) for key, name in names.items()} | {"RD_EXEC_COMMAND": "true"}
