@@ -56,7 +56,7 @@ def in_turns(title: str, programs: Mapping[str, Program], rounds: int) -> dict[s
     costs = {name: Cost(*map(median, zip(*each, strict=True))) for name, each in samples.items()}
     print(f"\n{title}, medians of {rounds}")
     for name, cost in costs.items():
-        print(f"  {name:<28}{cost.seconds:7.2f} s {cost.megabytes:6.0f} MB", flush=True)
+        print(f"  {name:<28}{cost.seconds:7.2f} s {cost.megabytes:7.1f} MB", flush=True)
     return costs
 
 

@@ -50,9 +50,10 @@ def start(provider: str, script: str) -> NoReturn:
             raise MissingSoftware(f"Python {sys.version.split()[0]} is too old.")
         _use_bundled_packages()
         _register_package()
-        # Imports make much that lasts and no garbage, so looking for some only slows the start.
+        # Most of what imports make lasts, so one look for garbage is enough for good.
         gc.disable()
         module = importlib.import_module(f"{PACKAGE}.providers.{provider}")
+        gc.collect()
         gc.freeze()
         gc.enable()
     except ImportError as error:

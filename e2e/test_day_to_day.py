@@ -123,7 +123,9 @@ def test_logs(shop, listed):
 
 
 def test_the_previous_run_of_a_container_that_crashed(shop, listed):
-    twice = f"echo run >>{MARKS}; n=$(wc -l <{MARKS}); echo attempt $n; [ $n = 2 ] && sleep 999"
+    twice = (
+        f"echo run >>{MARKS}; n=$(wc -l <{MARKS}); echo attempt $n; [ $n = 2 ] && sleep 999; false"
+    )
     shop.apply(shop.workload("web", 1, command=["sh", "-c", twice]))
     [node] = eventually(lambda: listed("web", one_per_workload=True))
     eventually(lambda: step("logs", node).stdout == "attempt 2\n")
@@ -182,6 +184,7 @@ def test_the_example_job_deploys_only_what_has_migrated(rundeck, shop):
     assert [release(BASH), release(BASH)] == [{}, {}]
     assert (shop.take_marks(), images(shop)) == ([["tried"]], [BASH] * 2)
     assert len(release(BUSYBOX)) == 2
+    shop.settle(2)
     assert (shop.take_marks(), images(shop)) == ([["tried"]], [BASH] * 2)
 
 
@@ -191,7 +194,10 @@ def test_logs_and_fetch_under_rundeck(rundeck, shop):
     steps = {"logs": {}, "fetch": {"path": "/tmp/x", "folder": "/tmp"}}
     job = [{"type": f"kubernetes-workloads-{n}", "configuration": steps[n]} for n in steps]
     log, path = rundeck.run(".*", *job, execution=5).stdout.splitlines()
-    assert path == f"{rundeck.base}/var/kubernetes-workloads/fetched/5/{shop.name}-web-test/x"
+    assert (
+        path
+        == f"{rundeck.base}/projects/test/var/kubernetes-workloads/fetched/5/{shop.name}-web-test/x"
+    )
     assert (log, Path(path).read_text()) == ("hello", "hello\n")
 
 

@@ -40,7 +40,7 @@ class Reply(NamedTuple):
 
     def chunks(self) -> Iterator[bytes]:
         try:
-            yield from self.response.stream(CHUNK)
+            yield from self.response.stream(CHUNK, decode_content=True)
         except (OSError, urllib3.exceptions.HTTPError) as error:
             raise network_error(self.credentials, error) from None
 

@@ -10,7 +10,7 @@ from .errors import TooLarge
 MAX_BYTES = 2 * 1024**3
 # More than this waits on disk, so that input without an end costs no memory.
 IN_MEMORY = 32 * 1024**2
-CHUNK = 1024**2
+CHUNK = 64 * 1024
 
 
 def read_limited(chunks: Iterable[bytes], announced_size: int, origin: str) -> bytes:

@@ -29,10 +29,12 @@ def decode(body: bytes, kind: str) -> Message | None:
     from google.protobuf.message import DecodeError
 
     try:
-        envelope = _classes()["Envelope"].FromString(body[len(MAGIC) :])
+        envelope = _classes()["Envelope"].FromString(memoryview(body)[len(MAGIC) :])
         if not envelope.HasField("raw"):
             raise ValueError("the envelope is empty")
-        return _classes()[kind].FromString(envelope.raw) if envelope.typeMeta.kind == kind else None
+        is_wanted, raw = envelope.typeMeta.kind == kind, envelope.raw
+        del envelope  # It holds a second copy of the page.
+        return _classes()[kind].FromString(raw) if is_wanted else None
     except DecodeError as error:
         raise ValueError(error) from None
 

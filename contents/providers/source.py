@@ -63,9 +63,10 @@ def _print_nodes(flags: dict[str, str]) -> int:
         print(table(nodes))
     else:
         # One node to a line, so that the whole text is never in memory.
+        encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
         sys.stdout.write("[")
         for position, node in enumerate(nodes):
-            sys.stdout.write((",\n" if position else "") + json.dumps(node))
+            sys.stdout.write((",\n" if position else "") + encode(node))
         print("]")
     return 0
 

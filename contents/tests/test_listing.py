@@ -1,5 +1,7 @@
 """What is asked of the API server, and what becomes of each kind of answer."""
 
+import gzip
+import json
 from datetime import datetime, timedelta, timezone
 from email.utils import format_datetime
 from threading import Thread
@@ -208,3 +210,12 @@ def test_many_namespaces_share_a_few_threads(cluster, canned, monkeypatch):
     for name in names:
         canned.get(f"{URL}/api/v1/namespaces/{name}/pods", json=page([make_pod(namespace=name)]))
     assert (len(cluster(namespace_filter=",".join(names)).nodes), len(started) < 20) == (200, True)
+
+
+def test_a_large_list_comes_compressed_and_in_chunks(source, serve):
+    def respond(request):
+        body = gzip.compress(json.dumps(page([A])).encode())
+        request.begin(**{"Content-Encoding": "gzip", "Transfer-Encoding": "chunked"})
+        request.wfile.write(b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body))
+
+    assert source(url=serve(respond).url, token="t").names == ["a-app"]
