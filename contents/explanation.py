@@ -46,11 +46,15 @@ def _lines(inventory: Inventory, names: Iterator[str], settings: Source) -> dict
     lines, kept = defaultdict(list), numbered(inventory, settings)
     for group, members in by_group((member for member, _ in kept), settings.group_by).items():
         lines[group].append(_best([pair for pair in ranked(members) if pair[1].container.main]))
-    for member, (group, number, *_) in kept:
-        if settings.one_per_workload and number > 1:
-            line = f"left out  {_name(member)}: it has index {number}, and one_per_workload is on"
+    is_node = [not settings.one_per_workload or each.number == 1 for _, each in kept]
+    named = [
+        (*pair, next(names) if is_one else "") for pair, is_one in zip(kept, is_node, strict=True)
+    ]
+    for member, (group, number, *_), name in sorted(named, key=lambda each: each[1].number):
+        if name:
+            line = f"node      {_name(member)}: {name}, index {number}"
         else:
-            line = f"node      {_name(member)}: {next(names)}, index {number}"
+            line = f"left out  {_name(member)}: it has index {number}, and one_per_workload is on"
         lines[group].append(line)
     for member in containers_of(inventory.pods):
         if reason := why_left_out(member, settings):

@@ -19,7 +19,13 @@ FILTERS = {
     "default:workload:billing": (set(), 0),
     "default:ready: true run_once: true": (ALL, 3),
     "namespace_labels:team: checkout run_once: true": (ALL, 3),
-    "default:workload_id: ${option.workload} run_once: true": (BILLING, 1),
+    "default:cluster: ${option.cluster} default:workload_id: ${option.workload} run_once: true": (
+        BILLING,
+        1,
+    ),
+    # This cluster has another name, and no primary.
+    "default:cluster: lab run_once: true": (set(), 0),
+    "labels:role: primary": (set(), 0),
 }
 
 
@@ -50,7 +56,7 @@ def test_every_filter_in_the_docs_does_what_they_say(rundeck, cluster, three_dep
     cluster.kubectl("label", "namespace", shop.name, "team=checkout")
     rundeck.configure({"config_file": cluster.config_file, "namespace_selector": "team=checkout"})
     rundeck.nodes()
-    options = {"workload": f"{shop.name}/deployment/billing"}
+    options = {"workload": f"{shop.name}/deployment/billing", "cluster": "test"}
     for text, expected in FILTERS.items():
         nodes = rundeck.nodes(text, stale=True, options=options).values()
         assert ({node["default:workload"] for node in nodes}, len(nodes)) == expected, text

@@ -16,6 +16,7 @@ from ..settings import Executor
 from ..target import read_target
 from ..workload import PodContainer
 from .live_workload import LiveWorkload
+from .outdated import warn_if_outdated
 from .remembered_pod import RememberedPod
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ def enter(settings: Executor, program: list[str]) -> WaitingScript:
         live = LiveWorkload(api, target)
         member = live.running_container(earlier)
         channel = start_script(api.credentials, member, program)
-        live.warn_if_outdated(member)
+        warn_if_outdated(live, member)
         return WaitingScript(channel, member, api)
 
     # A thread that is abandoned here cannot start anything: only the caller sends the input.

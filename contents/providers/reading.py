@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ..errors import NothingRan
 from ..rules import pick
-from ..rules.not_yet import Stuck
+from ..rules.not_yet import NotYet, Stuck
 from ..workload import PodContainer, has_finished
 from .workload_step import Subject
 
@@ -23,10 +23,11 @@ def readable(
     """The node's own container. If its pod is gone, the workload's, from the best to the worst."""
     live, target = subject.live(), subject.target
     container = container or ("" if target.is_main else target.container)
-    own = live.pod_named(subject.pod) if subject.pod and not all_pods else None
+    expected = "" if all_pods else subject.pod
+    own = live.pod_named(expected) if expected else None
     # A StatefulSet's pod comes back under its name, and no other has its data.
-    if subject.pod and not (own or all_pods) and target.workload.kind == "StatefulSet":
-        raise live.held_up(f"the pod {subject.pod} to come back", [])
+    if expected and not own and target.workload.kind == "StatefulSet":
+        raise NotYet(f"the pod {expected} to come back")
     pods = [own] if own else live.pods
     members = pick.newest_first_if_finished(pick.named(pods, container))
     if pods and not members:
@@ -37,8 +38,9 @@ def readable(
         if all(map(has_finished, pods)) and not (live.controller and live.controller.wants_pods):
             raise Stuck(f"Cannot find {cause}", pod=cause.pod)
         raise cause
-    for member in found if all_pods else found[:1]:
+    chosen = found if all_pods else found[:1]
+    for member in chosen:
         live.check_route(member.pod)
-    if subject.pod and not (own or all_pods):
-        log.info("Using %s in place of %s, which is gone.", found[0].pod.name, subject.pod)
-    return found if all_pods else found[:1]
+    if expected and not own:
+        log.info("Using %s in place of %s, which is gone.", chosen[0].pod.name, expected)
+    return chosen

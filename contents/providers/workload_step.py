@@ -110,7 +110,7 @@ def _subject(settings: WorkloadStep, *, in_terminal: bool) -> Subject:
         if not (pod := find_pod(api, namespace, target.pod)):
             raise NothingRan(f"The pod {namespace}/{target.pod} is gone. Refresh the nodes.")
         target = target._replace(workload=workload_of(pod))
-    LiveWorkload(api, target).check_as_listed()
+    LiveWorkload(api, target).check_route_of_workload()
     own_pod = RememberedPod(os.environ, node).recall() if node.stands_for_workload else node.pod
     return Subject(target, api, in_terminal, own_pod or "")
 

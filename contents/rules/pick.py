@@ -3,23 +3,24 @@
 from dataclasses import replace
 
 from ..errors import NothingRan
-from ..pod import REVISION_LABELS, Labels, Pod
+from ..pod import REVISION_LABELS, Pod
 from ..ranking import best_first, group_of, revisions_behind, series_of, why_left_out
-from ..routes import asked_by
 from ..target import Target
 from ..workload import Health, PodContainer, containers_of, has_finished, workload_of
 
 
-def candidates(target: Target, pods: list[Pod], *, running: bool) -> list[PodContainer]:
+def pods_of(target: Target, pods: list[Pod]) -> list[Pod]:
+    """Those that belong to the node's workload or group."""
+    keys, wanted = target.origin.selection.group_by, target.group.id
+    mains = (member for member in containers_of(pods) if member.container.main)
+    return [member.pod for member in mains if group_of(member, keys).id == wanted]
+
+
+def _candidates(target: Target, pods: list[Pod], *, running: bool) -> list[PodContainer]:
     """The live containers that a workload node stands for, from the best to the worst."""
     selection, group = replace(target.origin.selection, running=running), target.group
     series = series_of(target.container, target.is_main, group, selection)
-    kept = (
-        member
-        for member in containers_of(pods)
-        if group_of(member, selection.group_by).id == group.id
-        and not why_left_out(member, selection)
-    )
+    kept = (member for member in containers_of(pods) if not why_left_out(member, selection))
     return [
         member
         for member in best_first(kept)
@@ -30,8 +31,8 @@ def candidates(target: Target, pods: list[Pod], *, running: bool) -> list[PodCon
 def in_workload(target: Target, pods: list[Pod], earlier_pod: str | None) -> PodContainer | None:
     """The live index 1, unless an earlier step chose a pod that will still do."""
     # One failed readiness probe must not part a script from the pod that it was copied to.
-    earlier = [m for m in candidates(target, pods, running=False) if m.pod.name == earlier_pod]
-    others = candidates(target, pods, running=target.origin.selection.running)
+    earlier = [m for m in _candidates(target, pods, running=False) if m.pod.name == earlier_pod]
+    others = _candidates(target, pods, running=target.origin.selection.running)
     return next((each for each in (*earlier, *others) if each.health <= Health.RUNNING), None)
 
 
@@ -57,9 +58,9 @@ def named(pods: list[Pod], container: str) -> list[PodContainer]:
 
 def newest_first_if_finished(members: list[PodContainer]) -> list[PodContainer]:
     """Of a CronJob's past runs, the last is the one of interest."""
-    return sorted(
-        members, key=lambda m: (has_finished(m.pod), -m.pod.created * has_finished(m.pod))
-    )
+    finished = [member for member in members if has_finished(member.pod)]
+    others = [member for member in members if not has_finished(member.pod)]
+    return others + sorted(finished, key=lambda member: -member.pod.created)
 
 
 def is_outdated(member: PodContainer, pods: list[Pod]) -> bool:
@@ -74,18 +75,3 @@ def likely_selector(member: PodContainer) -> str:
     keys = [key for key, value in labels.items() if len(value) > 1 and value in name]
     keys = keys or [key for key in labels if key not in own_revision and "/pod-" not in key]
     return ",".join(f"{key}={labels[key]}" for key in keys)
-
-
-def check_route(target: Target, pod: Pod, namespace_labels: Labels) -> None:
-    """The node's account was granted for the value that was listed, and for no other."""
-    origin = target.origin
-    asked = asked_by(pod, namespace_labels, origin.route_by) if origin.route_by else None
-    if asked != (origin.route or None):
-        now, then = (
-            f'the route "{v}"' if v is not None else "no route"
-            for v in (asked, origin.route or None)
-        )
-        raise NothingRan(
-            f"{pod.name} now asks for {now} ({origin.route_by}), but its node was listed with "
-            f"{then}. Refresh the nodes."
-        )

@@ -9,14 +9,14 @@ import yaml
 from contents import settings, step_settings
 from contents.attributes import DEFAULT_NAMES
 
-from .conftest import PODS, URL
-from .pods import make_pod, page
-from .scripts import ROOT
+from .pods import make_pod
+from .scripts import ROOT, SOURCE, command_line, run_program
 
 PROVIDERS = {
     each["name"].removeprefix("kubernetes-workloads-"): each
     for each in yaml.safe_load((ROOT / "plugin.yaml").read_text())["providers"]
 }
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 STEPS = {name: getattr(step_settings, name.title()) for name in ("run", "rollout", "logs", "fetch")}
 BY_TOKEN = {"url", "token", "token_storage_path", "ssl_ca_cert", "verify_ssl"}
 FOR_STEPS = {"one_per_workload", "include_sidecars", "route_by", "routes"}
@@ -63,15 +63,42 @@ def test_a_jobs_author_cannot_choose_a_steps_account_python_or_folder(name):
 
 
 def test_the_docs_list_every_setting():
-    declared = {
-        field.name for kind in (settings.Options, settings.Executor) for field in fields(kind)
-    }
-    assert first_column("settings.md") == declared
+    def keys(*kinds):
+        return {field.name for kind in kinds for field in fields(kind)}
+
+    shared = keys(step_settings.WorkloadStep) | {"container"}
+    assert first_column("settings.md") == keys(settings.Options, settings.Executor) | shared
+    assert first_column("run-once.md") == keys(STEPS["run"]) - shared
+    day_to_day = keys(STEPS["rollout"], STEPS["logs"], STEPS["fetch"])
+    assert first_column("day-to-day.md") == day_to_day - shared
 
 
-def test_the_docs_and_the_spelling_hints_know_every_attribute(cluster, canned):
-    canned.get(PODS, json=page([make_pod()]))
-    canned.get(f"{URL}/api/v1/nodes", json=page(kind="NodeList"))
-    [node] = cluster(node_details=True, set_executor=True).nodes
-    assert set(node) <= first_column("attributes.md")
-    assert {name for name in node if name.startswith("default:")} == DEFAULT_NAMES
+def test_the_docs_and_the_spelling_hints_know_every_attribute(source, live, kubeconfig):
+    live.pods = [make_pod(value, labels={"via": value}, ready=False) for value in ("a", "b")]
+    everything = {"node_details": True, "group_by": "via", "route_by": "labels:via"}
+    nodes = source(
+        config_file=kubeconfig({"test": live.url}), routes="a test *", **everything
+    ).nodes
+    names = set().union(*nodes) - {"labels:via"}
+    assert names <= first_column("attributes.md")
+    assert {name for name in names if name.startswith("default:")} == DEFAULT_NAMES
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", path.read_text()):
+        text = (path.parent / file if file else path).read_text()
+        titles = [
+            re.sub(r"[^\w -]", "", title).lower() for title in re.findall("(?m)^#+ (.*)", text)
+        ]
+        assert anchor.replace("-", " ") in ["", *(title.replace("-", " ") for title in titles)]
+
+
+@pytest.mark.parametrize("page", ["nodes.md", "troubleshooting.md"])
+def test_the_output_in_the_docs_is_real(page):
+    text = (ROOT / "docs" / page).read_text()
+    [(flags, shown)] = re.findall(
+        r"(?s)\$ kubernetes-workloads (--.*?)\n(.*?)(?:\.\.\.\n)?```", text
+    )
+    run = run_program(command_line(SOURCE, *flags.split()), {}, cwd=ROOT)
+    assert run.stdout.startswith(shown)

@@ -1,0 +1,125 @@
+"""Each recipe, from the settings and the job file that docs/recipes.md gives."""
+
+import re
+import time
+
+import pytest
+
+from contents.tests.scripts import ROOT
+
+from .kube import MARKS, write_kubeconfig
+from .rundeck import example_job
+
+SECTIONS = dict(
+    re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", (ROOT / "docs/recipes.md").read_text())
+)
+WHERE = {"exec": "hostname"}
+
+
+@pytest.fixture
+def shop(new_namespace):
+    made = new_namespace()
+    made.allow("run-once", "one-off")
+    return made
+
+
+@pytest.fixture
+def follow(rundeck, shop):
+    """Configure the project as the recipe says, and return its job's filter and step."""
+
+    def configure(title, kubeconfig=shop.cluster.config_file):
+        text = SECTIONS[title].replace(" prod ", f" {shop.name} ")
+        lines = "".join(re.findall(r"(?s)```properties\n(.*?)```", text)).splitlines()
+        settings = dict(line.split("=", 1) for line in lines)
+        rundeck.use_example(settings, kubeconfig=kubeconfig, namespace=shop.name)
+        for name in re.findall(r"examples/([a-z-]+)\.yaml", text):
+            job = example_job(name, shop.name)
+            return job["nodefilters"]["filter"], *job["sequence"]["commands"]
+        return None
+
+    return configure
+
+
+def labelled(shop, name, labels, replicas=1):
+    manifest = shop.workload(name, replicas)
+    manifest["spec"]["selector"]["matchLabels"] = {"own": name}
+    manifest["spec"]["template"]["metadata"]["labels"] = {"own": name} | labels
+    return manifest
+
+
+def test_a_long_backfill(rundeck, shop, follow):
+    shop.apply(shop.workload("billing", 1))
+    node_filter, step = follow("A long backfill")
+    settings = step["configuration"]
+    settings["command"] = settings["command"].replace("./manage.py", f"echo >>{MARKS}")
+    shop.settle(1)
+    for month in ("2026-01", "2026-01", "2026-02"):
+        assert rundeck.run(node_filter, step, options={"month": month}).failures == {}
+    assert shop.marks() == ["backfill --month 2026-01", "backfill --month 2026-02"]
+
+
+def test_a_cron_job_now(rundeck, shop, follow):
+    shop.apply(shop.cron_job("report", command=["echo", "reported"]))
+    job = follow("A CronJob now")
+    assert [rundeck.run(*job).stdout for _ in "12"] == ["reported\n"] * 2
+
+
+@pytest.mark.parametrize(
+    ("title", "label"),
+    [("Once per Helm release", "app.kubernetes.io/instance"), ("Blue and green", "app")],
+)
+def test_two_workloads_are_one_node_that_follows_the_newer(rundeck, shop, follow, title, label):
+    follow(title)
+    shop.deploy(labelled(shop, "blue", {label: "shop"}))
+    assert list(rundeck.nodes()) == [f"{shop.name}-shop-test"]
+    time.sleep(1)  # Ages are in whole seconds.
+    shop.deploy(labelled(shop, "green", {label: "shop"}))
+    for stale in (True, False):
+        assert re.fullmatch(r"green-\S+\n", rundeck.run(".*", WHERE, stale=stale).stdout)
+
+
+def test_knative(rundeck, shop, follow):
+    follow("Knative")
+    for number in (2, 1):
+        labels = {"service": "hello", "configurationGeneration": str(number)}
+        labels = {f"serving.knative.dev/{key}": value for key, value in labels.items()}
+        shop.apply(labelled(shop, f"hello-0000{number}", labels, replicas=0))
+    assert rundeck.nodes()[f"{shop.name}-hello-test"]["default:workload"] == "hello-00002"
+    shop.kubectl("scale", "deployments", "--all", "--replicas=1")
+    shop.settle(2)
+    assert re.fullmatch(r"hello-00002-\S+\n", rundeck.run(".*", WHERE, stale=True).stdout)
+
+
+def test_the_database_primary(rundeck, shop, follow):
+    shop.deploy(shop.workload("db", 2, "StatefulSet"))
+    node_filter, step = follow("The database primary")
+    step["configuration"]["command"] = "hostname"
+    rundeck.nodes()
+    shop.kubectl("label", "pod", "db-1", "role=primary")
+    assert rundeck.run(node_filter, step, stale=True).stdout == "db-1\n"
+
+
+@pytest.mark.own_clusters
+def test_many_clusters(rundeck, shop, follow, second_cluster, new_namespace, tmp_path):
+    lab = new_namespace(second_cluster, shop.name)
+    for side in (shop, lab):
+        side.start(side.workload("web", 1))
+    contexts = {"prod-eu": shop.cluster.as_rundeck, "kind-lab": second_cluster.as_rundeck}
+    follow("Many clusters", write_kubeconfig(tmp_path / "both", **contexts))
+    assert len(set(rundeck.run("run_once: true", WHERE).stdout.split())) == 2
+    chosen = rundeck.run("default:cluster: lab run_once: true", WHERE)
+    assert chosen.stdout.split() == [lab.pods()[0]["metadata"]["name"]]
+
+
+def test_teams_and_routes(rundeck, shop, follow, tmp_path):
+    def account(name, *roles):
+        return shop.cluster.entry, {"token": shop.account(name, *roles)["token"]}
+
+    contexts = {"test": account("lister", "list-pods"), "pci-admin": account("pci", "run-steps")}
+    contexts["batch-runner"] = account("batch", "list-pods")
+    shop.start(*(labelled(shop, value, {"access": value}) for value in ("pci", "batch", "other")))
+    follow("Teams and routes", write_kubeconfig(tmp_path / "teams", **contexts))
+    outcome = rundeck.run(".*", WHERE)
+    assert re.fullmatch(r"pci-\S+\n", outcome.stdout)
+    assert f'{shop.name}:batch" cannot' in outcome.stderr
+    assert 'There is no route "other"' in outcome.stderr
