@@ -27,14 +27,16 @@ def steps() -> Iterator[bool]:
             "run step": python(RUN, **few, **task, RD_CONFIG_FORCE="true"),
             "run step that skips": python(RUN, **few, **task),
             "executor among 10,000": python(EXECUTOR, **many),
+            "run step among 10,000": python(RUN, **many, **task, RD_CONFIG_FORCE="true"),
             "release among 10,000": python(release / EXECUTOR.name, **many),
         }
         costs = in_turns("A step among ten pods", programs, 9)
-    executor, baseline, run, skip, crowded, _ = (cost.seconds for cost in costs.values())
+    executor, baseline, run, skip, crowded, crowded_run, _ = (c.seconds for c in costs.values())
     yield verdict("executor, share of the baseline's time", executor / baseline, 1 / 2)
     yield verdict("run step, against the executor", run / executor, 1.5)
     yield verdict("skip, against the executor", skip / executor, 1)
     yield verdict("executor among 10,000, against ten", crowded / executor, 1.3)
+    yield verdict("run step among 10,000, against ten", crowded_run / run, 1.3)
 
 
 @contextmanager

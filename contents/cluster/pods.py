@@ -41,7 +41,13 @@ def list_pods(
 
 
 def selected_pods(
-    api: Api, namespace: str, origin: Origin, *, labels: str = "", name: str = ""
+    api: Api,
+    namespace: str,
+    origin: Origin,
+    *,
+    labels: str = "",
+    name: str = "",
+    use_cache: bool = False,
 ) -> list[Pod]:
     """The pods that a node's source would list now, narrowed by more labels or a name."""
     selection, (prefix, _, key) = origin.selection, origin.route_by.partition(":")
@@ -51,8 +57,19 @@ def selected_pods(
         [selection.label_selector, labels],
         [selection.field_selector, name and f"metadata.name={name}"],
         annotations=[key] if prefix == "annotations" else (),
+        use_cache=use_cache,
         may_be_many=not (labels or name),
     )
+
+
+def is_current(api: Api, pod: Pod, origin: Origin, labels: str) -> bool:
+    """Whether a pod from the API server's cache is still just so.
+
+    For a fresh list, an older cluster reads the whole namespace from etcd, whatever the labels.
+    So steps choose from the cache and confirm by name, and list afresh only if that fails.
+    """
+    fresh = selected_pods(api, pod.namespace, origin, labels=labels, name=pod.name)
+    return [each._replace(generation=pod.generation) for each in fresh] == [pod]
 
 
 def find_pod(api: Api, namespace: str, name: str) -> Pod | None:

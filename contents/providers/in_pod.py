@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..api.errors import NetworkError
 from ..cluster.lock import TaskLock
-from ..cluster.pods import list_pods, selected_pods
+from ..cluster.pods import is_current, list_pods, selected_pods
 from ..errors import NothingRan
 from ..exec.channel import Channel, ConnectionLost
 from ..exec.command import Killed, NeverSent, deferred_kill, run_command, runner
@@ -116,7 +116,7 @@ class InPod(Place):
         if controller and settings.wait_for == "rollout":
             everyone = list_pods(self.subject.api, self.workload.namespace, [controller.selector])
             check_rolled_out(controller, everyone)
-        pods = self._eligible_pods()
+        pods = self._best_in_cache() or self._eligible_pods()
         member = pick.for_task(pods, settings.container, revision, only_one=settings.only_one)
         if member and (controller or settings.image in ("", member.container.image)):
             self.subject.live().check_route(member.pod)
@@ -126,13 +126,25 @@ class InPod(Place):
         wanted += f" with {settings.selector}" if settings.selector else ""
         raise held_up(wanted, controller, [p for p in pods if revision in (None, p.revision)])
 
-    def _eligible_pods(self) -> list[Pod]:
-        controller = self.with_revisions if self.has_revisions else None
-        labels = ",".join(
-            filter(None, [self.settings.selector, controller and controller.selector])
-        )
-        origin = self.subject.target.origin
-        pods = selected_pods(self.subject.api, self.workload.namespace, origin, labels=labels)
-        if controller:
-            return [pod for pod in pods if controller.owns(pod)]
+    def _best_in_cache(self) -> list[Pod]:
+        # Only a fresh list can show that no second pod matches.
+        if self.settings.only_one or not self.has_revisions:
+            return []
+        pods, origin = self._eligible_pods(use_cache=True), self.subject.target.origin
+        member = pick.for_task(pods, self.settings.container, self._wanted_revision, only_one=False)
+        if member and is_current(self.subject.api, member.pod, origin, self._labels):
+            return [member.pod]
+        return []
+
+    @property
+    def _labels(self) -> str:
+        own = self.controller.selector if self.has_revisions else ""
+        return ",".join(filter(None, [self.settings.selector, own]))
+
+    def _eligible_pods(self, *, use_cache: bool = False) -> list[Pod]:
+        api, origin = self.subject.api, self.subject.target.origin
+        namespace = self.workload.namespace
+        pods = selected_pods(api, namespace, origin, labels=self._labels, use_cache=use_cache)
+        if self.has_revisions:
+            return [pod for pod in pods if self.with_revisions.owns(pod)]
         return [pod for pod in pods if workload_of(pod).id == self.workload.id]

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ..api.client import Api
 from ..cluster.labels import namespace_labels
-from ..cluster.pods import selected_pods
+from ..cluster.pods import is_current, selected_pods
 from ..cluster.replica_sets import with_generations
 from ..cluster.workloads import controller_if_readable
 from ..errors import NothingRan
@@ -40,8 +40,7 @@ class LiveWorkload:
     @cached_property
     def pods(self) -> list[Pod]:
         """Those of the workload or the group that the source's selectors still match."""
-        labels = self.controller.selector if self.controller else self.target.origin.group
-        return with_generations(self.api, pick.pods_of(self.target, self._selected(labels=labels)))
+        return self._members(self._selected(labels=self._labels))
 
     def pod_named(self, name: str) -> Pod | None:
         return next(iter(self._selected(name=name)), None)
@@ -63,13 +62,36 @@ class LiveWorkload:
         if (origin := self.target.origin).route_by:
             route_check.check_workload(origin, self.controller, self.pods, self._namespace_labels)
 
-    def _selected(self, labels: str = "", name: str = "") -> list[Pod]:
-        namespace, origin = self.target.workload.namespace, self.target.origin
-        pods = selected_pods(self.api, namespace, origin, labels=labels, name=name)
+    @property
+    def _labels(self) -> str:
+        return self.controller.selector if self.controller else self.target.origin.group
+
+    def _selected(self, labels: str = "", name: str = "", *, use_cache: bool = False) -> list[Pod]:
+        api, namespace, origin = self.api, self.target.workload.namespace, self.target.origin
+        pods = selected_pods(api, namespace, origin, labels=labels, name=name, use_cache=use_cache)
         return [pod for pod in pods if ONE_OFF not in pod.labels]
+
+    def _members(self, pods: list[Pod]) -> list[Pod]:
+        return with_generations(self.api, pick.pods_of(self.target, pods))
+
+    def _best_in_cache(self, earlier_pod: str | None) -> PodContainer | None:
+        # The cache does not page, so it is never asked for a whole namespace.
+        if not self._labels:
+            return None
+        pods = self._members(self._selected(self._labels, use_cache=True))
+        member = pick.in_workload(self.target, pods, earlier_pod)
+        # Only a fresh list may part an execution from its pod.
+        if not member or earlier_pod not in (None, member.pod.name):
+            return None
+        if not is_current(self.api, member.pod, self.target.origin, self._labels):
+            return None
+        self.pods = pods
+        return member
 
     def _best(self, earlier_pod: str | None) -> PodContainer:
         target = self.target
+        if member := self._best_in_cache(earlier_pod):
+            return member
         if member := pick.in_workload(target, self.pods, earlier_pod):
             return member
         series = series_of(target.container, target.is_main, target.group, target.origin.selection)

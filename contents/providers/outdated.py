@@ -39,5 +39,5 @@ def _is_outdated(live: LiveWorkload, member: PodContainer) -> bool:
     if was_looked_at and not (origin.selection.label_selector or origin.selection.field_selector):
         return pick.is_outdated(member, live.pods)
     labels = controller.selector if controller else pick.likely_selector(member)
-    siblings = list_pods(api, workload.namespace, [labels])
+    siblings = list_pods(api, workload.namespace, [labels], use_cache=bool(labels))
     return pick.is_outdated(member, with_generations(api, siblings))

@@ -30,6 +30,8 @@ class FakeCluster:
         folder.mkdir(exist_ok=True)
         # Each exec takes the next of the answers, or else really runs.
         self.answers, self.started, self.forbidden, self.logs = [], [], set(), {}
+        # If set, the pods that a list from the cache gets.
+        self.cached_pods = None
         self.versions, self.writing = itertools.count(1), threading.Lock()
         self.server = serve(self.respond)
         self.url = self.server.url
@@ -71,6 +73,8 @@ class FakeCluster:
 
     def serve_objects(self, request, verb, plural, namespace, name):
         items = self.objects[plural]
+        if plural == "pods" and self.cached_pods is not None and "resourceVersion" in request.query:
+            items = self.cached_pods
         here = [each for each in items if namespace in (None, each["metadata"].get("namespace"))]
         if verb == "list":
             matching = [each for each in here if matches(each, request.query)]

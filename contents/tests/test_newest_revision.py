@@ -80,4 +80,4 @@ def test_a_step_lists_only_its_own_workload_where_it_may(live, web_deployment, n
     lists = [
         each.query for each in live.server.requests if each.path.split("?")[0].endswith("/pods")
     ]
-    assert [query["labelSelector"] for query in lists] == [["app=web"]]
+    assert [query["labelSelector"] for query in lists] == [["app=web"]] * 2
