@@ -1,13 +1,13 @@
-"""Each recipe, from the settings and the job file that docs/recipes.md gives."""
+"""The README's example, and each recipe, from the text and the job files of the docs."""
 
 import re
 import time
 
 import pytest
 
-from contents.tests.scripts import ROOT
+from contents.tests.scripts import ROOT, SOURCE, command_line, run_program
 
-from .kube import MARKS, write_kubeconfig
+from .kube import BASH, MARKS, write_kubeconfig
 from .rundeck import example_job
 
 SECTIONS = dict(
@@ -45,6 +45,25 @@ def labelled(shop, name, labels, replicas=1):
     manifest["spec"]["selector"]["matchLabels"] = {"own": name}
     manifest["spec"]["template"]["metadata"]["labels"] = {"own": name} | labels
     return manifest
+
+
+def test_the_readmes_example(shop):
+    shop.allow("rollout")
+    shop.deploy(shop.workload("billing"))
+    text = (ROOT / "README.md").read_text().split("```")[1].replace("prod/", f"{shop.name}/")
+    text = text.replace("billing:1.4.2", BASH).replace("./manage.py migrate", "echo OK")
+
+    def lasting(output):
+        """Without the waits, and the names and times that differ from run to run."""
+        output = re.sub(r"(?m)^.*Waiting for.*\n|Applying \S+ ", "", output)
+        return re.sub(r"billing-\S+|at \S+ by \S+", "X", output).strip()
+
+    calls = re.findall(r"(?m)^\$ kubernetes-workloads (.*)\n([^$]*)", text)
+    assert len(calls) == 3
+    for words, shown in calls:
+        environment = {"KUBECONFIG": str(shop.cluster.config_file)}
+        run = run_program(command_line(SOURCE, *words.split()), environment)
+        assert (run.code, lasting(run.stderr + run.stdout)) == (0, lasting(shown))
 
 
 def test_a_long_backfill(rundeck, shop, follow):
