@@ -1,4 +1,4 @@
-"""The word under STATUS in kubectl get pods."""
+"""The word under STATUS in kubectl get pods, by the rules of Kubernetes 1.34."""
 
 from .schema import Message
 
@@ -44,22 +44,18 @@ def _of_init_containers(pod: Message) -> str | None:
 
 def _of_containers(reports: list[Message], otherwise: str, *, is_ready: bool) -> str:
     """The first container that has something to say speaks for the pod."""
-    word, error, one_runs = "", "", False
+    word, one_runs = "", False
     for report in reports:
         state = report.state
         if state.HasField("waiting"):
             word = word or state.waiting.reason
         elif state.HasField("terminated"):
             word = word or _of_ending(state.terminated)
-            if state.terminated.exitCode:
-                error = error or _of_ending(state.terminated)
         elif report.ready and state.HasField("running"):
             one_runs = True
-    if (word := word or otherwise) != "Completed":
-        return word
-    if one_runs and is_ready:
-        return "Running"
-    return error or ("NotReady" if one_runs else word)
+    if (word := word or otherwise) == "Completed" and one_runs:
+        return "Running" if is_ready else "NotReady"
+    return word
 
 
 def _of_ending(ending: Message) -> str:

@@ -63,8 +63,11 @@ def varied(number):
         phase=["Running"] * 5 + ["Pending", "Failed"], reason=["", "", "Evicted", "NodeLost"]
     )
     status["conditions"] = [
-        {"type": kind, "status": chance.choice(["True", "True", "False", "Unknown"])}
-        | some(reason=["", "SchedulingGated", "ContainersNotReady"], message=TEXTS)
+        {"type": kind, "status": (met := chance.choice(["True", "True", "False", "Unknown"]))}
+        | some(
+            reason=["", "ContainersNotReady", "Done" if met == "True" else "SchedulingGated"],
+            message=TEXTS,
+        )
         for kind in chance.sample(["PodScheduled", "Initialized", "Ready", "DisruptionTarget"], 3)
     ]
     status["containerStatuses"] = reports(spec["containers"])
