@@ -67,6 +67,8 @@ def start(provider: str, script: str) -> NoReturn:
 
 
 def _way_out(provider: str) -> str:
+    if VENDOR.is_dir() and os.environ.get("RD_CONFIG_INTERPRETER", "").strip():
+        return "The bundle runs under python3: clear the interpreter setting, or name its Python."
     if VENDOR.is_dir():
         return "Build the bundle for this server's Python (3.10 or newer), or use the plain zip."
     # An executor that works beside a copier that does not would leave a job half done.

@@ -57,11 +57,11 @@ def numbered(inventory: Inventory, settings: Source) -> list[tuple[PodContainer,
 def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity, Attributes]]:
     # Most nodes are alike in these, and then share the text too.
     @cache
-    def for_steps(group: str, is_idle: bool, route: str | None, namespace: str) -> Attributes:
+    def step_attributes(group: str, is_idle: bool, route: str | None, namespace: str) -> Attributes:
         origin = _origin(inventory, settings, group, is_idle)
         if route is not None:
             origin = _routed(origin, inventory.routes, route, namespace)
-        return _for_steps(origin, inventory.cluster, settings)
+        return _attributes_of_origin(origin, inventory.cluster, settings)
 
     has_run_once: dict[str, bool] = {}
     for member, (group, number, pod_count, run_once) in numbered(inventory, settings):
@@ -75,7 +75,9 @@ def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity,
         node = attributes.of_container(
             member, number, pod_count, run_once=run_once, emoticon=settings.emoticon
         )
-        node |= for_steps(label, pod.phase == IDLE, route, "" if route is None else pod.namespace)
+        node |= step_attributes(
+            label, pod.phase == IDLE, route, "" if route is None else pod.namespace
+        )
         if settings.group_by:
             node["default:group"] = group.name
         if namespace_labels:
@@ -122,7 +124,7 @@ def _routed(
     return replace(origin, route_error=disarm(route))
 
 
-def _for_steps(origin: Origin, cluster: str | None, settings: Source) -> Attributes:
+def _attributes_of_origin(origin: Origin, cluster: str | None, settings: Source) -> Attributes:
     our_steps = settings.set_executor or origin.config_file == UNLOADABLE
     # Default attributes will replace the attribute, and a step compares the two.
     config_file = as_text(settings.attributes.get(CONFIG_FILE, origin.config_file))

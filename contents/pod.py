@@ -55,6 +55,7 @@ class Container(NamedTuple):
     waiting_for: Problem | None = None
     # How it ended, or how its last run did if it has been started again.
     termination: Termination | None = None
+    ran_before: bool = False
 
 
 class Pod(NamedTuple):
@@ -185,14 +186,17 @@ def _container(name: str, image: str, report: Message, main: bool, sidecar: bool
     if report is None:
         return Container(*declared)
     state, id, earlier = report.state, _text(report.containerID) or None, report.lastState
+    ran_before = earlier.HasField("terminated")
     if state.HasField("terminated"):
-        return Container(*declared, id, "terminated", termination=_termination(state.terminated))
-    ended = _termination(earlier.terminated) if earlier.HasField("terminated") else None
+        return Container(
+            *declared, id, "terminated", 0, None, _termination(state.terminated), ran_before
+        )
+    past = _termination(earlier.terminated) if ran_before else None, ran_before
     if state.HasField("waiting"):
-        return Container(*declared, id, "waiting", 0, _reason(state.waiting), ended)
+        return Container(*declared, id, "waiting", 0, _reason(state.waiting), *past)
     if state.HasField("running"):
-        return Container(*declared, id, "running", state.running.startedAt.seconds, None, ended)
-    return Container(*declared, id, termination=ended)
+        return Container(*declared, id, "running", state.running.startedAt.seconds, None, *past)
+    return Container(*declared, id, None, 0, None, *past)
 
 
 def _termination(state: Message) -> Termination:

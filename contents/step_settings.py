@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from .errors import BadSetting
@@ -36,6 +37,9 @@ def workload_id(text: str) -> Workload:
     if not match:
         raise BadSetting(f'"{text}" is not NAMESPACE/KIND/NAME, such as prod/deployment/billing.')
     namespace, kind, name = match.groups()
+    # Any other kind may own pods, so only a near miss is taken for a slip.
+    if kind not in KINDS and (near := get_close_matches(kind, KINDS, 1, 0.85)):
+        raise BadSetting(f'There is no kind "{kind}". Did you mean {KINDS[near[0]].lower()}?')
     return Workload(namespace, KINDS.get(kind, kind), name)
 
 
@@ -119,7 +123,7 @@ class Run(WorkloadStep):
     """Run a command once, on a workload's new code, and keep a record."""
 
     command: str = setting("shell text; or give the words after --", shell_text)
-    task: str = setting("names the lock and the history, such as migrate", task_name)
+    task: str = setting("required: a name for the work, such as migrate", task_name)
     once_per: str = choice("what it runs once for", "revision", "key", "execution")
     key: str = setting("any text, such as a version, for once_per=key", expanded)
     scope: str = choice("who shares the task", "workload", "namespace")
@@ -149,6 +153,9 @@ class Run(WorkloadStep):
             ),
             "selector and only_one choose a running pod, so they need place=pod.": (
                 one_off and (self.selector or self.only_one)
+            ),
+            "wait_for: a one-off pod waits for no rollout. Put a rollout step before it.": (
+                one_off and self.wait_for == "rollout"
             ),
             "keep_labels and skip_containers need place=one-off.": (
                 not one_off and (self.keep_labels or self.skip_containers)

@@ -50,6 +50,7 @@ class UnexpectedReply(ApiError):
 class StatusError(ApiError):
     def __init__(self, server: str, verb: str, resource: Resource, status: int, said: str) -> None:
         self.server, self.verb, self.resource, self.said = server, verb, resource, said
+        self.status = status
         self.answer = f"HTTP {status}: {said}" if said else f"HTTP {status}"
         super().__init__(f"{server} answered {self.answer}")
 
@@ -99,6 +100,12 @@ _BY_STATUS: dict[int, type[StatusError]] = {
     422: Invalid,
     **dict.fromkeys((429, *range(500, 600)), ServerTrouble),
 }
+
+
+def is_refusal(error: ApiError) -> bool:
+    """Whether the server was reached, but would not or could not give what was asked for."""
+    last = error.__cause__ if isinstance(error, KeptFailing) else error
+    return isinstance(last, StatusError | UnexpectedReply)
 
 
 def status_error(

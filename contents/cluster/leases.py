@@ -66,13 +66,13 @@ def swap_record(api: Api, seen: Record, attempts: list[Attempt]) -> Record:
     return Record(written, seen.task, attempts)
 
 
-def records_of(api: Api, workload: Workload) -> list[Record]:
-    """The workload's own tasks, and those of its whole namespace."""
-    owners = ",".join(
-        Task.of("", workload, scope).owner_label for scope in ("workload", "namespace")
-    )
-    query = {"labelSelector": f"{OWNER} in ({owners})"}
-    return list_all(api, LEASES.at(workload.namespace), query, _record)
+def records_of(api: Api, workload: Workload, task: str = "") -> list[Record]:
+    """The workload's own tasks, and those of its whole namespace. A name narrows them."""
+    tasks = [Task.of(task, workload, scope) for scope in ("workload", "namespace")]
+    query = {"labelSelector": f"{OWNER} in ({','.join(each.owner_label for each in tasks)})"}
+    wanted = [each.lease_name for each in tasks]
+    leases = list_all(api, LEASES.at(workload.namespace), query, dict)
+    return [_record(each) for each in leases if not task or each["metadata"]["name"] in wanted]
 
 
 def _record(manifest: Json) -> Record:

@@ -1,6 +1,7 @@
 """Pods."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,6 +10,7 @@ from ..api.client import JSON, Api, parse_object
 from ..api.errors import OUTAGE
 from ..api.paging import COMPACT, list_all
 from ..api.resource import Resource
+from ..deadline import Deadline
 from ..origin import Origin
 from ..pod import Pod, read_pod
 
@@ -77,13 +79,14 @@ def find_pod(api: Api, namespace: str, name: str) -> Pod | None:
     return next(iter(list_pods(api, namespace, fields=[f"metadata.name={name}"])), None)
 
 
-def watch_pod(api: Api, namespace: str, name: str) -> Iterator[Pod]:
-    """Each state of one pod until it is gone, through any outage.
+def watch_pod(api: Api, namespace: str, name: str, seconds: float = math.inf) -> Iterator[Pod]:
+    """Each state of one pod until it is gone or the seconds have passed, through any outage.
 
     Polling would miss the exit code of an evicted pod, which is removed as soon as it ends.
     """
     query, is_cut_off = {"fieldSelector": f"metadata.name={name}"}, False
-    while True:
+    deadline = Deadline(seconds)
+    while remaining := deadline.remaining():
         try:
             api = api.within(2 * WATCH_SECONDS)
             body = api.request("list", PODS.at(namespace), query).read()
@@ -92,7 +95,8 @@ def watch_pod(api: Api, namespace: str, name: str) -> Iterator[Pod]:
                 return
             yield read_pod(listed["items"][0])
             since = {"resourceVersion": listed["metadata"]["resourceVersion"]}
-            for event in api.watch(PODS.at(namespace), query | since, WATCH_SECONDS):
+            length = math.ceil(min(remaining, WATCH_SECONDS))
+            for event in api.watch(PODS.at(namespace), query | since, length):
                 yield read_pod(event["object"])
                 if event["type"] == "DELETED":
                     return

@@ -6,7 +6,7 @@ from functools import partial
 
 from ..api.background import gather
 from ..api.client import Api
-from ..api.errors import StatusError, UnexpectedReply
+from ..api.errors import ApiError, is_refusal
 from ..api.paging import METADATA_ONLY, list_all
 from ..api.resource import Resource
 from ..pod import Pod
@@ -55,7 +55,9 @@ def _numbers(api: Api, namespace: str, hashes: set[str]) -> Numbers:
     query = {"labelSelector": f"{HASH} in ({','.join(sorted(hashes))})"}
     try:
         found = list_all(api, resource, query, dict, METADATA_ONLY)
-    except (StatusError, UnexpectedReply):
+    except ApiError as error:
+        if not is_refusal(error):
+            raise
         log.warning(
             "A Deployment has pods of several revisions, and the newest is guessed from their "
             'ages, which is wrong in a rollback. Grant "list" on "replicasets" to make it certain.'

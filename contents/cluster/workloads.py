@@ -3,7 +3,7 @@
 from functools import partial
 
 from ..api.client import Api
-from ..api.errors import NotFound, StatusError, UnexpectedReply
+from ..api.errors import ApiError, NotFound, is_refusal
 from ..api.paging import list_all
 from ..api.resource import Resource
 from ..errors import NothingRan
@@ -40,8 +40,12 @@ def controller_if_readable(api: Api, workload: Workload) -> Controller | None:
     """For the parts of the plugin that need no more than pods, and only do better with it."""
     try:
         return get_controller(api, workload) if workload.kind in API_VERSIONS else None
-    except (NoSuchWorkload, StatusError, UnexpectedReply):
+    except NoSuchWorkload:
         return None
+    except ApiError as error:
+        if is_refusal(error):
+            return None
+        raise
 
 
 def stand_ins(api: Api, namespace: str, settings: Source) -> list[Pod]:

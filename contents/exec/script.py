@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from ..api.resource import Resource
 from ..auth.credentials import Credentials
+from ..deadline import Deadline
 from ..errors import NothingRan
 from ..text import excerpt
 from ..workload import PodContainer
@@ -17,6 +18,7 @@ from .channel import CannotEnter, Channel, ConnectionLost
 READY = b"kubernetes-workloads-ready\n"
 # A script's own way to say that trying again would not help.
 REFUSED = 78
+READY_SECONDS = 30
 BOURNE_SHELLS = ("sh", "ash", "bash", "dash", "ksh")
 # Each runtime has its own words for a program that the image lacks.
 NO_PROGRAM = re.compile("executable file .*not found|no such file or directory", re.IGNORECASE)
@@ -65,13 +67,17 @@ def start_script(credentials: Credentials, member: PodContainer, words: list[str
 
 
 def _await_ready(channel: Channel, where: str, shell: str) -> None:
-    stdout, stderr = Tail(), Tail()
+    stdout, stderr, deadline = Tail(), Tail(), Deadline(READY_SECONDS)
     try:
-        status = channel.read(stdout, stderr, until=lambda: stdout.data.endswith(READY))
+        status = channel.read(
+            stdout, stderr, until=lambda: stdout.data.endswith(READY) or not deadline.remaining()
+        )
     except ConnectionLost as lost:
         raise CannotEnter(f"Cannot enter {where}: {lost}") from None
     if not status:
-        return
+        if stdout.data.endswith(READY):
+            return
+        raise CannotEnter(f"Cannot enter {where}: no shell started in {READY_SECONDS} seconds")
     said = f"{stdout} {stderr}".strip() or status.message
     if status.code == REFUSED:
         raise NothingRan(f"In {where}: {said}.")

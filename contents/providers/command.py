@@ -2,17 +2,16 @@
 
 import os
 import re
-import signal
 
 from ..api.background import gather
 from ..api.client import Api
 from ..cluster.pods import find_pod
+from ..rules.history import SIGKILLED, SIGTERMED
 from ..workload import PodContainer
 from .advice import EXPECTED
 
 FORWARDED = re.compile("RD_(OPTION|JOB)_[A-Za-z0-9_]+")
-SIGKILLED = 128 + signal.SIGKILL
-ENDED_BY_SIGNAL = (SIGKILLED, 128 + signal.SIGTERM)
+ENDED_BY_SIGNAL = (SIGKILLED, SIGTERMED)
 # The cluster may be the very thing that is down, and the job is waiting.
 POD_CHECK_SECONDS = 5
 

@@ -4,6 +4,7 @@ import argparse
 import shlex
 import sys
 from dataclasses import fields
+from difflib import get_close_matches
 from typing import NoReturn
 
 from ..errors import NothingRan
@@ -11,12 +12,14 @@ from ..settings import Connection, boolean
 
 
 def add_flags(parser: argparse.ArgumentParser, kind: type[Connection], *, but: str = "") -> None:
+    signing_in = parser.add_argument_group("connection")
     for declared in fields(kind):
-        flag, about = "--" + declared.name.replace("_", "-"), declared.metadata["about"]
+        group = signing_in if declared.name in Connection.__annotations__ else parser
+        flag, about = _flag(declared.name), declared.metadata["about"]
         if declared.metadata["parse"] is boolean:
-            parser.add_argument(flag, help=about, nargs="?", const="true", metavar="false")
+            group.add_argument(flag, help=about, nargs="?", const="true", metavar="false")
         elif declared.name != but:
-            parser.add_argument(flag, help=about, metavar="TEXT")
+            group.add_argument(flag, help=about, metavar="TEXT")
 
 
 def step_flags(kind: type[Connection], arguments: list[str]) -> dict[str, str]:
@@ -35,8 +38,16 @@ def step_flags(kind: type[Connection], arguments: list[str]) -> dict[str, str]:
     )
     parser.add_argument("workload", help="such as prod/deployment/billing")
     parser.add_argument("--context", dest="contexts", help=argparse.SUPPRESS)
+    parser.add_argument("--kubeconfig", dest="config_file", help=argparse.SUPPRESS)
     add_flags(parser, kind, but="workload")
-    flags = vars(parser.parse_args(rest))
+    parsed, unknown = parser.parse_known_args(_with_switches_closed(rest, kind))
+    flags = vars(parsed)
+    if unknown:
+        parser.error(_about_unknown(unknown[0], kind, takes_words=takes_words))
+    # As a setting, a blank is the same as none. As a flag, it is a variable that was not set.
+    for key in ("image", "selector"):
+        if not flags.get(key, "absent").strip():
+            parser.error(f"--{key} is blank. Is a variable not set?")
     if words and "command" in flags:
         parser.error("give the command after --, or with --command, but not both")
     if words:
@@ -45,8 +56,28 @@ def step_flags(kind: type[Connection], arguments: list[str]) -> dict[str, str]:
     return flags
 
 
+def _flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def _with_switches_closed(words: list[str], kind: type[Connection]) -> list[str]:
+    """A switch may have a value, but must not take the workload or a path for one."""
+    switches = [_flag(each.name) for each in fields(kind) if each.metadata["parse"] is boolean]
+    return [
+        f"{word}=true" if word in switches and "/" in following else word
+        for word, following in zip(words, [*words[1:], ""], strict=False)
+    ]
+
+
+def _about_unknown(word: str, kind: type[Connection], *, takes_words: bool) -> str:
+    if not word.startswith("--"):
+        return f'"{word}" is not expected here' + ". The command goes after --" * takes_words
+    near = get_close_matches(word, [_flag(each.name) for each in fields(kind)], 1, 0.7)
+    return f"there is no flag {word}" + "".join(f". Did you mean {flag}?" for flag in near)
+
+
 class _StepParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # argparse would exit 2, which could be taken for the command's own exit code.
         self.print_usage(sys.stderr)
-        raise NothingRan(f"{message[:1].upper()}{message[1:]}.")
+        raise NothingRan(message[:1].upper() + message[1:] + "." * (not message.endswith("?")))

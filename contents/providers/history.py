@@ -1,8 +1,12 @@
 """The terminal's history command: what the run step has run for a workload."""
 
 import logging
+from contextlib import suppress
 
+from ..api.errors import ApiError
 from ..cluster.leases import records_of
+from ..cluster.workloads import get_controller
+from ..rules.controller import API_VERSIONS
 from ..rules.history import Attempt, Outcome
 from ..step_settings import History
 from ..text import as_text, printable
@@ -20,12 +24,14 @@ def main(arguments: list[str]) -> int:
 
 def _print_history(settings: History, subject: Subject) -> int:
     workload = subject.target.workload
-    records = records_of(subject.api, workload)
-    wanted = [record for record in records if settings.task in ("", record.task)]
-    rows = [_row(record.task, attempt) for record in wanted for attempt in record.attempts]
+    records = records_of(subject.api, workload, settings.task)
+    rows = [_row(record.task, attempt) for record in records for attempt in record.attempts]
     if rows:
         print(aligned([COLUMNS, *sorted(rows, key=lambda row: row[0])]))
     else:
+        if workload.kind in API_VERSIONS:
+            with suppress(ApiError):
+                get_controller(subject.api, workload)  # A misspelt name must not read as "no run".
         log.info("No run of %s is on record for %s.", settings.task or "any task", workload.id)
     return 0
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 
-from ..api.errors import NetworkError
+from ..api.errors import NetworkError, ServerTrouble
 from ..cluster.lock import TaskLock
 from ..cluster.pods import is_current, list_pods, selected_pods
 from ..errors import NothingRan
@@ -12,13 +12,13 @@ from ..exec.command import Killed, NeverSent, deferred_kill, run_command, runner
 from ..exec.script import NO_PROGRAM, open_exec, start_script
 from ..pod import Pod
 from ..rules import pick
-from ..rules.history import Attempt, Outcome, Result
+from ..rules.history import SIGKILLED, Attempt, Outcome, Result
 from ..rules.not_yet import NotYet
 from ..rules.reasons import held_up
 from ..rules.revision import current_revision
-from ..rules.rollout import COUNTS, check_rolled_out
+from ..rules.rollout import KINDS_THAT_ROLL_OUT, check_rolled_out
 from ..workload import PodContainer, workload_of
-from .command import ENDED_BY_SIGNAL, SIGKILLED, how_the_pod_ended
+from .command import ENDED_BY_SIGNAL, how_the_pod_ended
 from .output import to_stderr, to_stdout
 from .place import Place
 
@@ -26,13 +26,17 @@ from .place import Place
 class InPod(Place):
     @property
     def has_revisions(self) -> bool:
-        return self.workload.kind in COUNTS
+        return self.workload.kind in KINDS_THAT_ROLL_OUT
+
+    @property
+    def _hint(self) -> str:
+        return "To run a CronJob now, set place=one-off." * (self.workload.kind == "CronJob")
 
     def revision(self) -> tuple[str, str]:
         if not self.has_revisions:
             raise NothingRan(
                 f"The pods of {self.workload.id} have no revision to run once for. "
-                "Set once_per=key and give a key, or set once_per=execution."
+                f"Set once_per=key and give a key, or set once_per=execution. {self._hint}".strip()
             )
         return self.controller.uid, self._wanted_revision or self._member.pod.revision or ""
 
@@ -80,7 +84,10 @@ class InPod(Place):
         with deferred_kill() as was_killed:
             try:
                 self.channel = open_exec(credentials, self._member, words, stdin=False)
-            except NetworkError as error:
+            except (NetworkError, ServerTrouble) as error:
+                # A gateway may give up on a request that it has passed on. A 429 went no further.
+                if isinstance(error, ServerTrouble) and error.status == 429:
+                    raise
                 self.may_have_started = True
                 raise ConnectionLost(str(error)) from None
             self.may_have_started = True
@@ -101,13 +108,20 @@ class InPod(Place):
             if self.settings.wait_for == "rollout":
                 raise NothingRan(f"wait_for: {self.workload.id} has no rollouts. Use new-pod.")
             return None
-        image = self.controller.container(self.settings.container).image
-        if self.settings.image not in ("", image):
+        image = self.settings.image and self.controller.container(self.settings.container).image
+        if image != self.settings.image:
             wanted = f"{self.workload.id} to get the image {self.settings.image}"
             raise NotYet(wanted, f"its template has {image}")
         if self.settings.wait_for == "nothing":
             return None
         return current_revision(self.with_revisions)
+
+    @property
+    def _container(self) -> str:
+        """With image, it is the one whose image was checked, whatever a webhook has injected."""
+        if self.settings.image and self.has_revisions:
+            return self.controller.container(self.settings.container).name
+        return self.settings.container
 
     @cached_property
     def _member(self) -> PodContainer:
@@ -117,21 +131,24 @@ class InPod(Place):
             everyone = list_pods(self.subject.api, self.workload.namespace, [controller.selector])
             check_rolled_out(controller, everyone)
         pods = self._best_in_cache() or self._eligible_pods()
-        member = pick.for_task(pods, settings.container, revision, only_one=settings.only_one)
+        member = pick.for_task(pods, self._container, revision, only_one=settings.only_one)
         if member and (controller or settings.image in ("", member.container.image)):
             self.subject.live().check_route(member.pod)
             return member
+        if controller and pods and not pick.named(pods, self._container):
+            controller.container(self._container)  # This refuses a name that no new pod will have.
         wanted = f"a running pod of {self.workload.id}"
         wanted += f" at revision {revision}" if revision else ""
         wanted += f" with {settings.selector}" if settings.selector else ""
-        raise held_up(wanted, controller, [p for p in pods if revision in (None, p.revision)])
+        new = [pod for pod in pods if revision in (None, pod.revision)]
+        raise held_up(wanted, controller, new, self._hint.rstrip("."))
 
     def _best_in_cache(self) -> list[Pod]:
         # Only a fresh list can show that no second pod matches.
         if self.settings.only_one or not self.has_revisions:
             return []
         pods, origin = self._eligible_pods(use_cache=True), self.subject.target.origin
-        member = pick.for_task(pods, self.settings.container, self._wanted_revision, only_one=False)
+        member = pick.for_task(pods, self._container, self._wanted_revision, only_one=False)
         if member and is_current(self.subject.api, member.pod, origin, self._labels):
             return [member.pod]
         return []

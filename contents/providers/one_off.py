@@ -80,7 +80,7 @@ class OneOff(Place):
                 f"These kinds have one: {', '.join(API_VERSIONS)}."
             )
         waits_for_stdin = program(shell, ("prelude.sh", "one-off.sh"), shell)
-        wish = one_off.Wish(
+        overrides = one_off.Overrides(
             settings.container,
             settings.image,
             waits_for_stdin if self._reads_stdin else settings.words,
@@ -88,7 +88,7 @@ class OneOff(Place):
             settings.keep_labels,
             settings.skip_containers,
         )
-        return one_off.pod_template(self.controller, wish)
+        return one_off.pod_template(self.controller, overrides)
 
     def _create(self, manifest: Json) -> None:
         api, namespace, is_in_doubt = self.subject.api, self.workload.namespace, False

@@ -13,7 +13,7 @@ from ..cluster.logs import follow_log, log_of
 from ..cluster.pods import PODS, find_pod, list_pods, watch_pod
 from ..errors import NothingRan
 from ..pod import Pod
-from ..rules import one_off
+from ..rules import one_off_status as status
 from ..rules.history import Attempt, Outcome, Result
 from ..workload import ONE_OFF
 from .advice import EXPECTED, advise
@@ -22,6 +22,9 @@ from .waiting import GaveUp, Waiter
 from .workload_step import Subject
 
 log = logging.getLogger(__name__)
+
+# A deleted pod stays for as long as its Kubernetes Node is down.
+STOP_SECONDS = 90
 
 
 class NeverStarted(NothingRan):
@@ -33,18 +36,20 @@ class OneOffPod:
         self._subject, self._waiter = subject, waiter
         self._namespace = subject.target.workload.namespace
         self._name, self._container = attempt.pod, attempt.container
-        self.was_killed = False
+        self.was_killed = self._was_seen_running = False
 
     def find(self) -> Pod | None:
-        return find_pod(self._subject.api, self._namespace, self._name)
+        pod = find_pod(self._subject.api, self._namespace, self._name)
+        self._was_seen_running |= pod is not None and status.has_run(pod, self._container)
+        return pod
 
     def await_start(self) -> None:
         """For a pod that has not been sent its command: wait until it can take one."""
         pod = self._waiter.until(self._started)
         if pod is None:
             raise NeverStarted(f"The one-off pod {self._name} was deleted as it started.")
-        if one_off.has_ended(pod, self._container):
-            cause = one_off.why_never_started(pod, self._container) or "ended as it started"
+        if status.has_ended(pod, self._container):
+            cause = self._why_never_started(pod) or "ended as it started"
             raise NeverStarted(f"The one-off pod {self._name} {cause}.")
 
     def follow(self) -> Result:
@@ -53,21 +58,36 @@ class OneOffPod:
             return self.result(self._pass_on_output())
         except GaveUp as reason:
             # It may start at this very moment, so only its last state can tell.
-            last = self._stop()
-            if last and one_off.why_never_started(last, self._container):
+            last = self.stop()
+            if self._why_never_started(last):
                 raise NeverStarted(str(reason)) from None
             return self.result(last)
         except SystemExit:
             return self._kill()
 
     def result(self, last: Pod | None) -> Result:
-        if last and (cause := one_off.why_never_started(last, self._container)):
+        if cause := self._why_never_started(last):
             raise NeverStarted(f"The one-off pod {self._name} {cause}.")
-        return one_off.result_of(last, self._container)
+        return status.result_of(last, self._container)
+
+    def stop(self) -> Pod | None:
+        """Delete the pod, and return it as it was at the very end."""
+        first = self.find()  # This fails at once in an outage, which a watch would wait out.
+        states = watch_pod(self._subject.api, self._namespace, self._name, STOP_SECONDS)
+        seen = deque([first and next(states, first)], maxlen=1)
+        _delete(self._subject, self._name)
+        seen.extend(states)
+        return seen[0]
+
+    def _why_never_started(self, pod: Pod | None) -> str | None:
+        seen = self._was_seen_running
+        return (
+            status.why_never_started(pod, self._container, was_seen_running=seen) if pod else None
+        )
 
     def _started(self) -> Pod | None:
         if pod := self.find():
-            one_off.check_started(pod, self._container)
+            status.check_started(pod, self._container)
         return pod
 
     def _pass_on_output(self) -> Pod | None:
@@ -75,8 +95,10 @@ class OneOffPod:
         resource, query = log_of(self._namespace, self._name), {"container": self._container}
         output = in_background(lambda: follow_log(api, resource, query, to_stdout, ended.is_set))
         for last in watch_pod(api, self._namespace, self._name):
-            if one_off.has_ended(last, self._container):
+            if status.has_ended(last, self._container):
                 break
+            if last.deleting:
+                log.warning("The one-off pod %s is being deleted. Waiting for its end.", self._name)
         ended.set()
         try:
             output.result()
@@ -86,20 +108,11 @@ class OneOffPod:
 
     def _kill(self) -> Result:
         self.was_killed = True
-        if (pod := self.find()) and one_off.has_ended(pod, self._container):
+        if (pod := self.find()) and status.has_ended(pod, self._container):
             return self.result(pod)
-        self.result(self._stop())
+        self.result(self.stop())
         note = f"The job was killed, and the one-off pod {self._name} was deleted."
         return Result(Outcome.KILLED, note=note)
-
-    def _stop(self) -> Pod | None:
-        """Delete the pod, and return it as it was at the very end."""
-        first = self.find()  # This fails in an outage, which a watch would wait out for ever.
-        states = watch_pod(self._subject.api, self._namespace, self._name)
-        seen = deque([first and next(states, None)], maxlen=1)
-        _delete(self._subject, self._name)
-        seen.extend(states)
-        return seen[0]
 
 
 def clear_away(subject: Subject, lock: TaskLock) -> None:

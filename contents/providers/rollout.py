@@ -14,12 +14,13 @@ from ..pod import Pod
 from ..rules import change
 from ..rules.controller import Controller
 from ..rules.not_yet import NotYet, Stuck
-from ..rules.rollout import COUNTS, check_rolled_out
+from ..rules.rollout import KINDS_THAT_ROLL_OUT, check_rolled_out
 from ..step_settings import Rollout
 from ..text import digest
 from .advice import EXPECTED, advise
+from .execution import this_execution
 from .waiting import GaveUp, Waiter
-from .workload_step import Subject, run_workload_step, this_execution
+from .workload_step import Subject, run_workload_step
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +51,8 @@ class _RollingOut:
         )
 
     def run(self) -> int:
-        if self._workload.kind not in COUNTS:
-            kinds = ", ".join(COUNTS)
+        if self._workload.kind not in KINDS_THAT_ROLL_OUT:
+            kinds = ", ".join(KINDS_THAT_ROLL_OUT)
             raise NothingRan(f"{self._workload.id} has no rollouts. These kinds do: {kinds}.")
         try:
             if self._settings.action != "wait":

@@ -87,7 +87,11 @@ def _parser() -> argparse.ArgumentParser:
             "       %(prog)s {run,history,rollout,logs,fetch} NAMESPACE/KIND/NAME [--help]"
         ),
         description="List Kubernetes pods as Rundeck nodes, each with its workload.",
-        epilog="Each setting is also read from RD_CONFIG_<SETTING>. The flag wins.",
+        epilog=(
+            "Each setting is also read from RD_CONFIG_<SETTING>. The flag wins. "
+            "The commands: run a task once, show the history of runs, change a workload and wait "
+            "for its rollout, print logs, and fetch a file."
+        ),
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )

@@ -4,7 +4,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
@@ -12,24 +12,28 @@ from functools import partial
 from ..cluster.leases import Record
 from ..cluster.lock import TaskLock
 from ..errors import OutcomeUnknown
-from ..rules import one_off
 from ..rules.history import UNKNOWN, Attempt, Outcome, Result, replaced
-from ..rules.not_yet import NotYet
-from ..rules.turn import Action, Turn, decide
+from ..rules.not_yet import NotYet, Underway
+from ..rules.turn import Action, Takeover, Turn, decide, take_over
 from ..step_settings import Run
 from ..text import digest
 from . import verdicts
 from .advice import EXPECTED, advise
+from .execution import Execution
 from .one_off_pod import NeverStarted, OneOffPod, clear_away
 from .place import Place
 from .report import KILLED
 from .waiting import Waiter
-from .workload_step import Execution, Subject
+from .workload_step import Subject
 
 log = logging.getLogger(__name__)
 
 # What the step does next. It gives the exit code, or None to look at the record again.
 Move = Callable[[], int | None]
+
+
+def _look_again() -> None:
+    return None
 
 
 class TurnTaking:
@@ -49,9 +53,10 @@ class TurnTaking:
         self._awaited: Attempt | None = None
 
     def run(self) -> int:
-        while (code := self._waiter.until(self._next_move)()) is None:
-            pass
-        return code
+        while True:
+            move = self._waiter.until(self._next_move)
+            if (code := move()) is not None:
+                return code
 
     def dry_run(self) -> int:
         try:
@@ -77,7 +82,8 @@ class TurnTaking:
         is_ours = turn.attempt and turn.attempt.occasion == wish.occasion
         self._awaited = turn.attempt if is_ours else None
         if awaited and not is_ours:
-            return self._look()  # It vanished, and force applies to what is current now.
+            # We will not end as it did after all, so decide again, for the revision of today.
+            return self._look()
         return record, place, wish, turn
 
     def _next_move(self) -> Move:
@@ -87,7 +93,9 @@ class TurnTaking:
         if other and self._lock.has_gone_silent:
             return self._take_over(record, other)
         if other:
-            raise NotYet(verdicts.lock_held(self._settings.task, other))
+            is_our_command = other == self._awaited and other.execution == wish.execution
+            held = verdicts.lock_held(self._settings.task, other)
+            raise Underway(held) if is_our_command else NotYet(held)
         attempt = place.locate(wish)
         place.prepare(attempt)
         return partial(self._start, record, place, attempt)
@@ -106,32 +114,34 @@ class TurnTaking:
             except BaseException as error:
                 if not place.may_have_started:
                     self._withdraw(attempt)
+                    if isinstance(error, SystemExit):
+                        log.error("Nothing ran. The step was stopped before its command started.")
                 elif isinstance(error, EXPECTED):
-                    raise OutcomeUnknown(f"{advise(error)} The command may be running.") from error
+                    raise _may_be_running(error) from error
                 raise
         return self._conclude(attempt, result, round(time.monotonic() - began))
 
     def _take_over(self, record: Record, holder: Attempt) -> Move:
         """Settle what a silent holder left. If it renews after all, the swap fails."""
         pod = OneOffPod(self._subject, holder, self._waiter)
-        settled: Attempt | None
-        if holder.outcome is Outcome.PREPARING:
-            settled = None
-        elif not (holder.one_off and (last := pod.find())):
-            settled = replace(holder, outcome=Outcome.VANISHED)
-        elif holder == self._awaited:
-            is_ours = self._lock.swap(record, record.attempts)
-            return partial(self._adopt, holder, pod) if is_ours else lambda: None
-        elif not one_off.has_ended(last, holder.container):
-            raise NotYet(f"the one-off pod {holder.pod}, which keeps the lock while it runs")
-        else:
-            try:
-                settled = _finished(holder, pod.result(last), None)
-            except NeverStarted:
-                settled = None
+        last, settled = pod.find() if holder.one_off else None, None
+        match take_over(holder, last, is_our_occasion=holder == self._awaited):
+            case Takeover.WAIT_FOR_ITS_POD:
+                raise NotYet(f"the one-off pod {holder.pod}, which keeps the lock while it runs")
+            case Takeover.ADOPT_ITS_POD:
+                is_ours = self._lock.swap(record, record.attempts)
+                return partial(self._adopt, holder, pod) if is_ours else _look_again
+            case Takeover.DECLARE_VANISHED:
+                settled = replace(holder, outcome=Outcome.VANISHED)
+            case Takeover.RECORD_ITS_POD:
+                with suppress(NeverStarted):
+                    settled = _finished(holder, pod.result(last), None)
+            case Takeover.STOP_ITS_POD:
+                with suppress(NeverStarted):
+                    settled = _finished(holder, pod.result(pod.stop()), None)
         if self._lock.swap(record, replaced(record.attempts, holder, settled)) and holder.one_off:
             clear_away(self._subject, self._lock)
-        return lambda: None
+        return _look_again
 
     def _adopt(self, attempt: Attempt, pod: OneOffPod) -> int | None:
         log.info("The step that started the one-off pod %s is gone. Following it.", attempt.pod)
@@ -146,7 +156,7 @@ class TurnTaking:
             clear_away(self._subject, self._lock)
             return None
         except EXPECTED as error:
-            raise OutcomeUnknown(f"{advise(error)} The command may be running.") from error
+            raise _may_be_running(error) from error
         return self._conclude(attempt, result, None)
 
     def _conclude(self, attempt: Attempt, result: Result, seconds: int | None) -> int:
@@ -194,3 +204,7 @@ class TurnTaking:
 def _finished(attempt: Attempt, result: Result, seconds: int | None) -> Attempt:
     seconds = seconds if result.seconds is None else result.seconds
     return replace(attempt, outcome=result.outcome, exit_code=result.exit_code, seconds=seconds)
+
+
+def _may_be_running(error: BaseException) -> OutcomeUnknown:
+    return OutcomeUnknown(f"{advise(error)} The command may be running.")

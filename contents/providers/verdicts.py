@@ -37,13 +37,19 @@ def of_own(task: str, attempt: Attempt, result: Result) -> int:
         raise OutcomeUnknown(
             f"{result.note} The outcome of {task} is unknown. {_what_to_check(attempt)}"
         )
+    if result.exit_code:
+        log.error(
+            "%s failed with exit code %d. A later execution will run it again.",
+            task,
+            result.exit_code,
+        )
     return result.exit_code
 
 
 def of_earlier(task: str, attempt: Attempt) -> int:
     occasion = printable(f"this {attempt.once_per}")
     if attempt.outcome is Outcome.SUCCEEDED:
-        print(f"{task} already ran for {occasion}, {_when(attempt)}.")
+        print(f"{task} already ran for {occasion}, in {printable(attempt.image)} {_when(attempt)}.")
         return 0
     if attempt.outcome is Outcome.FAILED:
         log.error(

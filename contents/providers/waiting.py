@@ -9,7 +9,7 @@ from ..api.client import Api
 from ..api.errors import OUTAGE
 from ..deadline import Deadline
 from ..errors import NothingRan
-from ..rules.not_yet import NotYet, Stuck
+from ..rules.not_yet import NotYet, Stuck, Underway
 from ..workload import Workload
 from .diagnosis import diagnosed
 
@@ -43,6 +43,8 @@ class Waiter:
                 raise GaveUp(diagnosed(self._api, self._workload, stuck)) from None
             except NotYet as not_yet:
                 waiting, self.rides_out_outages = not_yet, True
+                if isinstance(waiting, Underway):
+                    self._deadline = Deadline(self._deadline.seconds)
             except OUTAGE as error:
                 if not self.rides_out_outages:
                     raise

@@ -1,11 +1,9 @@
 """What the steps that act on a workload share: their settings, their workload, and signing in."""
 
-import getpass
 import os
-import secrets
-import socket
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
 
 from ..api.client import Api
 from ..auth.node_method import method_for
@@ -18,7 +16,6 @@ from ..origin import SignInMethod
 from ..settings import read_settings
 from ..step_settings import WorkloadStep
 from ..target import Target, read_target, target_of_workload
-from ..text import disarm
 from ..workload import workload_of
 from .entering import ENTRY_SECONDS
 from .flags import step_flags
@@ -47,14 +44,6 @@ class Subject(NamedTuple):
         return LiveWorkload(self.api, self.target)
 
 
-class Execution(NamedTuple):
-    id: str
-    # The execution that this one retries, or else the same.
-    first_id: str
-    user: str
-    link: str
-
-
 def run_workload_step(
     kind: type[Settings],
     step: Callable[[Settings, Subject], int],
@@ -66,32 +55,15 @@ def run_workload_step(
     def sign_in_and_run() -> int:
         settings = read_settings(kind, os.environ, step_flags(kind, arguments) if arguments else {})
         show_debug(settings.debug)
+        if getattr(settings, "shell", None) == "" and not settings.workload:
+            # Rundeck hands this attribute to the executor, but not to a workflow step.
+            of_node: dict[str, Any] = {
+                "shell": os.environ.get("RD_NODE_KUBE_POD_SHELL", "").strip()
+            }
+            settings = replace(settings, **of_node)
         return step(settings, _subject(settings, in_terminal=bool(arguments)))
 
     return reported_as_step(sign_in_and_run, preface)
-
-
-def this_execution() -> Execution:
-    """In a terminal, each call is an execution of its own."""
-
-    def job(name: str) -> str:
-        return disarm(os.environ.get(f"RD_JOB_{name}", ""))[:300]
-
-    if not (number := job("EXECID")):
-        unique = f"terminal {secrets.token_hex(8)}"
-        return Execution(unique, unique, _local_user(), "")
-    # Ids are counters, so two Rundeck servers share them. The first attempt retries number 0.
-    server, first = job("SERVERURL").rstrip("/"), job("RETRYINITIALEXECID").lstrip("0") or number
-    return Execution(
-        f"{number} {server}", f"{first} {server}", job("USERNAME") or "Rundeck", job("URL")
-    )
-
-
-def _local_user() -> str:
-    try:
-        return disarm(f"{getpass.getuser()}@{socket.gethostname()}")
-    except (KeyError, OSError):  # A container's user may have no name.
-        return f"uid {os.getuid()}"
 
 
 def _subject(settings: WorkloadStep, *, in_terminal: bool) -> Subject:

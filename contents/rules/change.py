@@ -13,13 +13,13 @@ KEPT_CHANGES = 20
 
 
 class Receipt(NamedTuple):
-    """Digests that a change leaves on its workload, written as change:node:step."""
+    """Digests that a change leaves on its workload, written as change:node:process."""
 
     # Of the execution and what it asks for.
     change: str
     node: str
-    # Of this very process, which may lose the reply to its write.
-    step: str
+    # So that a step that has lost the reply to its write can find it.
+    process: str
 
 
 def receipts(controller: Controller) -> list[Receipt]:

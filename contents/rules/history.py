@@ -16,6 +16,8 @@ FORMAT = 1
 KEPT_RUNS = 200
 # An object's annotations may take 256 KiB together.
 MAX_BYTES = 240_000
+# The exit codes of a command that a signal has ended.
+SIGKILLED, SIGTERMED = 137, 143
 
 
 class Outcome(str, Enum):

@@ -13,3 +13,7 @@ class NotYet(Exception):
 
 class Stuck(NotYet):
     """Waiting would not help. The message is a sentence of its own."""
+
+
+class Underway(NotYet):
+    """It waits for the user's own command, which no timeout limits."""

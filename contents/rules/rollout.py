@@ -14,6 +14,7 @@ COUNTS = {
     "StatefulSet": ("updatedReplicas", "readyReplicas"),
     "DaemonSet": ("updatedNumberScheduled", "numberAvailable"),
 }
+KINDS_THAT_ROLL_OUT = tuple(COUNTS)
 GIVEN_UP = ("ProgressDeadlineExceeded", "RolloutAborted")
 
 

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
+from ..pod import Pod
 from .history import Attempt, Outcome
+from .one_off_status import has_ended, has_run
 
 
 class Action(Enum):
@@ -49,3 +51,28 @@ def _is_shared(attempt: Attempt, wish: Attempt, on_arrival: Mapping[str, Outcome
         return True
     was_under_way = on_arrival[attempt.id] in (Outcome.PREPARING, Outcome.RUNNING)
     return was_under_way and attempt.outcome is not Outcome.VANISHED
+
+
+class Takeover(Enum):
+    FORGET = auto()
+    DECLARE_VANISHED = auto()
+    ADOPT_ITS_POD = auto()
+    RECORD_ITS_POD = auto()
+    WAIT_FOR_ITS_POD = auto()
+    STOP_ITS_POD = auto()
+
+
+def take_over(holder: Attempt, one_off_pod: Pod | None, *, is_our_occasion: bool) -> Takeover:
+    """What to do about a holder that has gone silent."""
+    if holder.outcome is Outcome.PREPARING:
+        return Takeover.FORGET
+    if not one_off_pod:
+        return Takeover.DECLARE_VANISHED
+    if is_our_occasion:
+        return Takeover.ADOPT_ITS_POD
+    if has_ended(one_off_pod, holder.container):
+        return Takeover.RECORD_ITS_POD
+    if has_run(one_off_pod, holder.container):
+        return Takeover.WAIT_FOR_ITS_POD
+    # It may never start, and its own step is no longer there to give up on it.
+    return Takeover.STOP_ITS_POD

@@ -77,4 +77,5 @@ def replicas(deployment, count=3, **details):
 
 
 def page(pods=(), token=None, kind="PodList"):
-    return {"kind": kind, "apiVersion": "v1", "metadata": {"continue": token}, "items": list(pods)}
+    metadata = {"continue": token, "resourceVersion": "1"}
+    return {"kind": kind, "apiVersion": "v1", "metadata": metadata, "items": list(pods)}

@@ -16,8 +16,8 @@ from contents.api.errors import OUTAGE, Conflict, NetworkError, NotFound
 from contents.cluster import lock
 from contents.errors import Failure, NothingRan
 from contents.providers import turn_taking, waiting
+from contents.providers.execution import Execution
 from contents.providers.place import Place
-from contents.providers.workload_step import Execution
 from contents.rules.history import Outcome, Result, Task
 from contents.step_settings import Run
 from contents.workload import Workload

@@ -68,6 +68,15 @@ def test_entering_an_old_pod_gets_a_warning(
         assert "kubernetes-workloads-run" in run.stderr
 
 
+def test_a_server_that_fails_for_workloads_still_serves_pods(live, rolled_back, node_of, execute):
+    def fail_for_workloads(request):
+        return request.reply({}, 503) if "/apis/apps" in request.path else live.respond(request)
+
+    live.server.respond = fail_for_workloads
+    run = execute(node_of(one_per_workload=True))
+    assert (run.code, "guessed" in run.stderr) == (0, True)
+
+
 def test_a_stateful_sets_controller_names_its_newest_revision(live, node_of, execute):
     labels = {"app": "db", "controller-revision-hash": "db-old"}
     live.pods = [make_pod("db-0", owner="StatefulSet/db", labels=labels)]

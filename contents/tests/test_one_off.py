@@ -1,18 +1,16 @@
-"""A one-off pod's manifest and endings. How a cluster treats it is shown in e2e/."""
+"""A one-off pod's manifest. How a cluster treats it is shown in e2e/."""
 
 import pytest
 
 from contents.errors import NothingRan
-from contents.pod import read_pod
 from contents.rules import one_off
 from contents.rules.controller import Controller
-from contents.rules.history import Outcome
 from contents.workload import Workload
 
 from .controllers import controller
-from .pods import make_pod, web
+from .pods import web
 
-WISH = one_off.Wish("", "", ["sh", "-c", "echo $(a) $$"], True, False, ())
+WISH = one_off.Overrides("", "", ["sh", "-c", "echo $(a) $$"], True, False, ())
 PROBE = {"exec": {"command": ["true"]}}
 SERVING = {
     "ports": [{"containerPort": 80, "hostPort": 80}],
@@ -129,33 +127,6 @@ def test_another_container_and_kept_labels():
 def test_refusals(changes, cause):
     with pytest.raises(NothingRan, match=cause):
         made(**changes)
-
-
-def ended(code, deleting=False, **terminated):
-    pod = make_pod(deleting=deleting)
-    pod["status"]["containerStatuses"][0]["state"] = {
-        "terminated": {"exitCode": code, **terminated}
-    }
-    return read_pod(pod)
-
-
-@pytest.mark.parametrize(
-    ("pod", "outcome"),
-    [
-        (ended(0), Outcome.SUCCEEDED),
-        (ended(78), Outcome.FAILED),
-        (ended(75, deleting=True), Outcome.FAILED),
-        (ended(143, deleting=True), Outcome.DIED),
-        (ended(137, reason="OOMKilled"), Outcome.DIED),
-        (ended(255, reason="Unknown"), Outcome.DIED),
-        (read_pod(make_pod(deleting=True)), Outcome.DIED),
-        (ended(78, message="kubernetes-workloads-never-started\n"), None),
-        (ended(128, reason="StartError"), None),
-    ],
-)
-def test_endings(pod, outcome):
-    never_started = one_off.why_never_started(pod, "app")
-    assert (None if never_started else one_off.result_of(pod, "app").outcome) is outcome
 
 
 def test_the_source_never_lists_one(listed):

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from contents.exec import script
 from contents.providers import history, run
 
 from .controllers import controller, deploy, pod_of, replica_set
 from .pods import make_pod
+from .scripts import SOURCE, command_line, run_program
 
 HISTORY = "kubernetes-workloads/history"
 SAMPLE = Path(__file__).with_name("release") / "lease-format-1.json"
@@ -150,6 +152,55 @@ def test_what_never_started_blocks_nothing(live, migrate):
     assert migrate(shell="none", command="echo '$HOME' \\\r\n b").stdout == "$HOME b\n"
 
 
+@pytest.mark.parametrize(("status", "code"), [(502, 254), (504, 254), (429, 255)])
+def test_without_a_shell_a_gateways_failure_proves_nothing(live, migrate, status, code):
+    live.answers = [lambda request: request.reply({}, status)]
+    migrate(shell="none", command="true").assert_failed(code)
+    assert migrate(execution="2").code == (0 if code == 255 else 254)
+
+
+def test_a_shell_that_never_starts_is_given_up_on(live, migrate, monkeypatch):
+    monkeypatch.setattr(script, "READY_SECONDS", 0)
+    migrate().assert_failed(255, "no shell started")
+
+
+def test_a_nodes_shell_counts_unless_the_step_has_its_own(migrate, node_of):
+    node = node_of(attributes="kube-pod-shell=no-such-sh")
+    migrate(node=node).assert_failed(255, "no-such-sh")
+    assert migrate(node=node, shell="sh").code == 0
+
+
+def test_containers_that_a_webhook_has_injected(live, migrate):
+    live.pods = [pod_of("a", containers=["sql-proxy", "app"])]
+    migrate(task="1", image="app:1")
+    migrate(task="2", container="sql-proxy")
+    assert live.started == ["a/app", "a/sql-proxy"]
+
+
+def test_an_argo_rollout_needs_no_template_of_its_own(live, migrate, node_of):
+    label, status = "rollouts-pod-template-hash", {"currentPodHash": "abc"}
+    live.add("rollouts", controller(status=status, template=None, workloadRef={"name": "web"}))
+    live.objects["replicasets"] = [replica_set(revision="abc", label=label)]
+    live.pods = [make_pod("a", owner="ReplicaSet/web-abc", labels={"app": "web", label: "abc"})]
+    assert migrate(node=node_of()).stdout == "a\n"
+
+
+@pytest.mark.parametrize(("execution", "code"), [("1", 0), ("2", 255)])
+def test_the_timeout_does_not_limit_the_executions_own_command(live, migrate, execution, code):
+    migrate()
+    done = stored(live)
+    store(live, done | {"runs": [done["runs"][0] | {"outcome": "running"}]})
+    live.server.requests.clear()
+
+    def end_after_three_looks(request):
+        if sum("/leases/" in each.path for each in live.server.requests) > 3:
+            store(live, done)
+        live.respond(request)
+
+    live.server.respond = end_after_three_looks
+    assert (migrate(execution=execution).code, len(live.started)) == (code, 1)
+
+
 def test_a_dry_run_changes_nothing(live, migrate):
     assert migrate(dry_run=True).stdout == "Would run migrate in the pod web-7f4b-0 (app:1).\n"
     assert "one-off pod web-migrate-" in migrate(dry_run=True, place="one-off").stdout
@@ -218,6 +269,8 @@ def test_a_missing_permission_is_named_before_anything_runs(live, migrate, permi
         ({"image": "app:"}, "option blank"),
         ({"workload": "web"}, "NAMESPACE/KIND/NAME"),
         ({"place": "one-off", "selector": "a=b"}, "place=pod"),
+        ({"place": "one-off", "wait_for": "rollout"}, "a rollout step"),
+        ({"workload": "prod/deploymnet/web"}, "Did you mean deployment?"),
         ({"skip_containers": "a"}, "place=one-off"),
         ({"shell": "none", "command": "echo 'a"}, "closing quotation"),
         ({"shell": "none", "forward_options": True}, "needs a shell"),
@@ -293,7 +346,43 @@ def test_the_terminal(live, terminal):
     rows = [line.split() for line in terminal(history, "history", WEB).stdout.splitlines()]
     assert [row[1:3] for row in rows] == [["TASK", "OUTCOME"], ["a", "succeeded"], ["b", "failed"]]
     assert terminal(history, "history", WEB, "--task", "B").stdout.count("\n") == 2
-    terminal(run, "run", WEB, "--tsak", "a").assert_failed(255, "--tsak")
     terminal(run, "run", "prod/deployment/wbe", "--task", "a", "--", "true").assert_failed(
         255, "There is no prod/deployment/wbe"
     )
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([WEB, "--tsak", "a"], "no flag --tsak. Did you mean --task?"),
+        ([WEB, "--once_per", "key"], "Did you mean --once-per?"),
+        ([WEB, "--task", "a", "--force", "./manage.py", "migrate"], "The command goes after --."),
+        ([WEB, "--task", "a", "--image", "", "--", "true"], "--image is blank"),
+        (["prod/cronjob/web", "--task", "a", "--", "true"], "place=one-off"),
+        (["prod/cronjob/web", "--task", "a"], "place=one-off"),
+    ],
+)
+def test_slips_in_a_terminal(live, terminal, words, cause):
+    terminal(run, "run", *words).assert_failed(255, cause)
+    assert live.writes == []
+
+
+def test_a_switch_may_come_before_the_workload(terminal):
+    assert "Would run" in terminal(run, "run", "--dry-run", WEB, "--task", "a", "--", "true").stdout
+
+
+def test_history_tells_a_wrong_name_from_no_runs_and_passes_over_other_tasks(live, terminal):
+    terminal(history, "history", "prod/deployment/wbe").assert_failed(255, "There is no")
+    for task in "ab":
+        terminal(run, "run", WEB, "--task", task, "--", "true")
+    store(live, "a's is damaged")
+    assert "succeeded" in terminal(history, "history", WEB, "--task", "b").stdout
+
+
+@pytest.mark.parametrize("text", ["", "select 1"])
+def test_input_that_the_command_will_not_get(live, web_deployment, kubeconfig, tmp_path, text):
+    (tmp_path / "input").write_text(text)
+    flags = ["--kubeconfig", kubeconfig({"test": live.url}), "--task", "a", "--", "cat"]
+    with (tmp_path / "input").open() as stdin:
+        done = run_program(command_line(SOURCE, "run", WEB, *flags), {}, stdin=stdin)
+    assert (done.code, "its stdin is empty" in done.stderr) == (0, bool(text))
