@@ -52,7 +52,9 @@ class LiveWorkload:
         return member
 
     def held_up(self, what: str, pods: list[Pod]) -> NotYet:
-        none = "it has no pods, or none that match the source's selectors"
+        selection, none = self.target.origin.selection, "it has no pods"
+        if selection.label_selector or selection.field_selector:
+            none += ", or none that match the source's selectors"
         return held_up(what, self.controller, pods, "" if pods else none)
 
     def check_route(self, pod: Pod) -> None:
