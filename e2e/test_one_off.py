@@ -258,3 +258,11 @@ def test_a_pod_that_cannot_start_says_why_and_blocks_nothing(shop):
 def test_out_of_memory_is_named(shop):
     shop.apply(shop.workload("web", 0, resources={"limits": {"memory": "30Mi"}}))
     run(shop, command="exec tail /dev/zero").assert_failed(254, "out of memory")
+
+
+def test_a_pod_that_the_kubelet_evicts_does_not_run_again(shop):
+    shop.apply(shop.workload("web", 0, resources={"limits": {"ephemeral-storage": "1Mi"}}))
+    command = f"echo ran >>{MARKS}; head -c 9000000 /dev/zero >/tmp/big; sleep 999"
+    run(shop, command=command).assert_failed(254, "Evicted")
+    run(shop, command=command).assert_failed(254, "force")
+    assert shop.marks() == ["ran"]
