@@ -113,4 +113,4 @@ def test_pip_installs_one_package_and_a_command(checkout, bare_python, tmp_path,
         ROOT / "examples/pods.json",
     ]
     handed_over = run_program([*command, "--interpreter", sys.executable], {}, cwd="/")
-    assert run_program(command, {}, cwd="/").nodes == handed_over.nodes != []
+    assert run_program(command, {}, cwd="/").names == handed_over.names != []

@@ -5,18 +5,24 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 from ..api.client import Api, Query
-from ..api.errors import OUTAGE, Invalid, NotFound
+from ..api.errors import OUTAGE, Invalid, NotFound, Transient
 from ..api.resource import Resource
+from ..api.retry import retry
 from ..deadline import Deadline
 from ..exec.channel import Sink
+from ..pod import Pod
+from .pods import find_pod
 
 log = logging.getLogger(__name__)
 
 REQUEST_SECONDS = 120
 # How long a log that has ended may stay unreadable.
 LAST_TRY_SECONDS = 60
+# The kubelet says this as if it were the log, with the status 200.
+REMOVED = b"unable to retrieve container logs for "
 _TIMESTAMP = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:\d\d)) ")
 
 
@@ -26,6 +32,21 @@ def log_of(namespace: str, pod: str) -> Resource:
 
 def read_log(api: Api, resource: Resource, query: Query) -> Iterator[bytes]:
     return api.stream("get", resource, query)
+
+
+def last_ended_log(api: Api, pod: Pod, query: Query) -> Iterator[bytes]:
+    """The kubelet keeps one ended run of a container, and calls it current until it backs off."""
+
+    def begin() -> Iterator[bytes]:
+        now = (find_pod(api, pod.namespace, pod.name) or pod).container(query["container"])
+        previous = "" if now and now.state == "terminated" else "true"
+        chunks = read_log(api, log_of(pod.namespace, pod.name), {**query, "previous": previous})
+        if (first := next(chunks, b"")).startswith(REMOVED):
+            raise Transient(f"The kubelet no longer has the log of the last run in {pod.name}")
+        return chain([first], chunks)
+
+    # A crash loop may move on between the two requests.
+    return retry(begin, api.deadline)
 
 
 def follow_log(

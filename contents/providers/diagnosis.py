@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ..api.client import Api
 from ..cluster.events import last_warning
-from ..cluster.logs import log_of, read_log
+from ..cluster.logs import last_ended_log
 from ..rules.not_yet import NotYet
 from ..rules.reasons import crashing
 from ..text import printable
@@ -19,10 +19,9 @@ def diagnosed(api: Api, workload: Workload, waiting: NotYet) -> str:
     """Add the last warning event and a crash's last lines, where the account may read them."""
     api, pod, text = api.within(DIAGNOSIS_SECONDS), waiting.pod, f"{waiting}."
     if pod and (container := crashing(pod)):
-        previous = "true" if container.state == "waiting" else ""
-        query = {"container": container.name, "previous": previous, **LAST_LINES}
+        query = {"container": container.name, **LAST_LINES}
         with suppress(*EXPECTED):
-            output = b"".join(read_log(api, log_of(pod.namespace, pod.name), query))
+            output = b"".join(last_ended_log(api, pod, query))
             lines = map(printable, output.decode(errors="replace").splitlines())
             return "\n  ".join([f"{text} Its last lines:", *lines]) if output else text
     about = ("Pod", pod.name) if pod else (workload.kind, workload.name)

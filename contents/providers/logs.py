@@ -7,7 +7,7 @@ from threading import Lock
 
 from ..api.background import in_background
 from ..api.errors import OUTAGE
-from ..cluster.logs import follow_log, log_of, read_log
+from ..cluster.logs import follow_log, last_ended_log, log_of, read_log
 from ..cluster.pods import find_pod
 from ..errors import NothingRan
 from ..exec.channel import Sink
@@ -76,7 +76,6 @@ def _pass_on(settings: Logs, subject: Subject, member: PodContainer, sink: Sink)
         "container": container.name,
         "tailLines": as_text(settings.tail),
         "sinceSeconds": as_text(settings.since),
-        "previous": "true" if settings.previous else "",
     }
 
     def has_ended() -> bool:
@@ -88,6 +87,9 @@ def _pass_on(settings: Logs, subject: Subject, member: PodContainer, sink: Sink)
 
     if settings.follow:
         follow_log(subject.api, log_of(pod.namespace, pod.name), query, sink, has_ended)
+    elif settings.previous:
+        for chunk in last_ended_log(subject.api, pod, query):
+            sink(chunk)
     else:
         for chunk in read_log(subject.api, log_of(pod.namespace, pod.name), query):
             sink(chunk)

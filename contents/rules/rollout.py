@@ -23,7 +23,8 @@ def check_rolled_out(controller: Controller, pods: list[Pod], *, partition: int 
     revision, status, name = current_revision(controller), controller.status, controller.workload.id
     wanted = controller.replicas
     updated, up = (status.get(field, 0) for field in COUNTS[controller.workload.kind])
-    pods = [pod for pod in pods if controller.owns(pod) and not has_finished(pod)]
+    # An evicted pod stays for good, but one that is being deleted is worth the wait.
+    pods = [pod for pod in pods if controller.owns(pod) and (pod.deleting or not has_finished(pod))]
     new = [pod for pod in pods if pod.revision == revision]
     staying = [pod for pod in pods if pod.revision == revision or ordinal_of(pod) < partition]
     old = len(pods) - sum(not pod.deleting for pod in staying)

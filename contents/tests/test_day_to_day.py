@@ -79,6 +79,12 @@ def test_a_missing_permission_is_met_before_the_change(live, step, web_deploymen
     assert web_deployment["metadata"]["resourceVersion"] == "0"
 
 
+@pytest.mark.parametrize(("deleting", "code"), [(True, 1), (False, 0)])
+def test_an_old_pod_that_has_ended_counts_only_while_it_is_deleted(live, step, deleting, code):
+    live.pods += [pod_of("old", phase="Failed", deleting=deleting, ready=False)]
+    assert step(rollout, timeout=0.01).code == code
+
+
 def test_the_exit_code_says_whether_anything_changed(live, step):
     def after_the_patch(event):
         def respond(request):
@@ -109,6 +115,23 @@ def test_the_settings_of_logs_go_to_the_server(live, step):
     assert [(q.get("tailLines"), q.get("sinceSeconds")) for q in queries] == [
         *((["200"], None), (None, ["5400"]), (["0"], ["90"]))
     ]
+
+
+@pytest.mark.parametrize("states", [["waiting"], ["terminated"], ["waiting", "terminated"]])
+def test_the_previous_run_at_each_point_of_a_crash_loop(live, step, states):
+    """With two states, the loop moves on between the look at the pod and the read of its log."""
+    [report] = live.pods[0]["status"]["containerStatuses"]
+    report |= {"state": {states[0]: {}}, "lastState": {"terminated": {"exitCode": 1}}}
+
+    def as_the_kubelet(request):
+        if "/log" not in request.path:
+            return live.respond(request)
+        report["state"] = {states[-1]: {}}
+        is_kept = states[-1] == "waiting" or "previous" not in request.path
+        return request.reply(b"oops\n" if is_kept else b"unable to retrieve container logs for x")
+
+    live.server.respond = as_the_kubelet
+    assert step(logs, previous=True)[:2] == (0, "oops\n")
 
 
 def test_whose_log_it_is(live, step, node_of):
