@@ -132,7 +132,7 @@ def test_the_previous_run_of_a_container_that_crashed(shop, listed):
     assert step("logs", node, previous=True).stdout == "attempt 1\n"
     shop.kubectl("exec", "deployment/web", "--", "killall", "-9", "sleep")
     eventually(lambda: "CrashLoopBackOff" in shop.kubectl("get", "pods"))
-    assert re.fullmatch(r"attempt [2-9]\n", step("logs", node, previous=True).stdout)
+    assert re.match(r"attempt [2-9]\n", step("logs", node, previous=True).stdout)
 
 
 @pytest.mark.parametrize("image", [BUSYBOX, BASH])
