@@ -42,7 +42,7 @@ def _against_baseline(server: ApiServer, release: Path) -> Iterator[bool]:
     yield verdict("MB more than the release", ours.megabytes - released.megabytes, 1)
 
     fleet.load(url, token, ca_file, fleet.fleet(9_900, start=100))
-    ours, plain, released, baseline, floor = in_turns("10,000 pods", programs, 5).values()
+    ours, plain, released, baseline, floor = in_turns("10,000 pods", programs, 9).values()
     yield verdict("share of the baseline's time", ours.seconds / baseline.seconds, 1 / 3)
     yield verdict("share of the baseline's memory", ours.megabytes / baseline.megabytes, 1 / 5)
     yield verdict("with JSON, share of the release's time", plain.seconds / released.seconds, 1)

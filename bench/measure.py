@@ -1,5 +1,6 @@
 """Run programs in turns, and give the median time and peak memory of each."""
 
+import random
 import subprocess
 import sys
 import tempfile
@@ -46,8 +47,10 @@ def python(*arguments: str | Path, **environment: str) -> Program:
 
 def in_turns(title: str, programs: Mapping[str, Program], rounds: int) -> dict[str, Cost]:
     samples: dict[str, list[Cost]] = {name: [] for name in programs}
-    for _ in range(rounds):
-        for name, (words, environment) in programs.items():
+    for number in range(rounds):
+        # In a fixed order, one program would always meet the server as it clears up after another.
+        for name in random.Random(number).sample(list(programs), len(programs)):
+            words, environment = programs[name]
             timed = [sys.executable, "-c", STOPWATCH, *words]
             done = subprocess.run(timed, env=environment, capture_output=True, text=True)
             if done.returncode:

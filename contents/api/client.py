@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
@@ -44,10 +44,16 @@ class Reply(NamedTuple):
         except (OSError, urllib3.exceptions.HTTPError) as error:
             raise network_error(self.credentials, error) from None
 
-    def read(self) -> bytes:
+    def read(self, on_first_chunk: Callable[[bytes], object] = lambda _: None) -> bytes:
+        def chunks() -> Iterator[bytes]:
+            for position, chunk in enumerate(self.chunks()):
+                if not position:
+                    on_first_chunk(chunk)
+                yield chunk
+
         with closing(self):
             size = self.response.length_remaining or 0
-            return read_limited(self.chunks(), size, f"The reply of {self.credentials.server}")
+            return read_limited(chunks(), size, f"The reply of {self.credentials.server}")
 
     def close(self) -> None:
         # A body that was read to its end has already returned its connection to the pool.

@@ -48,24 +48,29 @@ def list_all(
 
 
 def _pages(api: Api, resource: Resource, query: Query, accept: str) -> Iterator[Sequence[Json]]:
-    ahead: dict[str, Future[bytes]] = {}
+    # By token: the first chunk of each page that was asked for early, and its whole body.
+    ahead: dict[str, tuple[Future[bytes], Future[bytes]]] = {}
     kind, token, followed = f"{resource.kind}List", "", set()
 
-    def download(token: str) -> bytes:
+    def download(token: str, head: Future[bytes]) -> bytes:
         paged = {**query, "limit": str(PAGE_SIZE), "continue": token}
         if token:
             paged.pop("resourceVersion", None)
-        return api.request("list", resource, paged, accept=accept).read()
+        return api.request("list", resource, paged, accept=accept).read(head.set_result)
 
     def ask_ahead(token: str) -> None:
         """The server takes as long to write a page as we take to read one: do both at once."""
-        if token and token not in followed:
-            ahead[token] = in_background(partial(download, token))
+        if token and token not in followed and token not in ahead:
+            head: Future[bytes] = Future()
+            ahead[token] = head, in_background(partial(download, token, head))
             time.sleep(HEAD_START)
 
     def page_at(token: str) -> Page:
+        head, early = ahead.pop(token, (Future(), None))
+        # Only now, or the downloads could run any number of pages ahead of the reading.
+        head.add_done_callback(lambda _: ask_ahead(protobuf.peek_at_token(head.result())))
         with within_parser_limits(f"The reply of {api.server}"):
-            body = ahead.pop(token).result() if token in ahead else download(token)
+            body = early.result() if early else download(token, head)
         if not body.startswith(protobuf.MAGIC):
             ask_ahead(_peek_at_token(body))
             return _parse(body, kind, api.server)

@@ -4,7 +4,7 @@ import gzip
 import json
 from datetime import datetime, timedelta, timezone
 from email.utils import format_datetime
-from threading import Thread
+from threading import Event, Thread
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -168,7 +168,7 @@ def in_protobuf(kind, *fields):
 def protobuf_page(name, token=b""):
     metadata = field(1, field(1, name), field(12, field(1, b"note"), field(2, b"a\xffb")))
     pod = field(2, metadata, field(2, field(2, field(1, b"app"))))
-    return in_protobuf(b"PodList", field(1, field(3, token)), pod)
+    return in_protobuf(b"PodList", field(1, field(2, b"42"), field(3, token)), pod)
 
 
 def test_protobuf_is_asked_for_and_either_answer_is_read(cluster, canned):
@@ -176,6 +176,25 @@ def test_protobuf_is_asked_for_and_either_answer_is_read(cluster, canned):
     run = cluster(annotations="note")
     assert (run.names, run.column("annotations:note")) == (["p-app", "a-app"], ["a\ufffdb", None])
     assert canned.history[0].headers["Accept"].startswith("application/vnd.kubernetes.protobuf,")
+
+
+@pytest.mark.parametrize("is_cut_off", [False, True])
+def test_the_next_page_is_asked_for_while_this_one_arrives(source, serve, is_cut_off):
+    token, was_asked, cuts = b"eyJ2IjoxfQ", Event(), [True] * is_cut_off
+    first = protobuf_page(b"a", token)
+
+    def respond(request):
+        if "continue" in request.path:
+            was_asked.set()
+            return request.reply(protobuf_page(b"b"))
+        request.begin(**{"Transfer-Encoding": "chunked"})
+        request.wfile.write(b"%x\r\n%s\r\n" % (len(first) - 5, first[:-5]))
+        if was_asked.wait(20) and not (cuts and cuts.pop()):
+            request.wfile.write(b"5\r\n%s\r\n0\r\n\r\n" % first[-5:])
+
+    server = serve(respond)
+    assert source(url=server.url, token="t").names == ["a-app", "b-app"]
+    assert len(server.requests) == 2 + is_cut_off
 
 
 def test_protobuf_that_is_cut_off_anywhere_is_never_a_shorter_list(cluster, canned):
