@@ -17,9 +17,9 @@ from .apiserver import ApiServer
 
 
 class Page(NamedTuple):
-    # The items alone.
+    # Both hold the items alone.
     json: bytes
-    # The list without its envelope, or nothing for a server that has only JSON.
+    # Nothing for a server that has only JSON.
     protobuf: bytes = b""
 
 
@@ -31,9 +31,16 @@ def record(server: ApiServer) -> list[Page]:
         page = server.get("/api/v1/pods", "application/json", **query).json()
         envelope = server.get("/api/v1/pods", PROTOBUF, **query).content.removeprefix(MAGIC)
         items = json.dumps(page["items"], separators=(",", ":")).encode()
-        pages.append(Page(items, TwoFields.FromString(envelope).value))
+        listed = TwoFields.FromString(envelope).value
+        # The first field is the metadata, with a token that is of no use in a replay.
+        pages.append(Page(items, listed[_end_of_first_field(listed) :]))
         token = page["metadata"].get("continue")
     return pages
+
+
+def _end_of_first_field(message: bytes) -> int:
+    low, high = message[1:3]
+    return 2 + low if low < 128 else 3 + low - 128 + high * 128
 
 
 def as_one_workload(page: Page) -> Page:
@@ -74,7 +81,7 @@ def replaying(pages: list[Page], times: int) -> Iterator[str]:
 def _body(page: Page, token: bytes, wants_protobuf: bool) -> bytes:
     if not (wants_protobuf and page.protobuf):
         return b'{"kind":"PodList","metadata":{"continue":"%s"},"items":%s}' % (token, page.json)
-    # A field that comes again replaces the earlier one: here metadata (1), with continue (3).
-    listed = page.protobuf + bytes([1 << 3 | 2, len(token) + 2, 3 << 3 | 2, len(token)]) + token
+    # The field metadata (1), with continue (3).
+    listed = bytes([1 << 3 | 2, len(token) + 2, 3 << 3 | 2, len(token)]) + token + page.protobuf
     kind = TwoFields(value=b"PodList").SerializeToString().decode()
     return MAGIC + TwoFields(type_url=kind, value=listed).SerializeToString()

@@ -186,7 +186,8 @@ def test_the_next_page_is_asked_for_while_this_one_arrives(source, serve, is_cut
     def respond(request):
         if "continue" in request.path:
             was_asked.set()
-            return request.reply(protobuf_page(b"b"))
+            request.reply(protobuf_page(b"b"))
+            return
         request.begin(**{"Transfer-Encoding": "chunked"})
         request.wfile.write(b"%x\r\n%s\r\n" % (len(first) - 5, first[:-5]))
         if was_asked.wait(20) and not (cuts and cuts.pop()):
