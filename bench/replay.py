@@ -10,6 +10,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 from google.protobuf.any_pb2 import Any as TwoFields
+from google.protobuf.wrappers_pb2 import BytesValue as OneField
 
 from contents.api.protobuf import MAGIC, PROTOBUF
 
@@ -31,16 +32,12 @@ def record(server: ApiServer) -> list[Page]:
         page = server.get("/api/v1/pods", "application/json", **query).json()
         envelope = server.get("/api/v1/pods", PROTOBUF, **query).content.removeprefix(MAGIC)
         items = json.dumps(page["items"], separators=(",", ":")).encode()
-        listed = TwoFields.FromString(envelope).value
-        # The first field is the metadata, with a token that is of no use in a replay.
-        pages.append(Page(items, listed[_end_of_first_field(listed) :]))
+        # Field 1 is the metadata, with a token that is of no use in a replay.
+        listed = OneField.FromString(TwoFields.FromString(envelope).value)
+        listed.ClearField("value")
+        pages.append(Page(items, listed.SerializeToString()))
         token = page["metadata"].get("continue")
     return pages
-
-
-def _end_of_first_field(message: bytes) -> int:
-    low, high = message[1:3]
-    return 2 + low if low < 128 else 3 + low - 128 + high * 128
 
 
 def as_one_workload(page: Page) -> Page:

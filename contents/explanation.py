@@ -46,15 +46,14 @@ def _lines(inventory: Inventory, names: Iterator[str], settings: Source) -> dict
     lines, kept = defaultdict(list), numbered(inventory, settings)
     for group, members in by_group((member for member, _ in kept), settings.group_by).items():
         lines[group].append(_best([pair for pair in ranked(members) if pair[1].container.main]))
-    is_node = [not settings.one_per_workload or each.number == 1 for _, each in kept]
-    named = [
-        (*pair, next(names) if is_one else "") for pair, is_one in zip(kept, is_node, strict=True)
-    ]
-    for member, (group, number, *_), name in sorted(named, key=lambda each: each[1].number):
-        if name:
-            line = f"node      {_name(member)}: {name}, index {number}"
-        else:
+    by_index = []
+    for member, (group, number, *_) in kept:
+        if settings.one_per_workload and number > 1:
             line = f"left out  {_name(member)}: it has index {number}, and one_per_workload is on"
+        else:
+            line = f"node      {_name(member)}: {next(names)}, index {number}"
+        by_index.append((number, group, line))
+    for _, group, line in sorted(by_index, key=lambda each: each[0]):
         lines[group].append(line)
     for member in containers_of(inventory.pods):
         if reason := why_left_out(member, settings):

@@ -188,15 +188,15 @@ def _container(name: str, image: str, report: Message, main: bool, sidecar: bool
     state, id, earlier = report.state, _text(report.containerID) or None, report.lastState
     ran_before = earlier.HasField("terminated")
     if state.HasField("terminated"):
-        return Container(
-            *declared, id, "terminated", 0, None, _termination(state.terminated), ran_before
-        )
-    past = _termination(earlier.terminated) if ran_before else None, ran_before
+        ended = _termination(state.terminated)
+        return Container(*declared, id, "terminated", 0, None, ended, ran_before)
+    last = _termination(earlier.terminated) if ran_before else None
     if state.HasField("waiting"):
-        return Container(*declared, id, "waiting", 0, _reason(state.waiting), *past)
+        return Container(*declared, id, "waiting", 0, _reason(state.waiting), last, ran_before)
     if state.HasField("running"):
-        return Container(*declared, id, "running", state.running.startedAt.seconds, None, *past)
-    return Container(*declared, id, None, 0, None, *past)
+        started = state.running.startedAt.seconds
+        return Container(*declared, id, "running", started, None, last, ran_before)
+    return Container(*declared, id, termination=last, ran_before=ran_before)
 
 
 def _termination(state: Message) -> Termination:

@@ -85,14 +85,15 @@ def _pass_on(settings: Logs, subject: Subject, member: PodContainer, sink: Sink)
             return not same or (same.id, same.state) != (container.id, "running")
         return False
 
+    api, resource = subject.api, log_of(pod.namespace, pod.name)
     if settings.follow:
-        follow_log(subject.api, log_of(pod.namespace, pod.name), query, sink, has_ended)
-    elif settings.previous:
-        for chunk in last_ended_log(subject.api, pod, query):
-            sink(chunk)
-    else:
-        for chunk in read_log(subject.api, log_of(pod.namespace, pod.name), query):
-            sink(chunk)
+        follow_log(api, resource, query, sink, has_ended)
+        return
+    chunks = (
+        last_ended_log(api, pod, query) if settings.previous else read_log(api, resource, query)
+    )
+    for chunk in chunks:
+        sink(chunk)
 
 
 class _NamedLines:
