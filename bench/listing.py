@@ -38,8 +38,7 @@ def _against_baseline(server: ApiServer, release: Path) -> Iterator[bool]:
     fleet.load(url, token, ca_file, fleet.fleet(100))
     ours, _, released, *_ = in_turns("100 pods", programs, 9).values()
     yield verdict("share of the release's time", ours.seconds / released.seconds, 1)
-    # Within a megabyte: the protobuf library takes three, and the smaller reply saves most of them.
-    yield verdict("MB more than the release", ours.megabytes - released.megabytes, 1)
+    yield verdict("share of the release's memory", ours.megabytes / released.megabytes, 1)
 
     fleet.load(url, token, ca_file, fleet.fleet(9_900, start=100))
     ours, plain, released, baseline, floor = in_turns("10,000 pods", programs, 9).values()
