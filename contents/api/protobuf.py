@@ -10,7 +10,10 @@ from ..schema import MESSAGES, Message
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 MAGIC = b"k8s\0"
 _SCHEMA: Mapping[str, Mapping[str, tuple[int, str]]] = {
-    "Envelope": {"typeMeta": (1, "TypeMeta"), "raw": (2, "bytes")},
+    # The field raw is really bytes. Declared as what they hold, it is decoded without two copies.
+    "PodListEnvelope": {"typeMeta": (1, "TypeMeta"), "raw": (2, "PodList")},
+    "StatusEnvelope": {"typeMeta": (1, "TypeMeta"), "raw": (2, "Status")},
+    "AnyEnvelope": {"typeMeta": (1, "TypeMeta")},
     "TypeMeta": {"kind": (2, "string")},
     "Status": {"message": (3, "string")},
     "ListMeta": {"token": (3, "string")},
@@ -26,36 +29,42 @@ def peek_at_token(head: bytes) -> str:
 
 
 def can_decode(kind: str) -> bool:
-    return kind in _classes()
+    return f"{kind}Envelope" in _classes()
 
 
 def decode(body: bytes, kind: str) -> Message | None:
     """None means another kind of object, and ValueError one that is damaged or cut off."""
     if not can_decode(kind):
         return None
+    envelope = _parsed(body, f"{kind}Envelope")
+    if envelope and envelope.HasField("raw"):
+        return envelope.raw if envelope.typeMeta.kind == kind else None
+    # Another kind need not fit this one's schema.
+    if (envelope := _parsed(body, "AnyEnvelope")) and envelope.typeMeta.kind not in ("", kind):
+        return None
+    raise ValueError(f"the {kind} is damaged")
+
+
+def _parsed(body: bytes, message: str) -> Message | None:
     from google.protobuf.message import DecodeError
 
     try:
-        envelope = _classes()["Envelope"].FromString(memoryview(body)[len(MAGIC) :])
-        if not envelope.HasField("raw"):
-            raise ValueError("the envelope is empty")
-        is_wanted, raw = envelope.typeMeta.kind == kind, envelope.raw
-        del envelope  # It holds a second copy of the page.
-        return _classes()[kind].FromString(raw) if is_wanted else None
-    except DecodeError as error:
-        raise ValueError(error) from None
+        return _classes()[message].FromString(memoryview(body)[len(MAGIC) :])
+    except DecodeError:
+        return None
 
 
 @cache
 def _classes() -> dict[str, Any]:
     try:
-        from google.protobuf import descriptor_pb2, descriptor_pool
         from google.protobuf.internal import api_implementation
+
+        # Without its native code, protobuf is far slower than JSON.
+        if api_implementation.Type() == "python":
+            return {}
+        from google.protobuf import descriptor_pb2, descriptor_pool
         from google.protobuf.message_factory import GetMessageClass
     except ImportError:
-        return {}
-    # Without its native code, protobuf is far slower than JSON.
-    if api_implementation.Type() == "python":
         return {}
     file = descriptor_pb2.FileDescriptorProto(name="kubernetes-workloads.proto")
     for message, fields in _SCHEMA.items():

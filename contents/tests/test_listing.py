@@ -208,6 +208,8 @@ def test_protobuf_that_is_cut_off_anywhere_is_never_a_shorter_list(cluster, cann
 def test_other_answers_in_protobuf(cluster, canned):
     canned.get(PODS, content=in_protobuf(b"NodeList"))
     cluster().assert_failed(6, "other than a PodList")
+    canned.get(PODS, content=in_protobuf(b"Status", field(2, b"\xff is no pod")))
+    cluster().assert_failed(6, "other than a PodList")
     canned.get(PODS, status_code=403, content=in_protobuf(b"Status", field(3, b"not for you")))
     cluster().assert_failed(4, "HTTP 403: not for you")
 
