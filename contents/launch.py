@@ -50,12 +50,12 @@ def start(provider: str, script: str) -> NoReturn:
             raise MissingSoftware(f"Python {sys.version.split()[0]} is too old.")
         _use_bundled_packages()
         _register_package()
-        # Most of what imports make lasts, so one look for garbage is enough for good.
-        gc.disable()
+        # What imports make either dies young or lasts, so one look for garbage is enough for good.
+        usual = gc.get_threshold()
+        gc.set_threshold(2000, 1_000_000)
         module = importlib.import_module(f"{PACKAGE}.providers.{provider}")
-        gc.collect()
         gc.freeze()
-        gc.enable()
+        gc.set_threshold(*usual)
     except ImportError as error:
         cause = f"{sys.executable or 'python3'} lacks a package that kubernetes brings: {error}."
     except MissingSoftware as error:

@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -15,7 +14,7 @@ from .mapping import Mapping as AttributeMapping
 from .mapping import Tag, parse_defaults, parse_mappings, parse_tags
 from .nodename import Template, parse_template
 from .routes import Route, parse_route_by, parse_routes
-from .text import items
+from .text import closest, items
 
 log = logging.getLogger(__name__)
 
@@ -199,5 +198,5 @@ def _warn_of_misspelt(known: list[str], environment: Mapping[str, str]) -> None:
     """A misspelt filter would quietly widen the list. Keys unlike any of ours are Rundeck's."""
     for variable in environment:
         prefix, _, name = variable.lower().partition("rd_config_")
-        if not prefix and name not in known and (near := get_close_matches(name, known, 1, 0.7)):
-            log.warning("There is no setting %s. Did you mean %s?", name, near[0])
+        if not prefix and name not in known and (near := closest(name, known)):
+            log.warning("There is no setting %s. Did you mean %s?", name, near)

@@ -4,12 +4,11 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
 from .errors import BadSetting
 from .settings import Connection, keyword, refuse_first, seconds, selector, setting, switch
-from .text import items, printable
+from .text import closest, items, printable
 from .workload import Workload
 
 KINDS = {
@@ -38,8 +37,8 @@ def workload_id(text: str) -> Workload:
         raise BadSetting(f'"{text}" is not NAMESPACE/KIND/NAME, such as prod/deployment/billing.')
     namespace, kind, name = match.groups()
     # Any other kind may own pods, so only a near miss is taken for a slip.
-    if kind not in KINDS and (near := get_close_matches(kind, KINDS, 1, 0.85)):
-        raise BadSetting(f'There is no kind "{kind}". Did you mean {KINDS[near[0]].lower()}?')
+    if kind not in KINDS and (near := closest(kind, KINDS, 0.85)):
+        raise BadSetting(f'There is no kind "{kind}". Did you mean {KINDS[near].lower()}?')
     return Workload(namespace, KINDS.get(kind, kind), name)
 
 

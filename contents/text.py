@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 
 VALUE_LIMIT = 4096
 # Rundeck saves its last good node list as XML, and one of these makes that copy unreadable.
@@ -32,6 +33,13 @@ def as_text(value: object) -> str:
 def items(text: str) -> tuple[str, ...]:
     stripped = (printable(item).strip() for item in re.split(r"[,\r\n]", text))
     return tuple(item for item in stripped if item)
+
+
+def closest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | None:
+    """The known word, if any, of which this one may be a misspelling."""
+    from difflib import get_close_matches  # Only a mistake needs it.
+
+    return next(iter(get_close_matches(word, known, 1, likeness)), None)
 
 
 def digest(*parts: str, length: int = 32) -> str:

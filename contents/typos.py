@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 from .attributes import DEFAULT_NAMES, Attributes
 from .settings import Source
+from .text import closest
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +52,8 @@ def _hint(name: str, nodes: list[Attributes]) -> str:
     known = DEFAULT_NAMES.union(*nodes[:SAMPLE])
     if name in known:
         return " It comes with a setting that is off."
-    near = [f"default:{name}"] if f"default:{name}" in known else get_close_matches(name, known)
-    return f" Did you mean {near[0]}?" if near else ""
+    near = f"default:{name}" if f"default:{name}" in known else closest(name, known, 0.6)
+    return f" Did you mean {near}?" if near else ""
 
 
 def _some(names: list[str]) -> str:

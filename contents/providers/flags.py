@@ -4,11 +4,11 @@ import argparse
 import shlex
 import sys
 from dataclasses import fields
-from difflib import get_close_matches
 from typing import NoReturn
 
 from ..errors import NothingRan
 from ..settings import Connection, boolean
+from ..text import closest
 
 
 def add_flags(parser: argparse.ArgumentParser, kind: type[Connection], *, but: str = "") -> None:
@@ -72,8 +72,8 @@ def _with_switches_closed(words: list[str], kind: type[Connection]) -> list[str]
 def _about_unknown(word: str, kind: type[Connection], *, takes_words: bool) -> str:
     if not word.startswith("--"):
         return f'"{word}" is not expected here' + ". The command goes after --" * takes_words
-    near = get_close_matches(word, [_flag(each.name) for each in fields(kind)], 1, 0.7)
-    return f"there is no flag {word}" + "".join(f". Did you mean {flag}?" for flag in near)
+    near = closest(word, [_flag(each.name) for each in fields(kind)])
+    return f"there is no flag {word}" + (f". Did you mean {near}?" if near else "")
 
 
 class _StepParser(argparse.ArgumentParser):
