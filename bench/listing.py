@@ -8,29 +8,28 @@ from pathlib import Path
 
 from . import fleet
 from .apiserver import ApiServer, api_server
-from .measure import ROOT, SOURCE, first_release, in_turns, python, verdict
+from .measure import ROOT, SOURCE, first_release, in_turns, protobuf_hidden, python, verdict
 from .replay import Page, as_one_workload, record, replaying
-
-# Without protobuf's native code, the plugin asks for JSON.
-JSON_ONLY = {"PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION": "python"}
 
 
 def lists() -> Iterator[bool]:
     with first_release() as release:
-        with api_server() as server:
-            yield from _against_baseline(server, release / SOURCE.name)
+        with api_server() as server, protobuf_hidden() as json_only:
+            yield from _against_baseline(server, release / SOURCE.name, json_only)
             pages = record(server)
         as_json, as_protobuf = (sum(map(len, each)) / 10_000 for each in zip(*pages, strict=True))
         print(f"\nA pod takes {as_json:.0f} bytes as JSON, and {as_protobuf:.0f} as protobuf.")
         yield from _at_scale(pages, release / SOURCE.name)
 
 
-def _against_baseline(server: ApiServer, release: Path) -> Iterator[bool]:
+def _against_baseline(
+    server: ApiServer, release: Path, json_only: dict[str, str]
+) -> Iterator[bool]:
     url, token, ca_file, kubeconfig = server
     settings = {"RD_CONFIG_CONFIG_FILE": kubeconfig}
     programs = {
         "ours": python(SOURCE, **settings),
-        "ours, with JSON": python(SOURCE, **settings, **JSON_ONLY),
+        "ours, with JSON": python(SOURCE, **settings, **json_only),
         "release": python(release, **settings),
         "baseline": python(ROOT / "bench/baseline.py", **settings),
         "bare protobuf download": python(ROOT / "bench/download.py", url, token, ca_file),

@@ -41,6 +41,14 @@ def first_release() -> Iterator[Path]:
         yield Path(folder, "contents")
 
 
+@contextmanager
+def protobuf_hidden() -> Iterator[dict[str, str]]:
+    """An environment in which the protobuf package cannot be imported, as if not installed."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "google.py").touch()
+        yield {"PYTHONPATH": folder}
+
+
 def python(*arguments: str | Path, **environment: str) -> Program:
     return Program([sys.executable, *arguments], environment)
 
