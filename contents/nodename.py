@@ -88,7 +88,7 @@ def name_nodes(nodes: dict[Identity, Attributes], template: Template, default: T
     given: Counter[str] = Counter()
     rendered = defaultdict(list)
     for identity, node in nodes.items():
-        if name := as_text(node.get("nodename")):
+        if "nodename" in node and (name := as_text(node["nodename"])):
             node["nodename"] = name
             given[name] += 1
         else:
@@ -97,6 +97,9 @@ def name_nodes(nodes: dict[Identity, Attributes], template: Template, default: T
 
     kept, made_up = set(given), []
     for name, rivals in rendered.items():
+        if len(rivals) == 1 and name not in given:
+            nodes[rivals[0]]["nodename"] = name
+            continue
         for claim in _split(name, rivals, last_keeps=template == default):
             if claim.suffixed or name in kept:
                 made_up.append(claim)

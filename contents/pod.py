@@ -3,7 +3,7 @@
 Any field may be absent, and no pod may fail the whole list. All text leaves this module disarmed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from .pod_status import pod_status
 from .schema import Json, Message, as_message
 from .text import disarm
 
-Labels = dict[str, str]
+# Pods that have the same labels share one mapping.
+Labels = Mapping[str, str]
 
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # Holds the whole manifest, with any literal environment values.
@@ -216,7 +217,7 @@ def _matching(annotations: Sequence[Message], globs: Sequence[str]) -> Labels:
 
 
 def _labels(entries: Sequence[Message]) -> Labels:
-    return {_shared_text(each.key): _shared_text(each.value) for each in entries}
+    return _shared_labels(*[(each.key, each.value) for each in entries])
 
 
 def _text(value: str | bytes) -> str:
@@ -226,6 +227,11 @@ def _text(value: str | bytes) -> str:
 
 # What many pods have in common is disarmed once, and held in memory once.
 _shared_text = lru_cache(maxsize=4096)(_text)
+
+
+@lru_cache(maxsize=256)
+def _shared_labels(*pairs: tuple[str, str]) -> Labels:
+    return {_shared_text(key): _shared_text(value) for key, value in pairs}
 
 
 @lru_cache(maxsize=256)

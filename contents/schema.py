@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from datetime import datetime, timezone
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 Json = dict[str, Any]
 # A protobuf message, or a view of JSON.
@@ -91,7 +91,8 @@ def read_time(value: object) -> datetime | None:
     try:
         # Before Python 3.11, fromisoformat does not take a Z.
         moment = datetime.fromisoformat(_string(value).replace("Z", "+00:00"))
-        return moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc)
+        zoned = moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
+        return zoned.astimezone(timezone.utc)
     except (ValueError, OverflowError):
         return None
 
@@ -106,9 +107,12 @@ class _View:
         return self.json.get(name) not in (None, "")
 
 
-class _Entry(NamedTuple):
-    key: str
-    value: str
+class _Entry:
+    __slots__ = ("key", "value")
+
+    def __init__(self, key: object, value: object) -> None:
+        self.key = key if isinstance(key, str) else _string(key)
+        self.value = value if isinstance(value, str) else _string(value)
 
 
 def _string(value: object) -> str:
@@ -123,8 +127,7 @@ def _time(value: object) -> SimpleNamespace:
 
 
 def _entries(value: object) -> list[_Entry]:
-    pairs = value.items() if isinstance(value, dict) else ()
-    return [_Entry(_string(key), _string(text)) for key, text in pairs]
+    return list(map(_Entry, value, value.values())) if isinstance(value, dict) else []
 
 
 def _list_of(view: type[_View]) -> Callable[[object], list[_View]]:
@@ -134,7 +137,12 @@ def _list_of(view: type[_View]) -> Callable[[object], list[_View]]:
 
 
 def _field(name: str, kind: str) -> property:
-    return property(lambda view: _READERS[kind](view.json.get(name)))
+    # Most fields are text that is as it should be, and a pod has dozens.
+    def text(view: _View) -> str:
+        value = view.json.get(name, "")
+        return value if isinstance(value, str) else _string(value)
+
+    return property(text if kind == "string" else lambda view: _READERS[kind](view.json.get(name)))
 
 
 _VIEWS = {
@@ -144,7 +152,6 @@ _VIEWS = {
 _READERS: dict[str, Callable[[Any], object]] = {
     **_VIEWS,
     **{f"{message}[]": _list_of(view) for message, view in _VIEWS.items()},
-    "string": _string,
     # Saved YAML is read without guessing types, so these two may come as text.
     "bool": lambda value: value in (True, "true"),
     "int32": lambda value: int(value) if re.fullmatch("-?[0-9]{1,10}", _string(value)) else 0,

@@ -25,6 +25,8 @@ def excerpt(text: str) -> str:
 
 def as_text(value: object) -> str:
     """Write an attribute's value as Rundeck does."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, bool):
         return "true" if value else "false"
     return "" if value is None else str(value)
