@@ -16,6 +16,9 @@ from contents.api.protobuf import MAGIC, PROTOBUF
 
 from .apiserver import ApiServer
 
+# As a real token does, which is JSON in base64.
+TOKEN_START = "eyJ"
+
 
 class Page(NamedTuple):
     # Both hold the items alone.
@@ -50,10 +53,11 @@ def as_one_workload(page: Page) -> Page:
 def replaying(pages: list[Page], times: int) -> Iterator[str]:
     class Replay(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            number = int(parse_qs(urlsplit(self.path).query).get("continue", ["0"])[0])
+            asked = parse_qs(urlsplit(self.path).query).get("continue", ["0"])[0]
+            number = int(asked.removeprefix(TOKEN_START))
             lap, position = divmod(number, len(pages))
-            token = b"%d" % (number + 1) if number + 1 < len(pages) * times else b""
-            body = _body(pages[position], token, PROTOBUF in self.headers["Accept"])
+            token = f"{TOKEN_START}{number + 1}" if number + 1 < len(pages) * times else ""
+            body = _body(pages[position], token.encode(), PROTOBUF in self.headers["Accept"])
             # Each lap renames the pods and their owners, so that none is listed twice.
             body = body.replace(b"svc-", b"s%02d-" % lap)
             self.send_response(200)
@@ -78,7 +82,11 @@ def replaying(pages: list[Page], times: int) -> Iterator[str]:
 def _body(page: Page, token: bytes, wants_protobuf: bool) -> bytes:
     if not (wants_protobuf and page.protobuf):
         return b'{"kind":"PodList","metadata":{"continue":"%s"},"items":%s}' % (token, page.json)
-    # The field metadata (1), with continue (3).
-    listed = bytes([1 << 3 | 2, len(token) + 2, 3 << 3 | 2, len(token)]) + token + page.protobuf
+    # The field metadata (1), with resourceVersion (2) and continue (3).
+    listed = _field(1, _field(2, b"1") + _field(3, token)) + page.protobuf
     kind = TwoFields(value=b"PodList").SerializeToString().decode()
     return MAGIC + TwoFields(type_url=kind, value=listed).SerializeToString()
+
+
+def _field(number: int, short_content: bytes) -> bytes:
+    return bytes([number << 3 | 2, len(short_content)]) + short_content

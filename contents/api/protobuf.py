@@ -1,6 +1,5 @@
 """Kubernetes' protobuf encoding, decoded by a schema of just the fields in use."""
 
-import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -20,12 +19,6 @@ _SCHEMA: Mapping[str, Mapping[str, tuple[int, str]]] = {
     "PodList": {"metadata": (1, "ListMeta"), "items": (2, "Pod[]")},
     **MESSAGES,
 }
-
-
-def peek_at_token(head: bytes) -> str:
-    """Guess a list's continue token from its first bytes, where it follows the resourceVersion."""
-    match = head.startswith(MAGIC) and re.search(rb"(?s)\x12.\d+\x1a..?(eyJ[\w-]+)", head[:1024])
-    return match[1].decode() if match else ""
 
 
 def can_decode(kind: str) -> bool:

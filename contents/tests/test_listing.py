@@ -35,6 +35,35 @@ def test_pages_are_followed_to_the_last_even_past_an_empty_one(cluster, canned):
     ]
 
 
+SPELLINGS = {
+    "compact": lambda page: json.dumps(page, separators=(",", ":")).encode(),
+    "indented": lambda page: json.dumps(page, indent="\t").replace("\n", "\r\n").encode(),
+    "items before the kind and the token": lambda page: json.dumps(page, sort_keys=True).encode(),
+    "with a byte order mark": lambda page: json.dumps(page, ensure_ascii=False).encode("utf-8-sig"),
+}
+
+
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
+def test_json_is_read_however_a_proxy_writes_it(cluster, canned, spell):
+    note = 'é "items":[], "continue":"no"}'
+    noted = make_pod("noted", annotations={"note": note})
+    noted["spec"]["volumes"] = [{"configMap": {"items": [{"key": "k"}]}}]
+    pages = [page([noted, A], "1"), page([], "2"), page([], "3") | {"items": None}, page([B])]
+    canned.get(PODS, [{"content": spell(each)} for each in pages])
+    run = cluster(annotations="note")
+    assert run.names == ["noted-app", "a-app", "b-app"]
+    assert run.column("annotations:note") == [note, None, None]
+    assert [query.get("continue") for query in queries(canned)] == [None, "1", "2", "3"]
+
+
+def test_json_that_is_cut_off_anywhere_is_never_a_shorter_list(cluster, canned, pauses):
+    pods = [{"metadata": {"name": name}, "spec": {"containers": [{"name": "c"}]}} for name in "aé"]
+    whole = json.dumps(page(pods), ensure_ascii=False).encode()
+    for length in range(len(whole)):
+        canned.get(PODS, [{"content": whole[:length]}, {"content": whole}])
+        assert cluster().names == ["a-c", "é-c"]
+
+
 def test_selectors_go_to_the_server(cluster, canned):
     canned.get(PODS, **GOOD)
     cluster(
@@ -124,6 +153,7 @@ ANSWERS = {
     "no token": (status(403, 'User "system:anonymous" cannot list'), 3, "did not accept"),
     "no permission": (status(403, "no"), 4, 'Grant "list" on "pods" with a ClusterRole'),
     "a login page": ({"text": "<html>Sign in</html>"}, 6, "login page"),
+    "a login page with a script": ({"text": '<script>x = {"items": [y]}'}, 6, "login page"),
     "a wrong path": ({"status_code": 404}, 6, "404"),
     "a redirect": (
         {"status_code": 302, "headers": {"Location": "https://other.test"}},
