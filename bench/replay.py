@@ -81,7 +81,8 @@ def replaying(pages: list[Page], times: int) -> Iterator[str]:
 
 def _body(page: Page, token: bytes, wants_protobuf: bool) -> bytes:
     if not (wants_protobuf and page.protobuf):
-        return b'{"kind":"PodList","metadata":{"continue":"%s"},"items":%s}' % (token, page.json)
+        start = b'{"kind":"PodList","apiVersion":"v1","metadata":{"continue":"%s"}' % token
+        return b'%s,"items":%s}' % (start, page.json)
     # The field metadata (1), with resourceVersion (2) and continue (3).
     listed = _field(1, _field(2, b"1") + _field(3, token)) + page.protobuf
     kind = TwoFields(value=b"PodList").SerializeToString().decode()

@@ -11,8 +11,9 @@ from .client import cut_off, parse_object, unexpected
 
 Record = TypeVar("Record")
 
-_UP_TO_ITEMS = re.compile(r'\s*\{.*?"items"\s*:\s*\[\s*', re.DOTALL)
-_UP_TO_NEXT_ITEM = re.compile(r"\s*,?\s*")
+_AS_AN_API_SERVER_STARTS = re.compile(
+    rb'\{"kind":"(?P<kind>\w+)","apiVersion":"[\w./]+","metadata":\{[^{}]*\},"items":\[(?=\{)'
+)
 
 
 def peek_at_token(head: bytes) -> str:
@@ -47,22 +48,37 @@ def _of_protobuf(
 def _of_json(
     body: bytes, kind: str, server: str, read: Callable[[Json], Record]
 ) -> tuple[list[Record], str]:
-    """Parse one item at a time. A page of them outgrows the CPU's cache, and is far slower."""
-    text, decoder, records = body.decode("utf-8-sig", "replace"), json.JSONDecoder(), []
-    if before := _UP_TO_ITEMS.match(text):
-        position = before.end()
-        while not text.startswith("]", position):
-            try:
-                item, position = decoder.raw_decode(text, position)
-            except ValueError:
-                raise cut_off(server) from None
-            if not isinstance(item, dict):
-                raise unexpected(server, kind)
-            records.append(read(item))
-            if gap := _UP_TO_NEXT_ITEM.match(text, position):
-                position = gap.end()
-        text = before[0] + text[position:]
-    match parse_object(text.encode(), (kind, "PartialObjectMetadataList"), server):
-        case {"items": [] | None, **page} if isinstance(about := page.get("metadata") or {}, dict):
-            return records, str(about.get("continue") or "")
+    records, rest = _take_leading_items(body, kind, server, read)
+    match parse_object(rest, (kind, "PartialObjectMetadataList"), server):
+        case {"items": list() | None as items, **page}:
+            metadata = page.get("metadata") or {}
+            if all(isinstance(each, dict) for each in (metadata, *(items or ()))):
+                return [*records, *map(read, items or ())], str(metadata.get("continue") or "")
     raise unexpected(server, kind)
+
+
+def _take_leading_items(
+    body: bytes, kind: str, server: str, read: Callable[[Json], Record]
+) -> tuple[list[Record], bytes]:
+    """Read items one by one, and return the page without them. The last always stays in it.
+
+    A page that is parsed whole outgrows the CPU's cache, and is far slower.
+    """
+    start = _AS_AN_API_SERVER_STARTS.match(body)
+    if not start or start["kind"] != kind.encode():
+        return [], body
+    try:
+        items = str(memoryview(body)[start.end() :], "utf-8")
+    except ValueError:
+        raise cut_off(server) from None
+    records: list[Record] = []
+    decoder, position = json.JSONDecoder(), 0
+    while True:
+        try:
+            item, end = decoder.raw_decode(items, position)
+        except ValueError:
+            raise cut_off(server) from None
+        if not items.startswith(",{", end):
+            return records, start[0] + items[position:].encode()
+        records.append(read(item))
+        position = end + 1

@@ -33,7 +33,8 @@ def decode(body: bytes, kind: str) -> Message | None:
     if envelope and envelope.HasField("raw"):
         return envelope.raw if envelope.typeMeta.kind == kind else None
     # Another kind need not fit this one's schema.
-    if (envelope := _parsed(body, "AnyEnvelope")) and envelope.typeMeta.kind not in ("", kind):
+    label = _parsed(body, "AnyEnvelope")
+    if label and label.typeMeta.kind not in ("", kind):
         return None
     raise ValueError(f"the {kind} is damaged")
 

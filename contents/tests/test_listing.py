@@ -35,8 +35,13 @@ def test_pages_are_followed_to_the_last_even_past_an_empty_one(cluster, canned):
     ]
 
 
+def as_the_server_writes(page):
+    return json.dumps(page, separators=(",", ":"), ensure_ascii=False).encode()
+
+
 SPELLINGS = {
-    "compact": lambda page: json.dumps(page, separators=(",", ":")).encode(),
+    "compact": as_the_server_writes,
+    "after other items": lambda page: as_the_server_writes({"x": {"items": [B, B]}} | page),
     "indented": lambda page: json.dumps(page, indent="\t").replace("\n", "\r\n").encode(),
     "items before the kind and the token": lambda page: json.dumps(page, sort_keys=True).encode(),
     "with a byte order mark": lambda page: json.dumps(page, ensure_ascii=False).encode("utf-8-sig"),
@@ -58,10 +63,33 @@ def test_json_is_read_however_a_proxy_writes_it(cluster, canned, spell):
 
 def test_json_that_is_cut_off_anywhere_is_never_a_shorter_list(cluster, canned, pauses):
     pods = [{"metadata": {"name": name}, "spec": {"containers": [{"name": "c"}]}} for name in "aé"]
-    whole = json.dumps(page(pods), ensure_ascii=False).encode()
+    whole = as_the_server_writes(page(pods))
     for length in range(len(whole)):
         canned.get(PODS, [{"content": whole[:length]}, {"content": whole}])
         assert cluster().names == ["a-c", "é-c"]
+
+
+DAMAGE = {
+    "a byte that is not UTF-8": (b'"name":"a"', b'"name":"\xff"'),
+    "a lost comma": (b"," + as_the_server_writes(B), as_the_server_writes(B)),
+    "a comma too many": (as_the_server_writes(B), as_the_server_writes(B) + b","),
+}
+
+
+@pytest.mark.parametrize(("sound", "damaged"), DAMAGE.values(), ids=DAMAGE)
+def test_damaged_json_is_asked_for_again(cluster, canned, pauses, sound, damaged):
+    whole = as_the_server_writes(page([A, B]))
+    canned.get(PODS, [{"content": whole.replace(sound, damaged)}, {"content": whole}])
+    assert cluster().names == ["a-app", "b-app"]
+    assert len(canned.history) == 2
+
+
+@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
+def test_items_of_another_kind_are_never_read(cluster, canned, spell):
+    canned.get(PODS, **GOOD)
+    nodes = page([{"metadata": {"name": name}} for name in "ab"], kind="NodeList")
+    canned.get(f"{URL}/apis/apps/v1/deployments", content=spell(nodes))
+    cluster(include_idle=True).assert_failed(6, "other than a DeploymentList")
 
 
 def test_selectors_go_to_the_server(cluster, canned):
@@ -165,6 +193,7 @@ ANSWERS = {
     "items of no kind": ({"json": {"items": []}}, 6, "PodList"),
     "another list": ({"json": page(kind="ServiceList")}, 6, "PodList"),
     "items that are no objects": ({"json": page([1])}, 6, "PodList"),
+    "an object, then none": ({"content": as_the_server_writes(page([A, B, 1, A]))}, 6, "PodList"),
     "items that are no list": ({"json": page() | {"items": {}}}, 6, "PodList"),
     "deep nesting": ({"text": '{"a":' * 200_000}, 6, "nested too deeply"),
 }
