@@ -26,7 +26,7 @@ def _against_baseline(
     server: ApiServer, release: Path, json_only: dict[str, str]
 ) -> Iterator[bool]:
     url, token, ca_file, kubeconfig = server
-    settings = {"RD_CONFIG_CONFIG_FILE": kubeconfig}
+    settings = {"RD_CONFIG_CONFIG_FILE": kubeconfig, "RD_CONFIG_PROJECT": "bench"}
     programs = {
         "ours": python(SOURCE, **settings),
         "ours, with JSON": python(SOURCE, **settings, **json_only),

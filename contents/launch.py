@@ -50,7 +50,7 @@ def start(provider: str, script: str) -> NoReturn:
             raise MissingSoftware(f"Python {sys.version.split()[0]} is too old.")
         _use_bundled_packages()
         _register_package()
-        # What imports make either dies young or lasts, so one look for garbage is enough for good.
+        # What imports make either dies young or lasts, so look for garbage only among the young.
         usual = gc.get_threshold()
         gc.set_threshold(2000, 1_000_000)
         module = importlib.import_module(f"{PACKAGE}.providers.{provider}")

@@ -196,7 +196,8 @@ def read_settings(
 
 def _warn_of_misspelt(known: list[str], environment: Mapping[str, str]) -> None:
     """A misspelt filter would quietly widen the list. Keys unlike any of ours are Rundeck's."""
+    expected = {*known, "project"}  # Rundeck gives that to every node source.
     for variable in environment:
         prefix, _, name = variable.lower().partition("rd_config_")
-        if not prefix and name not in known and (near := closest(name, known)):
+        if not prefix and name not in expected and (near := closest(name, known)):
             log.warning("There is no setting %s. Did you mean %s?", name, near)

@@ -39,7 +39,7 @@ def items(text: str) -> tuple[str, ...]:
 
 def closest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | None:
     """The known word, if any, of which this one may be a misspelling."""
-    from difflib import get_close_matches  # Only a mistake needs it.
+    from difflib import get_close_matches  # Most runs meet no unknown word.
 
     return next(iter(get_close_matches(word, known, 1, likeness)), None)
 
