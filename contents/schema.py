@@ -111,8 +111,8 @@ class _Entry:
     __slots__ = ("key", "value")
 
     def __init__(self, key: object, value: object) -> None:
-        self.key = key if isinstance(key, str) else _string(key)
-        self.value = value if isinstance(value, str) else _string(value)
+        self.key = _string(key)
+        self.value = _string(value)
 
 
 def _string(value: object) -> str:
@@ -137,12 +137,7 @@ def _list_of(view: type[_View]) -> Callable[[object], list[_View]]:
 
 
 def _field(name: str, kind: str) -> property:
-    # Most fields are text that is as it should be, and a pod has dozens.
-    def text(view: _View) -> str:
-        value = view.json.get(name, "")
-        return value if isinstance(value, str) else _string(value)
-
-    return property(text if kind == "string" else lambda view: _READERS[kind](view.json.get(name)))
+    return property(lambda view: _READERS[kind](view.json.get(name)))
 
 
 _VIEWS = {
@@ -152,6 +147,7 @@ _VIEWS = {
 _READERS: dict[str, Callable[[Any], object]] = {
     **_VIEWS,
     **{f"{message}[]": _list_of(view) for message, view in _VIEWS.items()},
+    "string": _string,
     # Saved YAML is read without guessing types, so these two may come as text.
     "bool": lambda value: value in (True, "true"),
     "int32": lambda value: int(value) if re.fullmatch("-?[0-9]{1,10}", _string(value)) else 0,
