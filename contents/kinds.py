@@ -71,7 +71,7 @@ KINDS = (
         actions=("wait",),
         is_built_in=False,
     ),
-    Kind("CronJob", "cj", "batch/v1", actions=("stop", "start"), runs_jobs=True),
+    Kind("CronJob", "cj", "batch/v1", actions=("set-image", "stop", "start"), runs_jobs=True),
     Kind("Pod", "po"),
     Kind("Job"),
 )

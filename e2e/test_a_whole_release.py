@@ -114,7 +114,7 @@ class Shop:
         return len(self.sql(f"select 1 from starts where revision = 'v{version}'"))
 
     def state(self):
-        """The schema's version, the image of web and of the worker, and whether work goes on."""
+        """The schema's version, the images of web and of the workers, and whether work goes on."""
         [schema] = self.sql("select version_num from alembic_version")
         assert self.sql("select max(tablename) from pg_tables where tablename ~ '^v\\d'") == [
             schema
@@ -123,10 +123,12 @@ class Shop:
             each["spec"]
             for each in self.namespace.get("deploy/web", "deploy/worker", "cj/report")["items"]
         )
-        tags = (
-            int(each["template"]["spec"]["containers"][0]["image"][-1]) for each in (web, worker)
+        of_web, of_worker, of_report = (
+            int(each["template"]["spec"]["containers"][0]["image"][-1])
+            for each in (web, worker, report["jobTemplate"]["spec"])
         )
-        return schema, *tags, (worker["replicas"], report["suspend"]) == (1, False)
+        assert of_report == of_worker
+        return schema, of_web, of_worker, (worker["replicas"], report["suspend"]) == (1, False)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from .steps import start, through, version
 # It runs under the busybox image, and crashes under the other.
 FUSSY = ["sh", "-c", "[ ! -e /bin/bash ] || { sleep ${DELAY:-0}; exit 3; }; exec sleep 86400"]
 ABSENT = {"action": "set-image", "image": "absent:1"}
+CAUSE = "kubernetes.io/change-cause"
 
 
 @pytest.fixture
@@ -91,6 +92,53 @@ def test_stop_and_start_beside_an_autoscaler(shop):
     assert shop.pods() == []
     shop.kubectl("rollout", "undo", "deployment/web")
     assert (roll(shop, "deployment/web", action="start").code, images(shop)) == (0, [BUSYBOX] * 2)
+
+
+def test_a_stop_never_costs_a_stateful_set_its_volume_claims(shop):
+    def policy(when_scaled):
+        return {"persistentVolumeClaimRetentionPolicy": {"whenScaled": when_scaled}}
+
+    def claims():
+        found = [each["metadata"] for each in shop.get("pvc")["items"]]
+        return [each["uid"] for each in found if "deletionTimestamp" not in each]
+
+    # The claim need not be bound to be deleted.
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
+    manifest = shop.workload("db", 1, "StatefulSet")
+    manifest["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
+    manifest["spec"] |= policy("Delete")
+    shop.apply(manifest)
+    before = eventually(claims)
+    for settings in ({"action": "stop"}, {"action": "scale", "replicas": 0}):
+        roll(shop, "sts/db", **settings).assert_failed(255, "whenScaled: Delete")
+    assert (shop.get("sts/db")["metadata"]["generation"], claims()) == (1, before)
+    shop.patch("sts/db", **policy("Retain"))
+    assert (roll(shop, "sts/db", action="stop").code, shop.pods(), claims()) == (0, [], before)
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
+def test_undo_leaves_the_change_cause_as_kubectl_does(shop, kind):
+    def causes(name):
+        shop.rolled_out(f"{kind}/{name}")
+        rows = shop.kubectl("rollout", "history", f"{kind}/{name}").splitlines()[1:]
+        return shop.get(f"{kind}/{name}")["metadata"]["annotations"].get(CAUSE), rows
+
+    for number, annotations in enumerate([{}, {CAUSE: "second"}]):
+        for name in ("ours", "theirs"):
+            manifest = shop.workload(name, 1, kind, **version(number))
+            manifest["metadata"]["annotations"] = annotations
+            shop.deploy(manifest)
+    for _ in range(2):
+        assert roll(shop, f"{kind}/ours", action="undo").code == 0
+        shop.kubectl("rollout", "undo", f"{kind}/theirs")
+        assert causes("ours") == causes("theirs")
+
+
+def test_a_cron_jobs_next_run_has_the_new_image(shop):
+    shop.apply(shop.cron_job("report"))
+    assert roll(shop, "cj/report", action="set-image", image=BASH).code == 0
+    shop.kubectl("create", "job", "next", "--from", "cronjob/report")
+    assert eventually(lambda: images(shop)) == [BASH]
 
 
 def test_stop_waits_for_a_cron_jobs_run(shop):

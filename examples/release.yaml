@@ -65,6 +65,15 @@
           lock: orders-db
           note: web had ${data.previous_image}
         errorhandler: *start_workers
+      - type: kubernetes-workloads-rollout
+        nodeStep: true
+        configuration:
+          workload: prod/cronjob/report
+          action: set-image
+          image: registry.example/shop:${option.version}
+          container: "*"
+          lock: orders-db
+        errorhandler: *start_workers
       - *start_workers
 
 - name: start workers

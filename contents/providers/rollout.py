@@ -13,6 +13,7 @@ from ..errors import NothingRan, OutcomeUnknown
 from ..kinds import KINDS
 from ..once.change_command import ChangePlace, NothingToChange
 from ..once.others import turn_taking
+from ..pod import Pod
 from ..rules import change, receipts
 from ..rules.attempt import ROLLOUT, Attempt
 from ..rules.controller import Controller
@@ -103,8 +104,11 @@ class _RollingOut:
         settings, before, after = self._settings, self._changing.before, self._changing.after
         if settings.action == "undo" and before and after:
             self._succeeds(partial(free_after_undo, self._access, before))
-        if not settings.wait or (settings.action == "start" and self._workload.traits.runs_jobs):
+        if not settings.wait:
             return 0
+        if self._workload.traits.runs_jobs and settings.action != "stop":
+            # A CronJob has no rollout: its next Job is made from the template as it is then.
+            return 0 if self._succeeds(self._check_stands) else FAILED
         if self._succeeds(self._check):
             if self._caution:
                 log.warning("%s", self._caution)
@@ -118,12 +122,16 @@ class _RollingOut:
                 log.error("The change may not have been undone. %s", advise(error))
         return FAILED
 
-    def _check(self) -> None:
-        settings, changing = self._settings, self._changing
+    def _check_stands(self) -> tuple[Controller, list[Pod]]:
         controller, pods = look(self._access)
         if receipts.was_undone(controller, self._receipt):
             raise Stuck(f"This change of {self._name} has failed, and has been undone")
-        check_stands(controller, settings, changing.before, changing.after)
+        check_stands(controller, self._settings, self._changing.before, self._changing.after)
+        return controller, pods
+
+    def _check(self) -> None:
+        settings, changing = self._settings, self._changing
+        controller, pods = self._check_stands()
         # Another node may have gone through the whole job, and moved the workload on.
         is_past = not changing.after and receipts.is_superseded(controller, self._receipt)
         self._caution = other_size(controller, settings, is_past=is_past)
@@ -141,7 +149,7 @@ class _RollingOut:
                 )
             if are_alike(before.template, after.template):
                 return change.Change(f"{self._name} already had this template, so it keeps it.")
-            return change.back_to(controller, before.template)
+            return change.back_to(controller, before)
 
         self._access.waiter.start_afresh()
         line = self._new_line("undo", before.container("").image or "")
@@ -155,7 +163,7 @@ class _RollingOut:
             ):
                 say(f"{self._name} has rolled back.")
 
-    def _succeeds(self, check: Callable[[], None]) -> bool:
+    def _succeeds(self, check: Callable[[], object]) -> bool:
         try:
             self._access.waiter.until(check)
         except GaveUp as reason:

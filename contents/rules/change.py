@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..errors import NothingRan
+from ..kinds import DEPLOYMENT
 from ..pod import read_pod, whole_number
 from ..schema import Json
 from ..step_settings import Rollout
@@ -16,6 +17,7 @@ RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 # kubectl rollout undo replaces a Deployment's annotations.
 STOPPED = "kubernetes-workloads/stopped"
 MANAGER = "kubernetes-workloads"
+CHANGE_CAUSE = "kubernetes.io/change-cause"
 
 
 class Change(NamedTuple):
@@ -24,10 +26,11 @@ class Change(NamedTuple):
     spec: Json | None = None
     labels: dict[str, str | None] = {}  # noqa: RUF012
     caution: str = ""
+    annotations: dict[str, str | None] = {}  # noqa: RUF012
 
     def patch(self, controller: Controller, receipt: Receipt) -> Json:
         labels = {"labels": self.labels} if self.labels else {}
-        annotations = with_receipt(controller, receipt)
+        annotations = self.annotations | with_receipt(controller, receipt)
         return _as_of(controller, annotations=annotations, **labels) | {"spec": self.spec}
 
     def applied_to(self, controller: Controller) -> Json:
@@ -48,9 +51,11 @@ def planned(controller: Controller, settings: Rollout, now: str) -> Change:
         case "set-image":
             return _with_image(controller, settings.container, settings.image)
         case "undo":
-            return back_to(controller, _previous_template(controller))
+            return back_to(controller, _previous_revision(controller))
         case "scale":
             size = settings.replicas
+            if not size:
+                _check_keeps_its_data(controller)
             return Change(f"Scaled {name} to {size}.", {"replicas": size}, {STOPPED: None})
         case "stop":
             return _stopped(controller)
@@ -59,10 +64,16 @@ def planned(controller: Controller, settings: Rollout, now: str) -> Change:
     return Change("")
 
 
-def back_to(controller: Controller, template: Json) -> Change:
+def back_to(controller: Controller, earlier: Controller) -> Change:
+    template = without_hash(earlier.template)
     image = getattr(read_pod(template).container(""), "image", "")
     said = f"Put {controller.workload.id} back to its previous template, with the image {image}."
-    return Change(said, {"template": _difference(controller.template, template)})
+    change = Change(said, {"template": _difference(controller.template, template)})
+    # As with kubectl, only a Deployment gets its earlier cause back. Its controller would
+    # otherwise copy the cause of the undone change onto the earlier ReplicaSet.
+    if controller.workload.traits is DEPLOYMENT:
+        return change._replace(annotations={CHANGE_CAUSE: earlier.annotations.get(CHANGE_CAUSE)})
+    return change
 
 
 def disowning(controller: Controller) -> Json | None:
@@ -102,15 +113,19 @@ def _with_image(controller: Controller, container: str, image: str) -> Change:
     if (left := [name for name in alike if name not in chosen]) and image != named.image:
         caution = f"This leaves {', '.join(left)} on {named.image}. To change all, set container=*."
     said = f"Set the image of {controller.workload.id} to {image}."
-    return Change(said, {"template": {"spec": spec}}, caution=caution)
+    patch: Json = {"template": {"spec": spec}}
+    if controller.workload.traits.runs_jobs:
+        patch = {"jobTemplate": {"spec": patch}}
+    return Change(said, patch, caution=caution)
 
 
-def _previous_template(controller: Controller) -> Json:
+def _previous_revision(controller: Controller) -> Controller:
     current_revision(controller)  # This waits until the newest revision is among them.
     match sorted(controller.revisions, key=number_of):
         case [*_, previous, _]:
             template: Json = previous.get("data", previous)["spec"]["template"]
-            return without_hash({key: value for key, value in template.items() if key != "$patch"})
+            spec = {"template": {key: value for key, value in template.items() if key != "$patch"}}
+            return Controller(controller.workload, {"metadata": previous["metadata"], "spec": spec})
     raise NothingRan(f"{controller.workload.id} has no earlier revision to go back to.")
 
 
@@ -120,17 +135,34 @@ def _stopped(controller: Controller) -> Change:
         return Change(f"{name} is already stopped.")
     if controller.workload.traits.runs_jobs:
         return Change(f"Suspended {name}.", {"suspend": True}, {STOPPED: "suspended"})
+    _check_keeps_its_data(controller)
     return Change(f"Stopped {name}, from {size} pods.", {"replicas": 0}, {STOPPED: str(size)})
+
+
+def _check_keeps_its_data(controller: Controller) -> None:
+    """Going to zero pods is a pause. A step that only shrinks a set follows its owner's policy."""
+    policy = controller.spec.get("persistentVolumeClaimRetentionPolicy") or {}
+    has_claims = controller.replicas and controller.spec.get("volumeClaimTemplates")
+    if has_claims and policy.get("whenScaled") == "Delete":
+        raise NothingRan(
+            f"{controller.workload.id} has persistentVolumeClaimRetentionPolicy.whenScaled: "
+            "Delete, so with no pods it would lose its volume claims and their data. "
+            "Set that field to Retain first."
+        )
 
 
 def _started(controller: Controller) -> Change:
     name, before = controller.workload.id, labels_of(controller.manifest).get(STOPPED)
     if not before:
         return Change(f"{name} has no stop of this plugin to undo, so it is left as it is.")
+    if not controller.is_stopped:
+        caution = (
+            f"Something else has already started {name}, so it may have been running since its "
+            "stop. An autoscaler or a GitOps tool does that unless it is paused."
+        )
+        return Change(f"{name} is left as it is.", {}, {STOPPED: None}, caution)
     if controller.workload.traits.runs_jobs:
         return Change(f"Resumed {name}.", {"suspend": False}, {STOPPED: None})
-    if controller.replicas:
-        return Change(f"{name} has been started by other means.", {}, {STOPPED: None})
     if not (size := whole_number(before)):
         raise NothingRan(f"The label {STOPPED} of {name} is not a number. Use scale.")
     return Change(f"Started {name}, with {size} pods.", {"replicas": size}, {STOPPED: None})

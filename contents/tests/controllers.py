@@ -19,6 +19,12 @@ def controller(name="web", *, image="app:1", number=1, generation=1, status=None
     }
 
 
+def cron_job(name="report", status=None):
+    made = controller(name, selector=None, status=status)
+    made["spec"]["jobTemplate"] = {"spec": {"template": made["spec"].pop("template")}}
+    return made
+
+
 def replica_set(name="web", revision="7f4b", *, image="app:1", number=1, label="pod-template-hash"):
     made = controller(f"{name}-{revision}", number=number, template=template(name, image))
     made["spec"]["template"]["metadata"]["labels"][label] = revision

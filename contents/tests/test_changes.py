@@ -6,7 +6,7 @@ import pytest
 
 from contents.providers import rollout
 
-from .controllers import controller, deploy
+from .controllers import controller, cron_job, deploy
 
 NO_WAIT = {"wait": False}
 
@@ -98,10 +98,7 @@ def test_stop_waits_for_the_pods_and_for_a_cron_jobs_jobs(live, step):
     assert step(rollout, action="stop", timeout=0.1).code == 1
     live.pods = []
     assert step(rollout, execution="2", action="stop").code == 0
-    [cron] = live.add(
-        "cronjobs", controller("report", selector=None, status={"active": [{"name": "j-1"}]})
-    )
-    cron["spec"]["jobTemplate"] = {"spec": {"template": cron["spec"].pop("template")}}
+    [cron] = live.add("cronjobs", cron_job(status={"active": [{"name": "j-1"}]}))
     report = {"workload": "prod/cronjob/report", "url": live.url, "token": "t", "timeout": 0.1}
     waiting = step(rollout, action="stop", **report)
     assert (waiting.code, "j-1" in waiting.stderr, cron["spec"]["suspend"]) == (1, True, True)
@@ -202,3 +199,62 @@ def test_an_argo_rollout_that_takes_its_selector_from_another_workload(live, ste
     status = web_deployment["status"] | {"currentPodHash": "7f4b"}
     live.add("rollouts", controller(status=status, template=None, selector=None))
     assert step(rollout, workload="prod/rollout/web", url=live.url, token="t", timeout=1).code == 0
+
+
+@pytest.fixture
+def by_name(live, step):
+    return lambda name, **settings: step(
+        rollout, workload=f"prod/{name}", url=live.url, token="t", **settings
+    )
+
+
+CLAIMS = [{"metadata": {"name": "data"}}]
+
+
+@pytest.mark.parametrize(
+    ("when_scaled", "claims", "settings", "left"),
+    [
+        ("Delete", CLAIMS, {"action": "stop"}, 3),
+        ("Delete", CLAIMS, {"action": "stop", "lock": "db", "force": True}, 3),
+        ("Delete", CLAIMS, {"action": "scale", "replicas": 0}, 3),
+        ("Delete", CLAIMS, {"action": "scale", "replicas": 2}, 2),
+        ("Delete", None, {"action": "stop"}, 0),
+        ("Retain", CLAIMS, {"action": "stop"}, 0),
+    ],
+)
+def test_a_stateful_set_is_not_paused_at_the_cost_of_its_data(
+    live, by_name, when_scaled, claims, settings, left
+):
+    policy = {"persistentVolumeClaimRetentionPolicy": {"whenScaled": when_scaled}}
+    [db] = live.add("statefulsets", controller("db", volumeClaimTemplates=claims, **policy))
+    before, ended = copy.deepcopy(db), by_name("sts/db", **settings, **NO_WAIT)
+    assert (db["spec"]["replicas"], ended.code) == (left, 255 if left == 3 else 0)
+    if left == 3:
+        assert (db, "whenScaled: Delete" in ended.stderr) == (before, True)
+
+
+@pytest.mark.parametrize("settings", [{}, {"lock": "db", "undo_on_failure": True}])
+def test_a_cron_job_gets_the_image_in_its_job_template(live, by_name, settings):
+    [cron] = live.add("cronjobs", cron_job(status={"active": [{"name": "j-1"}]}))
+    done = by_name("cj/report", action="set-image", image="app:2", print_data=True, **settings)
+    assert (done.code, containers(cron["spec"]["jobTemplate"])) == (0, {"app": "app:2"})
+    assert ("template" in cron["spec"], "previous_image=app:1\n" in done.stdout) == (False, True)
+
+
+@pytest.mark.parametrize("earlier", ["version 1", None])
+def test_undo_gives_a_deployment_its_earlier_change_cause(live, step, web_deployment, earlier):
+    cause, newest = "kubernetes.io/change-cause", deploy(live, revision="new", number=2)
+    newest["metadata"]["annotations"] |= {cause: "version 2", "own": "kept"}
+    live.objects["replicasets"][0]["metadata"]["annotations"] |= {cause: earlier} if earlier else {}
+    assert step(rollout, action="undo", **NO_WAIT).code == 0
+    assert [*map(newest["metadata"]["annotations"].get, (cause, "own"))] == [earlier, "kept"]
+
+
+@pytest.mark.parametrize("name", ["deploy/web", "cj/report"])
+def test_start_warns_if_something_else_was_first(live, by_name, web_deployment, name):
+    [made] = live.add("cronjobs", cron_job()) if name == "cj/report" else [web_deployment]
+    assert by_name(name, action="stop", **NO_WAIT).code == 0
+    made["spec"] |= {"replicas": 1, "suspend": False}
+    late = by_name(name, execution="2", action="start", **NO_WAIT)
+    assert (late.code, "Something else has already started" in late.stderr) == (0, True)
+    assert (made["spec"]["replicas"], made["metadata"]["labels"]) == (1, {})
