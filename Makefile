@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-CLIENT ?= kubernetes
+PACKAGES ?= kubernetes protobuf
 # Where e2e/install-tools.sh puts the programs from conda-forge.
 export TOOLS ?= $(HOME)/.cache/kubernetes-workloads/tools
 export PATH := $(PATH):$(TOOLS)/bin
@@ -48,9 +48,9 @@ clean:
 $(VENV)/runtime:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or newer is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q --disable-pip-version-check --no-compile '$(CLIENT)' protobuf
+	$(BIN)/pip install -q --disable-pip-version-check --no-compile $(PACKAGES)
 	@touch $@
 
 $(VENV)/development: $(VENV)/runtime requirements-dev.txt
-	$(BIN)/pip install -q --disable-pip-version-check --no-compile -r requirements-dev.txt
+	$(BIN)/pip install -q --disable-pip-version-check --no-compile $(PACKAGES) -r requirements-dev.txt
 	@touch $@

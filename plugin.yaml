@@ -20,7 +20,7 @@ providers:
       * 4: the account lacks a permission
       * 5: the cluster is unreachable, failing or too slow, or TLS failed
       * 6: the reply is not a pod list, or is too large
-      * 7: Python 3.10+ or its kubernetes package is missing
+      * 7: Python 3.10+ or one of its packages is missing or too old
     plugin-type: script
     resource-format: resourcejson
     script-interpreter: python3
@@ -339,6 +339,7 @@ providers:
 
   # A step's switches and choices are FreeSelect: Rundeck checks a Boolean or a Select before it
   # expands ${option.x}. Settings of the scope Project are repeated, for want of aliases.
+  # None is "required", since a server would then reject all of that step's project settings.
   - name: kubernetes-workloads-run
     service: WorkflowNodeStep
     title: Kubernetes Workloads / Run once
@@ -353,16 +354,15 @@ providers:
       - name: command
         type: String
         title: Command
-        description: 'Shell text. Start several lines with set -e. Before Rundeck 6.1, an unknown ${...} becomes nothing, so write $HOME and never ${HOME}. Rundeck pastes options in unquoted, so forward them instead. Example: ./manage.py migrate "$RD_OPTION_TARGET"'
+        description: 'Shell text. It stops at the first line or pipe that fails. Before Rundeck 6.1, an unknown ${...} becomes nothing, so write $HOME and never ${HOME}. Rundeck pastes options in unquoted, so forward them instead. Example: ./manage.py migrate "$RD_OPTION_TARGET"'
         # These keep ${HOME} whole: the first on Rundeck 6.1, and the second from 6.2.
         blankIfUnexpandable: false
         unexpandableBehaviorFrom: unexpandable
         renderingOptions: { groupName: What to run, displayType: CODE, codeSyntaxMode: sh }
       - name: task
         type: String
-        required: true
         title: Task
-        description: "A name for this piece of work. Example: migrate"
+        description: "A name for this piece of work. It is required. Example: migrate"
         renderingOptions: { groupName: What to run }
       - name: lock
         type: String
@@ -610,15 +610,13 @@ providers:
         type: FreeSelect
         values: [succeeded, failed]
         labels: { succeeded: Succeeded - do not run it, failed: Failed - run it again }
-        required: true
         title: Outcome
-        description: "What you have found. Example: succeeded"
+        description: "What you have found. It is required. Example: succeeded"
         renderingOptions: { groupName: What to record }
       - name: reason
         type: String
-        required: true
         title: Reason
-        description: "What you checked, for the history. Example: the new table is there"
+        description: "What you checked, for the history. It is required. Example: the new table is there"
         renderingOptions: { groupName: What to record }
       - name: task
         type: String
@@ -880,9 +878,8 @@ providers:
     config:
       - name: path
         type: String
-        required: true
         title: File
-        description: "Its path in the container. Example: /tmp/dump.sql"
+        description: "Its path in the container. It is required. Example: /tmp/dump.sql"
         renderingOptions: { groupName: What to copy }
       - name: destination
         type: String

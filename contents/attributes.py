@@ -23,10 +23,9 @@ DEFAULT_NAMES = frozenset(
 OUR_EXECUTOR: Attributes = {
     "node-executor": "kubernetes-workloads-executor",
     "file-copier": "kubernetes-workloads-copier",
-    # Without these, a node that is named like the Rundeck server runs its steps on that server.
-    "local-node-executor": "kubernetes-workloads-executor",
-    "local-file-copier": "kubernetes-workloads-copier",
 }
+# Without these, a node that is named like the Rundeck server runs its steps on that server.
+NEVER_ON_THE_SERVER: Attributes = {f"local-{key}": value for key, value in OUR_EXECUTOR.items()}
 SIGNS = {"running": "\U0001f44d ", "waiting": "\u274c ", "ContainersNotReady": "\u274c "}
 POOL_LABELS = (
     "cloud.google.com/gke-nodepool",

@@ -142,4 +142,5 @@ def _step_attributes(listed_by: ListedBy, cluster: str | None, settings: Source)
         **({"default:route": listed_by.route} if listed_by.route else {}),
         **({"default:route_error": listed_by.route_error} if listed_by.route_error else {}),
         **(attributes.OUR_EXECUTOR if our_steps else {}),
+        **attributes.NEVER_ON_THE_SERVER,
     }

@@ -163,14 +163,14 @@ def rundeck(tmp_path, class_path, plugin_zip):
 
 
 @pytest.fixture(scope="session")
-def client_35():
-    """A Python with the oldest supported client."""
+def lowest_python():
+    """The oldest supported Python, with the lowest supported version of each package."""
 
     def make():
-        folder = Path(os.environ[SHARED], "client-35")
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        install = [folder / "bin/pip", "install", "-q", "--no-compile", "kubernetes==35.*"]
-        subprocess.run(install, check=True)
+        folder, python = Path(os.environ[SHARED], "lowest"), f"{os.environ['TOOLS']}/bin/python3.10"
+        subprocess.run([python, "-m", "venv", folder], check=True)
+        install = [folder / "bin/pip", "install", "-q", "--no-compile"]
+        subprocess.run([*install, "-r", ROOT / "requirements-lowest.txt"], check=True)
         return folder / "bin/python"
 
-    return Path(made_once("client-35", make))
+    return Path(made_once("lowest", make))

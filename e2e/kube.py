@@ -120,6 +120,28 @@ class Namespace:
     def apply(self, *manifests):
         self.kubectl("apply", "-f", "-", input="\n".join(map(json.dumps, manifests)))
 
+    def mutate(self, resource, patch, operations=("CREATE", "UPDATE")):
+        """Change what is admitted here, as a webhook would. The patch is a JSON patch in CEL."""
+        name = f"{self.name}-{resource}"
+        rule = {"apiGroups": ["", "apps"], "apiVersions": ["v1"], "resources": [resource]}
+        policy = {
+            "reinvocationPolicy": "Never",
+            "matchConstraints": {
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": self.name}},
+                "resourceRules": [rule | {"operations": operations}],
+            },
+            "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
+        }
+        named = {"apiVersion": "admissionregistration.k8s.io/v1beta1", "metadata": {"name": name}}
+        self.apply(
+            named | {"kind": "MutatingAdmissionPolicy", "spec": policy},
+            named | {"kind": "MutatingAdmissionPolicyBinding", "spec": {"policyName": name}},
+        )
+
+    def admitted(self, manifest):
+        trial = ("create", "--dry-run=server", "-o", "json", "-f", "-")
+        return self.kubectl(*trial, input=json.dumps(manifest))
+
     def pod_spec(self, image=BUSYBOX, sidecar=False, volumes=(), **container):
         """All pods of the namespace share one file of marks, which outlives them."""
         marks = {"path": f"/var/{self.name}.marks", "type": "FileOrCreate"}

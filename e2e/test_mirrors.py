@@ -1,7 +1,5 @@
 """The cluster moves each image to a mirror as it admits a pod, or a workload too."""
 
-import json
-
 import pytest
 
 from .kube import MARKS, eventually
@@ -9,34 +7,18 @@ from .steps import start
 
 pytestmark = pytest.mark.own_clusters
 
-ADMISSION = "admissionregistration.k8s.io/v1beta1"
 CONTAINERS = {"pods": "spec.containers", "deployments": "spec.template.spec.containers"}
 
 
 def move_images(shop, resource):
     """From upstream.test/shop:1, which no Node has, to local/shop:1."""
-    name, field = f"{shop.name}-{resource}", CONTAINERS[resource]
+    field = CONTAINERS[resource]
     path = f"/{field.replace('.', '/')}/0/image"
     moved = f"object.{field}[0].image.replace('upstream.test/', 'local/')"
     patch = f"[JSONPatch{{op: 'replace', path: '{path}', value: {moved}}}]"
-    rule = {"apiGroups": ["", "apps"], "apiVersions": ["v1"], "resources": [resource]}
-    policy = {
-        "reinvocationPolicy": "Never",
-        "matchConstraints": {
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": shop.name}},
-            "resourceRules": [rule | {"operations": ["CREATE", "UPDATE"]}],
-        },
-        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": patch}}],
-    }
-    named = {"apiVersion": ADMISSION, "metadata": {"name": name}}
-    shop.apply(
-        named | {"kind": "MutatingAdmissionPolicy", "spec": policy},
-        named | {"kind": "MutatingAdmissionPolicyBinding", "spec": {"policyName": name}},
-    )
+    shop.mutate(resource, patch)
     make = shop.pod if resource == "pods" else shop.workload
-    trial = json.dumps(make("trial", image="upstream.test/shop:1"))
-    admit = ("create", "--dry-run=server", "-o", "json", "-f", "-")
-    eventually(lambda: "local/shop:1" in shop.kubectl(*admit, input=trial))
+    eventually(lambda: "local/shop:1" in shop.admitted(make("trial", image="upstream.test/shop:1")))
 
 
 @pytest.fixture(params=[["pods"], ["pods", "deployments"]], ids=" and ".join)

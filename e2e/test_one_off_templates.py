@@ -9,6 +9,8 @@ from .kube import BASH, MARKS, eventually
 from .steps import terminal, until_marked
 from .test_one_off import begin, changed, init, one_offs, run
 
+PATIENT = {"terminationGracePeriodSeconds": 3600}
+
 
 @pytest.fixture
 def shop(new_namespace):
@@ -160,3 +162,31 @@ def test_adopting_a_pod_whose_log_was_rotated_warns(shop):
     shop.mark("go")
     ended = run(shop)
     assert (ended.code, "may be missing" in ended.stderr) == (0, True)
+
+
+@pytest.mark.own_clusters
+def test_an_injected_sidecar_holds_nothing_up_and_argo_cd_is_asked_not_to_prune(shop):
+    """The sidecar comes first and ignores TERM, and its grace period outlasts the test."""
+    mesh = f"name: 'mesh', image: '{BASH}', imagePullPolicy: 'Never'"
+    added = f"op: 'add', path: '/spec/containers/0', value: Object.spec.containers{{{mesh}}}"
+    shop.mutate("pods", f"[JSONPatch{{{added}}}]", ["CREATE"])
+    eventually(lambda: '"mesh"' in shop.admitted(shop.pod("trial")))
+    report = shop.cron_job("report", command=["sh", "-c", f"echo own >>{MARKS}"])
+    report["spec"]["jobTemplate"]["spec"]["template"]["spec"] |= PATIENT
+    shop.apply(changed(shop.workload("web", 0), **PATIENT), report)
+    steps = [
+        begin(shop, command=f"echo text >>{MARKS}; echo out; exit 3"),
+        begin(shop, command=f"sh -c 'echo words >>{MARKS}'", shell="none", task="words"),
+        begin(shop, "cronjob/report", command=""),
+    ]
+    assert [step.finish()[:2] for step in steps] == [(3, "out\n"), (0, ""), (0, "")]
+    for pod in (pods := one_offs(shop)):
+        states = {each["name"]: [*each["state"]] for each in pod["status"]["containerStatuses"]}
+        assert (states["app"], "deletionTimestamp" in pod["metadata"]) == (["terminated"], True)
+        annotations = pod["metadata"]["annotations"]
+        assert annotations["argocd.argoproj.io/sync-options"] == "Prune=false"
+        assert annotations["argocd.argoproj.io/compare-options"] == "IgnoreExtraneous"
+    # The pods that are left do not hold up the next run either.
+    assert (len(pods), run(shop, command=f"echo again >>{MARKS}").code) == (3, 0)
+    assert sorted(shop.marks()) == ["again", "own", "text", "words"]
+    shop.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false")

@@ -119,3 +119,13 @@ def test_pip_installs_one_package_and_a_command(checkout, bare_python, tmp_path,
     )
     assert as_plugin.names == handed_over.names
     assert run_program(command, {}, cwd="/").names == handed_over.names != []
+
+
+@pytest.mark.own_clusters
+def test_a_package_below_its_lowest_version_gets_one_sentence(lowest_python, tmp_path):
+    install = [lowest_python, "-m", "pip", "install", "-q", "--no-deps", "--target", tmp_path]
+    subprocess.run([*install, "urllib3==1.25.11"], check=True)
+    source = [lowest_python, ROOT / "contents" / SOURCE, "--url=https://127.0.0.1:1", "--token=t"]
+    refused = run_program(source, {"PYTHONPATH": str(tmp_path)})
+    refused.assert_failed(7, "has urllib3 1.25.11, but the plugin needs 1.26.5 or newer")
+    assert refused.stderr.count("\n") == 1

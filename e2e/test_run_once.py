@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from .kube import BASH, BUSYBOX, MARKS
-from .rundeck import SERVER_NAME, example_job, step_interpreters
+from .rundeck import SERVER_NAME, example_job, example_project, step_interpreters
 
 COMMAND = example_job("clean-up")["sequence"]["commands"][0]
 BY_POD = {"one_per_workload": False, "main_container_only": False, "nodename_format": ""}
@@ -36,12 +36,21 @@ def test_the_example_job_leaves_one_mark_per_deployment_and_step(
     assert len({pod for *_, pod in marks}) == 3
 
 
-def test_a_workload_named_like_the_server_runs_in_its_pod(rundeck, new_namespace):
+@pytest.mark.parametrize("set_executor", [True, ""])
+def test_a_workload_named_like_the_server_runs_in_its_pod(rundeck, new_namespace, set_executor):
     shop = new_namespace()
     shop.start(shop.workload(SERVER_NAME, 1))
-    use(rundeck, shop, nodename_format="${default:workload}")
+    use(rundeck, shop, nodename_format="${default:workload}", set_executor=set_executor)
     assert list(rundeck.run_job("clean-up").nodes) == [SERVER_NAME]
     assert [pod for *_, pod in shop.take_marks()] == [*names(shop)] * 2
+
+
+def test_the_example_project_keeps_a_new_projects_own_node(rundeck, three_deployments):
+    shop = three_deployments
+    example = example_project(shop.cluster.config_file, shop.name)
+    rundeck.configure(text=f"resources.source.1.type=local\n{example}")
+    workloads = {f"{shop.name}-{name}-test" for name in ("billing", "search", "web")}
+    assert set(rundeck.nodes()) == {SERVER_NAME, *workloads}
 
 
 def test_behind_a_stale_list_a_workload_node_follows_and_a_pod_node_fails(rundeck, new_namespace):
@@ -150,11 +159,11 @@ def test_a_read_only_root_needs_a_folder_for_scripts(rundeck, new_namespace):
 
 
 @pytest.mark.own_clusters
-@pytest.mark.parametrize("client", ["newest", "35"])
+@pytest.mark.parametrize("client", ["newest", "lowest"])
 def test_two_sources_by_url_each_reach_their_own_cluster_with_their_own_key(
-    rundeck, cluster, second_cluster, new_namespace, client_35, client
+    rundeck, cluster, second_cluster, new_namespace, lowest_python, client
 ):
-    python = sys.executable if client == "newest" else client_35
+    python = sys.executable if client == "newest" else lowest_python
     sides = {"east": new_namespace(), "west": new_namespace(second_cluster)}
     sources = []
     for side, namespace in sides.items():

@@ -9,7 +9,7 @@ import yaml
 
 from contents.tests.scripts import ROOT
 
-from .kube import MARKS, eventually
+from .kube import BASH, BUSYBOX, MARKS, eventually
 from .steps import MIGRATE, Step, nodes_of, start, terminal, until_marked, version
 
 LONG = f"{MIGRATE}; echo up; {until_marked('go')}"
@@ -269,3 +269,46 @@ def test_a_jobs_author_cannot_reach_past_the_nodes(rundeck, web):
     granted = f"project.plugin.WorkflowNodeStep.kubernetes-workloads-run.config_file={kubeconfig}\n"
     rundeck.configure({"config_file": kubeconfig, "namespace_filter": web.name}, text=granted)
     assert (rundeck.run("run_once: true", step).failures, web.marks()) == ({}, ["ran 1"])
+
+
+@pytest.mark.parametrize("place", ["pod", "one-off"])
+@pytest.mark.parametrize("image", [BASH, BUSYBOX])
+def test_a_failure_in_any_line_or_pipe_is_recorded_and_runs_again(shop, image, place):
+    shop.allow("one-off")
+    shop.deploy(shop.workload("web", 1, image=image))
+    ran = f"echo ran >>{MARKS}"
+    commands = [f"{ran}; (exit 3)\necho never >>{MARKS}", f"{ran}; (exit 4) | cat"]
+    commands += [f"set +e +o pipefail; (exit 3)\n(exit 4) | {ran}", ran]
+    assert [migrate(shop, place=place, command=each).code for each in commands] == [3, 4, 0, 0]
+    assert shop.marks() == ["ran"] * 3
+
+
+@pytest.mark.own_clusters
+@pytest.mark.parametrize("place", ["pod", "one-off"])
+def test_under_dash_a_failed_pipe_is_no_success(shop, place):
+    shop.allow("one-off")
+    shop.deploy(shop.workload("web", 1, image=BASH))
+    piped, dash = f"(exit 4) | echo ran >>{MARKS}", {"shell": "sh", "place": place}
+    migrate(shop, command=piped, **dash).assert_failed(255, "no pipefail")
+    assert migrate(shop, command=f"(exit 3)\necho 'a|b' >>{MARKS}", **dash).code == 3
+    assert migrate(shop, command=f"set +o pipefail\n{piped}", **dash).code == 0
+    assert shop.marks() == ["ran"]
+
+
+def test_input_without_the_flag_is_refused_before_anything_is_recorded(web):
+    words = ["run", f"{web.name}/deploy/web", "--task", "fix"]
+    command = ["--", f"cat >>{MARKS}"]
+    terminal(web, *words, *command, input="fixed\n").assert_failed(255, "-i", "</dev/null")
+    assert web.get("leases")["items"] == []
+    assert terminal(web, *words, "-i", *command, input="fixed\n").code == 0
+    assert web.marks() == ["fixed"]
+
+
+@pytest.mark.own_clusters
+def test_both_places_with_the_lowest_versions_of_the_packages(web, lowest_python):
+    lowest = {"interpreter": lowest_python, "command": f"cat >>{MARKS}; exit 3"}
+    assert migrate(web, input="pod\n", **lowest).code == 3
+    migrate(web, **lowest | web.account("weak", "status")).assert_failed(255, "pods/exec")
+    web.allow("one-off")
+    assert migrate(web, input="one-off\n", place="one-off", **lowest).code == 3
+    assert web.marks() == ["pod", "one-off"]

@@ -250,11 +250,12 @@ def helper(**status):
     }
 
 
+@pytest.mark.own_clusters
 @pytest.mark.parametrize(
     "way", ["certificate", "token", "helper with token", "helper with certificate"]
 )
 def test_signing_in_from_a_kubeconfig(
-    cluster, three_deployments, certificate, client_35, tmp_path, way
+    cluster, three_deployments, certificate, lowest_python, tmp_path, way
 ):
     public, key = certificate
     user = {
@@ -267,7 +268,7 @@ def test_signing_in_from_a_kubeconfig(
         "helper with certificate": helper(clientCertificateData=public, clientKeyData=key),
     }[way]
     path = write_kubeconfig(tmp_path / "kubeconfig", test=(cluster.entry, user))
-    for interpreter in ("", client_35):
+    for interpreter in ("", lowest_python):
         assert (
             len(nodes_in(three_deployments, config_file=path, interpreter=interpreter).nodes) == 12
         )

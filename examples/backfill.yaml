@@ -23,6 +23,4 @@
           place: one-off
           forward_options: "true"
           time_limit: 6h
-          command: |
-            set -e
-            ./manage.py backfill --month "$RD_OPTION_MONTH"
+          command: ./manage.py backfill --month "$RD_OPTION_MONTH"

@@ -8,7 +8,8 @@
       regex: "[A-Za-z0-9_][A-Za-z0-9_.-]*"
     - name: force
       description: Migrate again although the record says done or unknown.
-      values: ["true", "false"]
+      values: ["false", "true"]
+      value: "false"
       enforced: true
   nodeFilterEditable: false
   nodefilters:

@@ -7,8 +7,7 @@
   nodefilters:
     # The list of nodes may be old. The step reads the record again, so nothing runs twice.
     filter: "tasks:migrate: pending run_once: true"
-    successOnEmptyNodeFilter: true
-    dispatch: {threadcount: 1, keepgoing: true}
+    dispatch: {threadcount: 1, keepgoing: true, successOnEmptyNodeFilter: true}
   nodesSelectedByDefault: true
   sequence:
     strategy: node-first

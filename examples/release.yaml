@@ -1,6 +1,6 @@
 # A whole release. Put your own workloads, image and migration in place of these.
 # Its rollout steps name their workloads, so the project must give them a kubeconfig: see
-# project.properties.
+# project.properties. Whoever runs it also needs permission to run "start workers".
 - name: release
   description: Stops the workers, migrates once for the new image, deploys it, and starts the workers.
   loglevel: INFO

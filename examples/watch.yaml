@@ -6,8 +6,7 @@
   nodeFilterEditable: false
   nodefilters:
     filter: "tasks:migrate: unknown run_once: true"
-    successOnEmptyNodeFilter: true
-    dispatch: {threadcount: 1, keepgoing: true}
+    dispatch: {threadcount: 1, keepgoing: true, successOnEmptyNodeFilter: true}
   nodesSelectedByDefault: true
   sequence:
     strategy: node-first

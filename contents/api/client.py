@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import urllib3
+from urllib3._collections import HTTPHeaderDict  # Version 1.26 has it only there.
 
 from .. import __version__
 from ..auth.credentials import Credentials
@@ -116,7 +117,7 @@ class Api(NamedTuple):
                     method,
                     url,
                     body=data,
-                    headers=urllib3.HTTPHeaderDict([*headers.items(), *added]),
+                    headers=HTTPHeaderDict([*headers.items(), *added]),
                     timeout=urllib3.Timeout(None, *limits),
                     retries=False,
                     redirect=False,

@@ -13,6 +13,10 @@ from ..auth.credentials import Credentials
 from ..deadline import Deadline
 from .background import AT_ONCE
 
+if not hasattr(urllib3, "BaseHTTPResponse"):
+    # Version 1.26 keeps a server's IP address from Python, which then cannot check its certificate.
+    urllib3.util.ssl_.is_ipaddress = lambda hostname: False
+
 
 class Session(NamedTuple):
     credentials: Credentials

@@ -48,6 +48,9 @@ class UnexpectedReply(ApiError):
 
 
 class StatusError(ApiError):
+    # The request went over plain HTTP, and so without credentials.
+    was_exposed = False
+
     def __init__(self, server: str, verb: str, resource: Resource, status: int, said: str) -> None:
         self.server, self.verb, self.resource, self.said = server, verb, resource, said
         self.status = status
@@ -124,6 +127,7 @@ def status_error(
     anonymous = status == 403 and "system:anonymous" in said
     kind = Unauthorized if anonymous else _BY_STATUS.get(status, StatusError)
     error = kind(credentials.server, verb, resource, status, said)
+    error.was_exposed = credentials.is_exposed
     if isinstance(error, ServerTrouble):
         error.retry_after = _retry_after(headers.get("retry-after", ""))
     return error

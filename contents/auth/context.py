@@ -14,11 +14,12 @@ from kubernetes.config.kube_config import KubeConfigLoader
 from ..deadline import Deadline
 from ..errors import BadCredentials
 from ..schema import Json
-from .credentials import Credentials, tls_context
+from .credentials import Credentials, is_exposed, tls_context
 from .helper import with_helper
 from .kubeconfig import Faulty, Kubeconfig
 from .oidc import id_token
 
+IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 # The client shares its temporary certificate files, and names one before it has written it.
 _ONE_LOAD_AT_A_TIME = Lock()
 
@@ -26,6 +27,9 @@ _ONE_LOAD_AT_A_TIME = Lock()
 def credentials_of(kubeconfig: Kubeconfig, context: str, deadline: Deadline) -> Credentials:
     server, user = kubeconfig.server(context), kubeconfig.user(context)
     cluster, account = kubeconfig.cluster(context).fields, dict(user.fields)
+    if is_exposed(server, cluster.get("proxy-url")):
+        # No token will be sent, so none is fetched. Impersonation only takes rights away.
+        account = {key: value for key, value in account.items() if key in IMPERSONATION}
     with kubeconfig.reading():
         helper = account.pop("exec", None)  # Taken out, so that the client does not run it.
         if token := _token(account):

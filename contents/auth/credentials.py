@@ -10,6 +10,8 @@ from urllib.parse import SplitResult, urlsplit
 
 from ..errors import BadCredentials, MissingPackage
 
+_THIS_MACHINE = re.compile(r"localhost|127(\.\d+){3}|::1")
+
 
 @dataclass(frozen=True, repr=False)
 class Credentials:
@@ -31,8 +33,13 @@ class Credentials:
 
     @property
     def headers(self) -> list[tuple[str, str]]:
-        own = [("Authorization", self.authorization)] if self.authorization else []
+        may_sign_in = self.authorization and not self.is_exposed
+        own = [("Authorization", self.authorization)] if may_sign_in else []
         return [*own, *self.impersonation]
+
+    @property
+    def is_exposed(self) -> bool:
+        return is_exposed(self.server, self.proxy_url)
 
     @property
     def proxy(self) -> SplitResult | None:
@@ -50,8 +57,18 @@ class Credentials:
         return text.replace(secret, "[token]") if secret else text
 
 
+def is_exposed(url: str, proxy_url: str | None = None) -> bool:
+    """Whether others could read a request to it, which must then carry no credentials."""
+    return urlsplit(url).scheme != "https" and bool(proxy_url or not _is_loopback(url))
+
+
+def _is_loopback(url: str) -> bool:
+    return bool(_THIS_MACHINE.fullmatch(urlsplit(url).hostname or ""))
+
+
 def ambient_proxy(server: str) -> str | None:
-    if not any(name.lower().endswith("_proxy") for name in os.environ):
+    """As in kubectl, the environment's proxy is never used to reach this machine."""
+    if _is_loopback(server) or not any(name.lower().endswith("_proxy") for name in os.environ):
         return None
     import requests.utils  # It is slow to import, and most servers have no proxy.
 

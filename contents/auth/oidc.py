@@ -6,7 +6,6 @@ An issuer may accept a refresh token only once, so this is the one write to a ku
 import base64
 import fcntl
 import json
-import logging
 import os
 import tempfile
 import time
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote_plus, urlencode
-from urllib.request import Request, urlopen
+from urllib.request import Request, getproxies, urlopen
 
 import yaml
 
@@ -26,10 +25,8 @@ from ..errors import BadCredentials
 from ..schema import Json
 from ..text import excerpt
 from ..whole_file import replacing
-from .credentials import tls_context
+from .credentials import is_exposed, tls_context
 from .kubeconfig import Entry
-
-log = logging.getLogger(__name__)
 
 EARLY_SECONDS = 10
 REQUEST_SECONDS = 30
@@ -56,31 +53,37 @@ def _renewed(file: Path, user: str, deadline: Deadline) -> str:
     folder = os.open(file.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
+        data = file.read_bytes()
         # Nodes rather than values, so that all else is written back as it was spelt.
-        document: Any = next(yaml.compose_all(_untabbed(file.read_bytes()), yaml.SafeLoader))
+        document: Any = next(yaml.compose_all(_untabbed(data), yaml.SafeLoader))
         entry = next(e for e in _child(document, "users").value if _child(e, "name").value == user)
         config = _child(entry, "user", "auth-provider", "config")
         old = yaml.safe_load(yaml.serialize(config))
         if _is_fresh(old.get("id-token")):
             return str(old["id-token"])
+        # Only a real write is proof: a file that is mounted by itself, for one, cannot be replaced.
+        _save(file, data, "so it was not renewed")
         new = _exchange(old, deadline)
         config.value = [pair for pair in config.value if pair[0].value not in new]
         config.value += [(_scalar(key), _scalar(value)) for key, value in new.items()]
-        try:
-            with replacing(file) as output:
-                output.write(yaml.serialize(document, width=10**6).encode())
-        except OSError as error:
-            if new["refresh-token"] != old["refresh-token"]:
-                log.warning(
-                    "Cannot save the new OIDC refresh token in %s: %s. The old one may be spent. "
-                    "Let Rundeck's user write the file and its folder.",
-                    *(file, error.strerror),
-                )
+        text = yaml.serialize(document, width=10**6)
+        _save(file, text.encode(), "and you may have to sign in to its issuer again")
         return new["id-token"]
     except yaml.YAMLError:
         raise ValueError from None  # Its message would quote the file.
     finally:
         os.close(folder)
+
+
+def _save(file: Path, data: bytes, consequence: str) -> None:
+    try:
+        with replacing(file) as output:
+            output.write(data)
+    except OSError as error:
+        raise BadCredentials(
+            f"The OIDC token has expired. A new one cannot be saved in {file} ({error.strerror}), "
+            f"{consequence}. Keep the kubeconfig in a folder that Rundeck's user can write."
+        ) from None
 
 
 def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
@@ -92,6 +95,8 @@ def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
         tls = tls_context(config.get("idp-certificate-authority"), verify=True)
 
     def ask(url: str, form: Json | None = None, authorization: str = "") -> Any:
+        if is_exposed(url, getproxies().get("http")):
+            raise ValueError(f"others could read a refresh token on its way to {url}")
         request = Request(url, urlencode(form).encode() if form else None)
         if authorization:
             request.add_unredirected_header("Authorization", authorization)

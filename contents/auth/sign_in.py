@@ -1,35 +1,26 @@
 """Sign in to one cluster."""
 
-import logging
 import re
 import sys
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from ..deadline import Deadline
 from ..errors import BadCredentials, MissingPackage
 from ..garbage import without_collecting
 from ..listed_by import SignInMethod
+from ..packages import check_versions
 from ..settings import server_url
 from .credentials import Credentials, tls_context
 from .kubeconfig import Kubeconfig
 
-log = logging.getLogger(__name__)
-
 SERVICE_VARIABLES = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _OWN_CLUSTER = re.compile(r"https://kubernetes(\.default(\.svc(\.cluster\.local\.?)?)?)?")
-_THIS_MACHINE = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 
 def sign_in(method: SignInMethod, token: str, deadline: Deadline) -> Credentials:
     """Read the credentials afresh, so that calling again renews those that have expired."""
-    credentials = _by_token(method, token) if method.url else _by_the_client(method, deadline)
-    url = urlsplit(credentials.server)
-    is_exposed = url.scheme == "http" and not _THIS_MACHINE.fullmatch(url.hostname or "")
-    if is_exposed and credentials.authorization:
-        log.warning("The token goes to %s unencrypted. Use https.", credentials.server)
-    return credentials
+    return _by_token(method, token) if method.url else _by_the_client(method, deadline)
 
 
 def listed_server(method: SignInMethod) -> str:
@@ -57,6 +48,7 @@ def _by_the_client(method: SignInMethod, deadline: Deadline) -> Credentials:
             f"{sys.executable} lacks a package that kubernetes brings: {error}. Name a Python "
             "that has it in the interpreter setting, or run: pip install kubernetes protobuf"
         ) from None
+    check_versions()
     if not method.kubeconfig:
         return of_service_account()
     kubeconfig = Kubeconfig(method.kubeconfig)

@@ -93,9 +93,10 @@ def _from_url(settings: SignInSettings) -> dict[str, SignInMethod]:
     if not settings.url:
         raise BadCredentials("A token is set, but no url to send it to. Set url, or clear it.")
     if not token_in(settings):
+        reader = "the project" if isinstance(settings, Source) else "this job's user"
         raise BadCredentials(
             "url is set, but no token arrived. Set token or token_storage_path. If it is set, "
-            "check that the key exists and that an ACL lets the project read it."
+            f"check that the key exists and that an ACL lets {reader} read it."
         )
     method = SignInMethod(
         url=settings.url,

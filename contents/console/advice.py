@@ -14,6 +14,10 @@ from ..errors import (
 
 EXPECTED = (Failure, api.ApiError, TimedOut, ClusterFailed)
 CHECK_THE_ADDRESS = "Check that this is the API server's address."
+NOT_SIGNED_IN = (
+    "No credentials were sent, because others could read them over http://. "
+    "Give the server's https:// address."
+)
 
 
 def advise(error: BaseException | None) -> Failure:
@@ -25,6 +29,10 @@ def advise(error: BaseException | None) -> Failure:
             return type(failure)(f"Cluster {error}: {failure}")
         case api.KeptFailing():
             return advise(error.__cause__)
+        case api.Unauthorized(was_exposed=True):
+            return BadCredentials(f"{error}. {NOT_SIGNED_IN}")
+        case api.Forbidden(was_exposed=True):
+            return NotPermitted(f"{_of_status(error)} {NOT_SIGNED_IN}")
         case api.StatusError():
             return _of_status(error)
         case TimedOut():

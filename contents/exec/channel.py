@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, unquote, urlencode
 
@@ -65,7 +66,8 @@ class Channel:
                 **_proxy_options(credentials.proxy),
             )
         except websocket.WebSocketBadStatusException as refusal:
-            reply = refusal.status_code, refusal.resp_headers or {}, refusal.resp_body or b""
+            body = getattr(refusal, "resp_body", None) or b""  # Older versions do not keep it.
+            reply = refusal.status_code, refusal.resp_headers or {}, body
             error = status_error(credentials, "get", endpoint, *reply)
             # The pod or its container went away after it was listed, or the kubelet lags behind.
             if refusal.status_code in (400, 404, 500):
@@ -74,6 +76,10 @@ class Channel:
             raise error from None
         except (OSError, websocket.WebSocketException) as error:
             raise network_error(credentials, error) from None
+        # Older versions take a redirect that they may not follow for a success.
+        if (status := self._socket.getstatus()) and status != HTTPStatus.SWITCHING_PROTOCOLS:
+            self.close()
+            raise status_error(credentials, "get", endpoint, status, {}, b"")
         log.debug("Connected to %s with %s.", endpoint.name, self._socket.getsubprotocol())
 
     def send(self, data: bytes) -> None:
@@ -148,9 +154,9 @@ def _exit_status(frame: bytes) -> ExitStatus:
 
 
 def _proxy_options(proxy: SplitResult | None) -> dict[str, Any]:
-    # Given no list of exceptions, websocket-client would decide again from the environment.
+    # Given no proxy or no list of exceptions, websocket-client would ask the environment again.
     if not proxy:
-        return {"http_no_proxy": ["*"]}
+        return {"http_proxy_host": "unused.invalid", "http_no_proxy": ["*"]}
     if proxy.scheme == "https":
         raise NothingRan("Steps cannot go through an https:// proxy. Use an http:// one.")
     return {

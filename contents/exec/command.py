@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..kill import was_killed
 from .channel import Channel, ConnectionLost
+from .strict import strictly
 
 FRAME_BYTES = 256 * 1024
 
@@ -17,6 +18,8 @@ class Launch(NamedTuple):
     input: bytes = b""
     # In seconds, and 0 for none.
     time_limit: int = 0
+    # Otherwise only the last command of the text decides its exit code, as with ssh.
+    stops_at_a_failure: bool = False
 
     def send(self, channel: Channel) -> None:
         """If this fails, the end has not left this machine, and the command cannot start."""
@@ -28,8 +31,15 @@ class Launch(NamedTuple):
 
     @property
     def _line(self) -> bytes:
+        text, options, pipe_test = map(
+            shlex.quote,
+            strictly(self.command) if self.stops_at_a_failure else (self.command, "", ""),
+        )
         exports = (f"export {shlex.quote(f'{n}={v}')}; " for n, v in self.variables.items())
-        become = f'kw_become() {{ {"".join(exports)}exec "$1" -c {shlex.quote(self.command)}; }}'
-        line = f"kw_size={len(self.input)} kw_limit={self.time_limit}; {become}"
+        line = (
+            f"kw_size={len(self.input)} kw_limit={self.time_limit} "
+            f"kw_options={options} kw_pipe_test={pipe_test}; "
+            f'kw_become() {{ {"".join(exports)}exec "$@" -c {text}; }}'
+        )
         # Every line break is inside single quotes, which are closed around the variable.
         return os.fsencode(line.replace("\n", "'\"$kw_newline\"'") + "\n")

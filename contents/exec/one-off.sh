@@ -13,10 +13,10 @@ IFS= read -r kw_line || exit 78
 trap : ALRM
 kill $! 2>/dev/null
 eval "$kw_line"
-[ $kw_limit = 0 ] || kw_has sleep || kw_refuse "time_limit needs the program sleep"
 for kw_place in $kw_places; do [ -w $kw_place ] && break; done
 [ $kw_size = 0 ] || kw_receive $kw_place/kubernetes-workloads-input 2>/dev/null ||
   kw_refuse "its input was cut off, or does not fit in $kw_place"
+kw_check || kw_refuse "$kw_why"
 : >/dev/termination-log
 kw_bookend start
 if [ $kw_limit != 0 ]; then
@@ -33,7 +33,7 @@ if [ $kw_limit != 0 ]; then
   kw_timer=$!
 fi
 # The log has one stream anyway, and one pipe keeps its lines in order.
-(exec <&6 2>&1 6<&- 9<&-; kw_become "$kw_shell") &
+(exec <&6 2>&1 6<&- 9<&-; kw_become "$kw_shell" $kw_options) &
 kw_command=$! kw_stopped=
 # The kubelet signals only this process.
 trap 'trap "" TERM; kw_stopped=1; kill -TERM 0; kw_signal TERM $$' TERM

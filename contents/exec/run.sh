@@ -25,10 +25,11 @@ kw_may_start() {
   kw_clock
   kw_end=$((kw_now + 20)) kw_why=late
   IFS= read -r kw_line && eval "$kw_line" || return
-  [ $kw_limit = 0 ] || kw_has sleep || { kw_why=sleep; return 1; }
+  kw_why=input
+  [ $kw_size = 0 ] || kw_receive $kw_folder/input && kw_check || return
+  kw_why=late
   # With no notes, only the clock can stop a start after another step has taken the lock.
   [ "$kw_folder" ] || { kw_clock; [ $kw_now -lt $kw_end ]; return; }
-  [ $kw_size = 0 ] || kw_receive $kw_folder/input || { kw_why=input; return 1; }
   kw_note started
   { read -r kw_line; read -r kw_line; } <$kw_folder/notes && [ "$kw_line" = started ]
 }
@@ -63,7 +64,7 @@ kw_leave() {
 
 kw_make_folder && echo kept
 echo kubernetes-workloads-ready
-kw_may_start || { kw_note cancelled; kw_tell never $kw_why; kw_leave 78; }
+kw_may_start || { kw_note cancelled; kw_tell never "$kw_why"; kw_leave 78; }
 exec </dev/null >/dev/null
 # A command may signal its whole group, as with kill 0, and still choose its exit code.
 trap '' $kw_signals
@@ -105,7 +106,7 @@ kw_code=$({ { {
     umask $kw_umask
     kw_has cat || exec >&4 8>&5
     exec <&6 2>&8 3<&- 4>&- 5>&- 6<&- 7>&- 8>&- 9<&-
-    kw_become "$kw_shell"
+    kw_become "$kw_shell" $kw_options
   )
   echo $? >&7
 } | kw_pass 1 >&4; } 8>&1 | kw_pass 2 >&5; } 7>&1)

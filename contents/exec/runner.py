@@ -36,7 +36,7 @@ class Ending(NamedTuple):
 
 
 class Refused(Exception):
-    """The script says that the command has not started and never will, with a word for why."""
+    """The script says that the command has not started and never will, and why."""
 
 
 class Output:
@@ -83,8 +83,8 @@ class Runner:
         silence = PATIENCE_SECONDS if self.is_kept else None
         status = self.channel.read(stdout, stderr, self._is_over, silence)
         match self._heard:
-            case [["never", why]]:
-                raise Refused(why)
+            case [["never", *why]]:
+                raise Refused(" ".join(why))
             case [first, _]:
                 return Ending.of(first), first[-1] == "whole"
         if status:

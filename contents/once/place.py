@@ -69,7 +69,9 @@ class WorkloadNow:
 
 def launch_of(settings: Run) -> Launch:
     variables = {**forwarded_options(settings.forward_options), **settings.variables}
-    return Launch(settings.command, variables, settings.input, settings.time_limit)
+    return Launch(
+        settings.command, variables, settings.input, settings.time_limit, stops_at_a_failure=True
+    )
 
 
 def one_off_hint(workload: Workload) -> str:

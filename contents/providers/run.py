@@ -2,6 +2,8 @@
 
 import fcntl
 import logging
+import select
+import sys
 import termios
 from contextlib import suppress
 
@@ -13,7 +15,6 @@ from ..once.place import Place, WorkloadNow, one_off_hint
 from ..once.turn_taking import TurnTaking
 from ..once.verdicts import lock_held, where
 from ..rules.not_yet import NotYet
-from ..rules.script_check import may_hide_a_failure
 from ..rules.task import leases_of
 from ..rules.turn import Action
 from ..step_settings import Run
@@ -22,6 +23,9 @@ from ..steps.workload_step import WorkloadAccess, run_workload_step
 
 log = logging.getLogger(__name__)
 
+# Long enough for cat or gunzip to write, and too short to notice where a pipe is merely left open.
+INPUT_SECONDS = 0.2
+
 
 def main(arguments: list[str]) -> int:
     return run_workload_step(Run, _run, arguments)
@@ -29,11 +33,13 @@ def main(arguments: list[str]) -> int:
 
 def _run(settings: Run, access: WorkloadAccess) -> int:
     _check_command(settings, access)
+    _check_input(access, INPUT_SECONDS)
     workload, execution = access.node.workload, this_execution()
     leases = leases_of(settings.task, workload, settings.scope, settings.lock)
     turns = turn_taking(access, leases, execution, force=settings.force, shell=settings.shell)
 
     def new_place() -> Place:
+        _check_input(access)  # It may have arrived while the step waited.
         now = WorkloadNow(access, execution)
         if settings.place == "one-off":
             from ..once.one_off import OneOff  # A run in a pod is spared all that this imports.
@@ -44,6 +50,8 @@ def _run(settings: Run, access: WorkloadAccess) -> int:
     if settings.dry_run:
         return _dry_run(turns, new_place(), settings.lock)
     attempt, result = turns.run(new_place)
+    if result and _has_input(access):
+        log.warning("Input arrived after the command had started, and it got none. Use -i.")
     ended = attempt.ended(result) if result else attempt
     outcome = "unknown" if ended.is_unknown else ended.outcome.value
     access.report(ran=bool(result), outcome=outcome, run=ended.id, image=ended.image, pod=ended.pod)
@@ -70,17 +78,21 @@ def _check_command(settings: Run, access: WorkloadAccess) -> None:
     if not (settings.command or (settings.place == "one-off" and workload.traits.runs_jobs)):
         hint = one_off_hint(workload)
         raise BadSetting(f"command: there is none. In a terminal, it goes after --.{hint}")
-    if access.in_terminal and not settings.input and _has_input():
-        log.warning("The command does not get this input: its stdin is empty. Pass it on with -i.")
-    if not settings.without_shell and may_hide_a_failure(settings.command):
-        log.warning(
-            "The command has several lines, and only the last decides whether it succeeded. "
-            "Start it with set -e to stop at a failure, or with set +e to go on."
+
+
+def _check_input(access: WorkloadAccess, seconds: float = 0) -> None:
+    if _has_input(access, seconds):
+        raise BadSetting(
+            "There is input on stdin, which the command would not get. "
+            "Pass it on with -i, or add </dev/null if it is not for the command."
         )
 
 
-def _has_input() -> bool:
-    """Whether bytes wait on stdin, as with psql <file. None of them is taken."""
+def _has_input(access: WorkloadAccess, seconds: float = 0) -> bool:
+    """Whether bytes wait in a file or a pipe, as with psql <file. None of them is taken."""
+    stdin = sys.__stdin__
     with suppress(OSError):
-        return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+        if access.in_terminal and stdin and not stdin.isatty():
+            select.select([stdin], [], [], seconds)
+            return any(fcntl.ioctl(stdin, termios.FIONREAD, bytes(4)))
     return False

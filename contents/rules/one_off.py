@@ -15,6 +15,9 @@ APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 LEAVE_ALONE = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     "karpenter.sh/do-not-disrupt": "true",
+    # The template's labels can make Argo CD take the pod for a stray part of its application.
+    "argocd.argoproj.io/sync-options": "Prune=false",
+    "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
 }
 # A pod that is restored from a backup starts again.
 NO_BACKUP = {"velero.io/exclude-from-backup": "true"}

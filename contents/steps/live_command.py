@@ -19,6 +19,7 @@ from ..exec.script import NoShell, Tail, start_script
 from ..exec.visit import Found, Visit, visit_program
 from ..kill import was_killed
 from ..rules.attempt import SIGKILLED, SIGTERMED, Outcome, Result
+from ..text import excerpt
 from ..workload import PodContainer, workload_of
 from .command import Command, Interrupted, NeverStarted
 from .ending import result_of, what_became_of
@@ -193,6 +194,6 @@ class LiveCommand(Command):
 def _never_started(refusal: Refused) -> NeverStarted:
     if str(refusal) == "input":
         return NeverStarted("The input was cut off, or does not fit in the container's /dev/shm.")
-    if str(refusal) == "sleep":
-        return NeverStarted("time_limit: the image has no sleep program to keep the time with.")
-    return Interrupted("The command did not reach its pod in time.")
+    if str(refusal) == "late":
+        return Interrupted("The command did not reach its pod in time.")
+    return NeverStarted(f"{excerpt(str(refusal))}.")

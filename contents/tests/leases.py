@@ -9,6 +9,10 @@ def stored(live, position=0):
     return json.loads(live.objects["leases"][position]["metadata"]["annotations"][HISTORY])
 
 
+def outcomes(live):
+    return [(run["outcome"], run.get("exit_code")) for run in stored(live)["runs"]]
+
+
 def store(live, record, position=0):
     text = record if isinstance(record, str) else json.dumps(record)
     live.objects["leases"][position]["metadata"]["annotations"][HISTORY] = text

@@ -49,6 +49,14 @@ def test_a_whole_node(listed):
     ]
 
 
+def test_no_node_runs_its_steps_on_the_server_whatever_its_name(listed):
+    [node] = listed([make_pod()]).nodes
+    assert {key: node[key] for key in node if key.endswith(("node-executor", "file-copier"))} == {
+        "local-node-executor": "kubernetes-workloads-executor",
+        "local-file-copier": "kubernetes-workloads-copier",
+    }
+
+
 @pytest.mark.parametrize(("setting", "shown"), [("", None), ("~/my\tconfig", "~/my config")])
 def test_config_file_is_the_setting(listed, setting, shown):
     assert listed([make_pod()], config_file=setting).column("kubernetes:config_file") == [shown]

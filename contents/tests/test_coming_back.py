@@ -16,7 +16,7 @@ from contents.exec.messages import MessageReader
 from contents.exec.runner import runner_program
 from contents.providers import mark
 
-from .leases import rewrite_last_run, stored
+from .leases import outcomes, rewrite_last_run, stored
 from .scripts import command_line, step_environment
 
 SHELLS = [name for name in ("sh", "bash") if shutil.which(name)]
@@ -39,10 +39,6 @@ def hang_up(live):
 
 def folder_of(live):
     return Path("/dev/shm", f"kubernetes-workloads-{stored(live)['runs'][0]['id']}")
-
-
-def outcomes(live):
-    return [(run["outcome"], run.get("exit_code")) for run in stored(live)["runs"]]
 
 
 @pytest.fixture

@@ -155,11 +155,53 @@ def test_steps_of_an_in_cluster_source_stay_in_that_cluster(
 
 
 @pytest.mark.parametrize(
-    ("url", "warnings"), [("http://k8s.test", 1), ("http://localhost", 0), ("http://[::1]", 0)]
+    ("url", "is_sent"),
+    [
+        *((f"http://{host}", True) for host in ("localhost", "127.0.0.1:8001", "[::1]")),
+        *((f"http://{host}", False) for host in ("k8s.test", "127.0.0.1.test", "localhost.test")),
+    ],
 )
-def test_a_token_over_plain_http(source, canned, url, warnings):
-    canned.get(f"{url}/api/v1/pods", [{"status_code": 401}, {"json": GOOD}])
-    assert source(url=url, token="t").stderr.count("unencrypted") == warnings
+def test_over_plain_http_a_token_stays_on_this_machine(source, canned, kubeconfig, url, is_sent):
+    canned.get(f"{url}/api/v1/pods", json=GOOD)
+    for way in (
+        {"url": url, "token": "t"},
+        {"config_file": kubeconfig({"a": url}, {"token": "t"})},
+    ):
+        assert source(**way).names == ["solo-app"]
+    sent = [each.headers.get("Authorization") for each in canned.history]
+    assert sent == ["Bearer t" if is_sent else None] * 2
+
+
+@pytest.mark.parametrize(
+    ("status", "said", "code"),
+    [(401, "Unauthorized", 3), (403, 'User "system:anonymous" cannot list', 3), (403, "No", 4)],
+)
+def test_a_refusal_over_plain_http_says_why(source, canned, kubeconfig, status, said, code):
+    canned.get("http://k8s.test/api/v1/pods", status_code=status, json={"message": said})
+    refused = source(config_file=kubeconfig({"a": "http://k8s.test"}))
+    refused.assert_failed(code, "No credentials were sent", "https://")
+
+
+def test_over_plain_http_no_helper_runs_and_impersonation_stays(source, canned, kubeconfig, helper):
+    canned.get("http://k8s.test/api/v1/pods", json=GOOD)
+    for user in (helper("exit 1"), {"username": "ada", "password": "pw"}):
+        assert source(config_file=kubeconfig({"a": "http://k8s.test"}, user | {"as": "b"})).nodes
+        headers = canned.history[-1].headers
+        assert (headers.get("Authorization"), headers["Impersonate-User"]) == (None, "b")
+
+
+@pytest.mark.parametrize("named_in", ["kubeconfig", "environment"])
+def test_a_proxy_never_sees_a_token_over_plain_http(live, execute, kubeconfig, serve, named_in):
+    """Through a proxy, even a loopback address is another machine's."""
+    proxy = serve(lambda asked: (tunnel if asked.command == "CONNECT" else live.respond)(asked))
+    is_used = named_in == "kubeconfig"
+    path = kubeconfig({"test": live.url}, cluster={"proxy-url": proxy.url if is_used else ""})
+    node = {"default:namespace": "prod", "default:name": "web-0"}
+    environment = {"http_proxy": proxy.url, "no_proxy": "other.test"}
+    assert execute(node, config_file=path, environment=environment).code == 0
+    assert {each.command for each in proxy.requests} == ({"GET", "CONNECT"} if is_used else set())
+    seen = {each.headers["Authorization"] for each in (*proxy.requests, *live.server.requests)}
+    assert seen == {None if is_used else "Bearer s3cret-test"}
 
 
 def test_a_plain_text_refusal_is_shown_without_the_token(cluster, canned):
@@ -257,6 +299,12 @@ def test_tls_is_verified_unless_turned_off(source, tls_server, tmp_path, pauses)
     assert pauses == []
     for run in (source(ssl_ca_cert=ca_file, **settings), source(verify_ssl=False, **settings)):
         assert (run.names, run.stderr) == (["solo-app"], "")
+
+
+def test_a_certificate_for_another_address_is_refused(source, tls_server, tmp_path):
+    url = tls_server("127.0.0.2").url
+    refused = source(url=url, token="s3cret", ssl_ca_cert=tmp_path / "ca.crt")
+    refused.assert_failed(5, "TLS failed", "mismatch")
 
 
 @pytest.mark.parametrize("proxied", [False, True])

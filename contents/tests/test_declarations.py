@@ -16,7 +16,7 @@ PROVIDERS = {
     each["name"].removeprefix("kubernetes-workloads-"): each
     for each in yaml.safe_load((ROOT / "plugin.yaml").read_text())["providers"]
 }
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 STEPS = {
     name: getattr(step_settings, name.title())
     for name in ("run", "status", "mark", "rollout", "logs", "fetch")

@@ -1,8 +1,11 @@
-"""What a command is given: input, variables and resources, and the warning about set -e."""
+"""What a command is given: input, variables and resources."""
 
 import hashlib
 import json
+import os
+import pty
 import random
+import socket
 
 import pytest
 
@@ -32,6 +35,70 @@ def test_a_terminals_stdin_up_to_the_limit(live, web_deployment, kubeconfig, tmp
         )
     assert (done.code, bool(live.writes)) == (code, not code)
     assert done.stdout[:64] == ("" if code else hashlib.sha256(data).hexdigest())
+
+
+@pytest.fixture
+def without_the_flag(live, web_deployment, kubeconfig):
+    flags = ["--kubeconfig", kubeconfig({"test": live.url}), "--task", "a", "--", "cat"]
+    return lambda **options: run_program(command_line(SOURCE, "run", WEB, *flags), {}, **options)
+
+
+@pytest.fixture
+def stdin_of(tmp_path):
+    """The end that the step reads, and the end that stays open for writing."""
+    opened = []
+
+    def make(kind):
+        makers = {
+            "file": lambda: [os.open(tmp_path / "in", os.O_CREAT | os.O_RDWR) for _ in "rw"],
+            "pipe": os.pipe,
+            "socket": lambda: [each.detach() for each in socket.socketpair()],
+            "terminal": lambda: pty.openpty()[::-1],
+        }
+        opened.extend(makers[kind]())
+        return opened
+
+    yield make
+    for descriptor in opened:
+        os.close(descriptor)
+
+
+@pytest.mark.parametrize("kind", ["file", "pipe", "socket"])
+def test_input_without_the_flag_is_refused_and_left_unread(live, without_the_flag, stdin_of, kind):
+    stdin, writer = stdin_of(kind)
+    os.write(writer, b"select 1")
+    without_the_flag(stdin=stdin).assert_failed(255, "-i", "</dev/null")
+    assert (live.writes, live.started, os.read(stdin, 99)) == ([], [], b"select 1")
+
+
+@pytest.mark.parametrize("kind", ["file", "pipe", "socket", "terminal"])
+def test_an_empty_stdin_and_a_terminal_go_ahead(without_the_flag, stdin_of, kind):
+    stdin, writer = stdin_of(kind)
+    os.write(writer, b"typed ahead\n" if kind == "terminal" else b"")
+    assert without_the_flag(stdin=stdin)[:2] == (0, "")
+
+
+def test_a_closed_stdin_goes_ahead(without_the_flag):
+    assert without_the_flag(preexec_fn=lambda: os.close(0))[:2] == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("moment", "code", "words"), [("/pods", 255, "</dev/null"), ("/exec", 0, "Use -i")]
+)
+def test_input_that_comes_in_a_wait_or_too_late(
+    live, without_the_flag, stdin_of, moment, code, words
+):
+    stdin, writer = stdin_of("pipe")
+    live.pods = [] if code else live.pods
+
+    def write_meanwhile(request):
+        if moment in request.path:
+            os.write(writer, b"select 1")
+        live.respond(request)
+
+    live.server.respond = write_meanwhile
+    ended = without_the_flag(stdin=stdin)
+    assert (ended.code, words in ended.stderr, bool(live.writes)) == (code, True, not code)
 
 
 def test_half_of_the_input_runs_nothing(live, migrate):
@@ -73,26 +140,6 @@ def test_bad_input_is_refused_before_any_request(live, migrate, settings, cause)
     refused = migrate(**settings)
     refused.assert_failed(255, cause)
     assert (live.server.requests, "s3cret" in refused.stderr) == ([], False)
-
-
-@pytest.mark.parametrize(
-    ("command", "warns"),
-    [
-        ("false\ntrue", True),
-        ("#!/bin/sh -e\nfalse\ntrue", True),
-        ("# set -e\nset -u\nfalse\ntrue", True),
-        ("set -e\ntrue\ntrue", False),
-        ("set +e\nfalse\ntrue", False),
-        ("set -u -o errexit\ntrue\ntrue", False),
-        ("set -xeu\ntrue\ntrue", False),
-        ("# it's a note\n\ntrue \\\n a", False),
-        ("true &&\n true |\n true", False),
-        (': "a\nb"', False),
-        ("cat <<'SQL'\nselect 1;\nSQL", False),
-    ],
-)
-def test_lines_that_could_hide_a_failure(migrate, command, warns):
-    assert ("set -e" in migrate(command=command, dry_run=True).stderr) == warns
 
 
 def test_an_option_that_rundeck_has_left_unset_is_empty_and_the_shells_own_stay(migrate):

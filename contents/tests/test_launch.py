@@ -1,9 +1,12 @@
+import importlib
+import re
 import shutil
 import sys
 
 import pytest
 
 from contents import __version__
+from contents.packages import LOWEST
 
 from .scripts import EXECUTOR, ROOT, SOURCE, command_line, run_program, run_source, step_environment
 
@@ -53,3 +56,28 @@ def test_a_bundle_for_another_machine(tmp_path):
     (tmp_path / "plugin/vendor/BUILT_FOR").write_text("cpython-399-vax")
     run = run_program([sys.executable, tmp_path / "plugin" / SOURCE], {})
     run.assert_failed(7, "built for cpython-399-vax", "plain zip")
+
+
+@pytest.mark.parametrize(
+    ("module", "version"),
+    [
+        *(("urllib3", "1.25.11"), ("websocket", "0.59.0"), ("kubernetes", "11.0.0b2")),
+        *(("yaml", "5.3"), ("requests", "2.9.1")),
+    ],
+)
+def test_a_package_that_is_too_old_is_named(live, node_of, execute, monkeypatch, module, version):
+    node = node_of()
+    monkeypatch.setattr(importlib.import_module(module), "__version__", version)
+    package, lowest = LOWEST[module]
+    execute(node).assert_failed(255, f"has {package} {version}, but the plugin needs {lowest} or")
+    assert live.server.requests == []
+
+
+def test_the_lowest_versions_are_the_same_wherever_they_are_declared_or_tested():
+    def versions(file, pattern):
+        return dict(re.findall(pattern, (ROOT / file).read_text()))
+
+    tested = versions("requirements-lowest.txt", "(.+)==(.+)")
+    assert versions("pyproject.toml", r' "([\w-]+)>=([\d.]+)",') == tested
+    assert versions("docs/install.md", r"\| ([\w-]+) \| ([\d.]+) \|") == tested
+    assert dict(LOWEST.values()).items() <= tested.items()

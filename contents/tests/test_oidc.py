@@ -1,7 +1,9 @@
 """An oidc auth-provider whose issuer accepts each refresh token once."""
 
 import base64
+import errno
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -91,14 +93,30 @@ def test_a_failed_renewal_leaves_the_file(source, expired, issuer, live, changes
     assert (path.read_text(), issuer.renewals, live.tokens) == (before, 0, set())
 
 
-def test_a_kubeconfig_that_cannot_be_written_works_with_a_warning(source, expired, monkeypatch):
-    def read_only(*_):
-        raise OSError(30, "Read-only file system")
+@pytest.mark.parametrize(
+    ("call", "number"),
+    [("tempfile.mkstemp", errno.EROFS), ("os.fsync", errno.ENOSPC), ("os.replace", errno.EBUSY)],
+)
+def test_no_token_is_spent_if_the_next_could_not_be_saved(
+    source, expired, issuer, monkeypatch, call, number
+):
+    def fail(*_, **__):
+        raise OSError(number, os.strerror(number))
 
-    monkeypatch.setattr("os.replace", read_only)
-    run = source(config_file=(path := expired()))
-    assert (run.code, "Read-only file system" in run.stderr) == (0, True)
-    assert list(path.parent.glob(".kubeconfig*")) == []
+    before = (path := expired()).read_text()
+    monkeypatch.setattr(call, fail)
+    source(config_file=path).assert_failed(3, os.strerror(number), "not renewed")
+    assert (issuer.requests, path.read_text()) == ([], before)
+    assert list(path.parent.glob(".kubernetes-workloads-*")) == []
+    assert source(config_file=expired(**{"id-token": jwt(2**33)})).code == 0
+
+
+def test_a_refresh_token_is_not_sent_over_plain_http(source, expired, issuer, serve):
+    issuer.respond = lambda request: request.reply({"token_endpoint": "http://idp.test/token"})
+    proxy = serve(lambda request: request.reply({}, 502))
+    refused = source(config_file=expired(), environment={"http_proxy": proxy.url})
+    refused.assert_failed(3, "others could read a refresh token")
+    assert proxy.requests == []
 
 
 def test_a_refusal_of_the_second_way_to_ask_does_not_hide_the_first(source, expired, issuer):

@@ -52,6 +52,8 @@ MAIN = {
     "kubectl.kubernetes.io/default-container": "app",
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     "karpenter.sh/do-not-disrupt": "true",
+    "argocd.argoproj.io/sync-options": "Prune=false",
+    "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
 }
 
 

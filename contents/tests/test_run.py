@@ -11,7 +11,6 @@ from contents.providers import history, run
 from .controllers import controller, deploy, pod_of, replica_set
 from .leases import HISTORY, store, stored
 from .pods import make_pod
-from .scripts import SOURCE, command_line, run_program
 
 SAMPLE = Path(__file__).with_name("release") / "lease-format-1.json"
 WEB = "prod/deployment/web"
@@ -355,12 +354,3 @@ def test_history_tells_a_wrong_name_from_no_runs_and_passes_over_other_tasks(liv
         terminal(run, "run", WEB, "--task", task, "--", "true")
     store(live, "a's is damaged")
     assert "succeeded" in terminal(history, "history", WEB, "--task", "b").stdout
-
-
-@pytest.mark.parametrize("text", ["", "select 1"])
-def test_input_that_the_command_will_not_get(live, web_deployment, kubeconfig, tmp_path, text):
-    (tmp_path / "input").write_text(text)
-    flags = ["--kubeconfig", kubeconfig({"test": live.url}), "--task", "a", "--", "cat"]
-    with (tmp_path / "input").open() as stdin:
-        done = run_program(command_line(SOURCE, "run", WEB, *flags), {}, stdin=stdin)
-    assert (done.code, "its stdin is empty" in done.stderr) == (0, bool(text))

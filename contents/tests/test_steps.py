@@ -12,7 +12,6 @@ from contents.providers import copier, executor
 
 from .fake_cluster import FakeCluster
 from .pods import make_pod, replicas, web
-from .servers import tunnel
 from .test_credentials import prints_token
 
 
@@ -251,18 +250,6 @@ def test_a_helper_is_found_with_none_of_the_servers_environment(
     path = kubeconfig({"test": live.url}, helper(prints_token("$HOME"), command="helper"))
     [node, *_] = source(config_file=path, environment={"PATH": str(tmp_path), "HOME": "/rd"}).nodes
     assert (execute(node).code, live.tokens) == (0, {"/rd"})
-
-
-def test_exec_goes_through_the_kubeconfigs_proxy(live, execute, kubeconfig, serve):
-    def forward(request):
-        return tunnel(request) if request.command == "CONNECT" else live.respond(request)
-
-    proxy = serve(forward)
-    path = kubeconfig({"test": live.url}, cluster={"proxy-url": proxy.url})
-    assert (
-        execute({"default:namespace": "prod", "default:name": "web-0"}, config_file=path).code == 0
-    )
-    assert {each.command for each in proxy.requests} == {"GET", "CONNECT"}
 
 
 def test_the_official_plugins_nodes(live, execute, kubeconfig):

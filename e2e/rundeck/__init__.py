@@ -76,12 +76,10 @@ class Rundeck:
             )
         (self.base / "projects/test/etc/project.properties").write_text(text)
 
-    def use_example(self, *sources, **replaced):
-        """Configure with examples/project.properties, under this machine's paths."""
-        text = (ROOT / "examples/project.properties").read_text()
-        text = text.replace("/opt/rundeck-python/bin/python", sys.executable)
-        text = text.replace("/etc/rundeck/kubeconfig", str(replaced["kubeconfig"]))
-        self.configure(*sources, text=text.replace("=prod\n", f"={replaced['namespace']}\n"))
+    def use_example(self, *sources, kubeconfig, namespace):
+        """Configure with examples/project.properties, as the project's only source."""
+        text = example_project(kubeconfig, namespace).replace("source.2.", "source.1.")
+        self.configure(*sources, text=text)
 
     def start(self, **request):
         (self.base / "answer.json").unlink(missing_ok=True)
@@ -129,6 +127,13 @@ class Rundeck:
     def run_job(self, name, namespace="prod", **request):
         job = example_job(name, namespace)
         return self.run(job["nodefilters"]["filter"], *job["sequence"]["commands"], **request)
+
+
+def example_project(kubeconfig, namespace):
+    text = (ROOT / "examples/project.properties").read_text()
+    text = text.replace("/opt/rundeck-python/bin/python", sys.executable)
+    text = text.replace("/etc/rundeck/kubeconfig", str(kubeconfig))
+    return text.replace("=prod\n", f"={namespace}\n")
 
 
 def example_job(name, namespace="prod"):
