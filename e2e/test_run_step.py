@@ -308,7 +308,7 @@ def test_input_without_the_flag_is_refused_before_anything_is_recorded(web):
 def test_both_places_with_the_lowest_versions_of_the_packages(web, lowest_python):
     lowest = {"interpreter": lowest_python, "command": f"cat >>{MARKS}; exit 3"}
     assert migrate(web, input="pod\n", **lowest).code == 3
-    migrate(web, **lowest | web.account("weak", "status")).assert_failed(255, "pods/exec")
+    migrate(web, **lowest | web.account("weak", "one-off")).assert_failed(255, "pods/exec")
     web.allow("one-off")
     assert migrate(web, input="one-off\n", place="one-off", **lowest).code == 3
     assert web.marks() == ["pod", "one-off"]
