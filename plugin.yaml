@@ -354,7 +354,7 @@ providers:
       - name: command
         type: String
         title: Command
-        description: 'Shell text. It stops at the first line or pipe that fails. Before Rundeck 6.1, an unknown ${...} becomes nothing, so write $HOME and never ${HOME}. Rundeck pastes options in unquoted, so forward them instead. Example: ./manage.py migrate "$RD_OPTION_TARGET"'
+        description: 'Shell text. It runs with -e and pipefail, so a command that fails ends it. Before Rundeck 6.1, an unknown ${...} becomes nothing, so write $HOME and never ${HOME}. Rundeck pastes options in unquoted, so forward them instead. Example: ./manage.py migrate "$RD_OPTION_TARGET"'
         # These keep ${HOME} whole: the first on Rundeck 6.1, and the second from 6.2.
         blankIfUnexpandable: false
         unexpandableBehaviorFrom: unexpandable

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote_plus, urlencode
-from urllib.request import Request, getproxies, urlopen
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 import yaml
 
@@ -25,7 +25,7 @@ from ..errors import BadCredentials
 from ..schema import Json
 from ..text import excerpt
 from ..whole_file import replacing
-from .credentials import is_exposed, tls_context
+from .credentials import ambient_proxy, is_exposed, tls_context
 from .kubeconfig import Entry
 
 EARLY_SECONDS = 10
@@ -95,13 +95,15 @@ def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
         tls = tls_context(config.get("idp-certificate-authority"), verify=True)
 
     def ask(url: str, form: Json | None = None, authorization: str = "") -> Any:
-        if is_exposed(url, getproxies().get("http")):
+        if is_exposed(url):
             raise ValueError(f"others could read a refresh token on its way to {url}")
         request = Request(url, urlencode(form).encode() if form else None)
         if authorization:
             request.add_unredirected_header("Authorization", authorization)
         seconds = min(REQUEST_SECONDS, deadline.remaining() + 1)
-        with urlopen(request, timeout=seconds, context=tls) as reply:
+        proxies = ProxyHandler(None if ambient_proxy(url) else {})
+        opener = build_opener(proxies, HTTPSHandler(context=tls))
+        with opener.open(request, timeout=seconds) as reply:
             return json.load(reply)
 
     refusals: list[str] = []

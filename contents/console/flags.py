@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import re
 import shlex
 import sys
 from dataclasses import fields
@@ -13,6 +14,7 @@ from ..step_values import LARGEST_INPUT, variable
 from ..text import closest
 
 PROGRAM = "kubernetes-workloads"
+A_SHELL = re.compile("(.*/)?(a|ba|da|k|z)?sh")
 KUBECTL = {
     "config_file": ["--kubeconfig"],
     "contexts": ["--context"],
@@ -113,6 +115,10 @@ def step_flags(kind: type[SignInSettings], arguments: list[str]) -> dict[str, An
             parser.error(f"--{key} is blank. Is a variable not set?")
     if words and "command" in flags:
         parser.error("give the command after --, or with --command, but not both")
+    match words:
+        # This is kubectl's way to give shell text, and a failure in it must count as in any other.
+        case [shell, "-c", text] if A_SHELL.fullmatch(shell) and text.strip():
+            words = [text] if flags.setdefault("shell", shell) == shell else words
     if words:
         # One word is shell text. Several were split by the user's shell, and must stay so.
         flags["command"] = words[0] if len(words) == 1 else shlex.join(words)

@@ -34,14 +34,18 @@ kw_receive() {
   rm -f $1
   [ $kw_size = 0 ]
 }
-# Succeed if this container can run the command as it was asked to. If not, kw_why says why.
 kw_parses() { "$kw_shell" $kw_options -n -c "$1" </dev/null >/dev/null 2>&1; }
+# A program that is no shell may take these options for something else, and accept any text.
+kw_takes_options() { kw_parses : && ! kw_parses fi; }
+# Succeed if this container can run the command as it was asked to. If not, kw_why says why.
 kw_check() {
   kw_why='time_limit: the image has no sleep program'
   [ $kw_limit = 0 ] || kw_has sleep || return
-  [ -z "$kw_options" ] || kw_parses : && return
-  kw_options=-e kw_why="$kw_shell has no -e to stop at a failure. Clear shell, and call it in the command"
-  kw_parses : || return
-  kw_why="$kw_shell has no pipefail, so a failed pipe would pass for a success. Set shell to bash, or start the command with set +o pipefail"
+  if [ -z "$kw_options" ] || kw_takes_options; then return 0; fi
+  kw_options=-e
+  kw_why="$kw_shell has no -e to stop at a failure. Set shell to sh, and call it in the command"
+  kw_takes_options || return
+  kw_why="$kw_shell has no pipefail, so a failed pipe would pass for a success."
+  kw_why="$kw_why Use bash in its place, or start the command with set +o pipefail"
   kw_parses "$kw_pipe_test"
 }

@@ -9,9 +9,10 @@ import re
 _OPTS_OUT = re.compile(
     r"\A((?:\s|#.*\n|set [-+\w ]*(?:[;\n]|#.*\n))*set [-+\w ]*\+\w*o +)pipefail\b"
 )
-_BAR_OR_EVAL = re.compile(r"\\.|\|\||\||\beval\b")
+_TOKENS = re.compile(r"\\.|\|\||\||\b(?:eval|trap)\b")
 # "do" is a syntax error where a command starts, and plain text in quotes and in case patterns.
-_BREAKS_A_PIPE = {"|": "|do|", "eval": "do"}
+# eval and trap run quoted text, so beside them any bar may be a pipe.
+_BREAKS_A_PIPE = {"|": "|do|", "eval": "do", "trap": "do"}
 
 
 def strictly(text: str) -> tuple[str, str, str]:
@@ -23,6 +24,6 @@ def strictly(text: str) -> tuple[str, str, str]:
     text, opts_out = _OPTS_OUT.subn(r"\1ignoreeof", text)
     if opts_out:
         return text, "-e", ""
-    has_a_bar = "|" in _BAR_OR_EVAL.findall(text)
-    broken = _BAR_OR_EVAL.sub(lambda found: _BREAKS_A_PIPE.get(found[0], found[0]), text)
+    has_a_bar = "|" in _TOKENS.findall(text)
+    broken = _TOKENS.sub(lambda found: _BREAKS_A_PIPE.get(found[0], found[0]), text)
     return text, "-e -o pipefail", broken if has_a_bar else ""

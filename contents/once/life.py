@@ -16,6 +16,7 @@ What ends as unknown stays so, until a mark or a forced run adds a line after it
 import logging
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import cached_property, partial
 
@@ -45,9 +46,16 @@ class Outrun(Exception):
 
 
 class Life:
-    def __init__(self, lock: Lock, attempt: Attempt, command: Command, verdicts: Verdicts) -> None:
+    def __init__(
+        self,
+        lock: Lock,
+        attempt: Attempt,
+        command: Command,
+        verdicts: Verdicts,
+        last_check: Callable[[], None] = lambda: None,
+    ) -> None:
         self._lock, self.attempt, self._command = lock, attempt, command
-        self._verdicts, self._is_adopted = verdicts, False
+        self._verdicts, self._last_check, self._is_adopted = verdicts, last_check, False
 
     def start(self, seen: Record) -> Result:
         """Take the lock, start the command, and see it through."""
@@ -120,6 +128,7 @@ class Life:
         """After this, the command may start."""
         if kill.was_killed():
             raise NeverStarted("The step was stopped.")
+        self._last_check()
         if self.attempt.outcome is Outcome.PREPARING:
             waiting, running = self.attempt, self.attempt._replace(outcome=Outcome.RUNNING)
             if self._lock.update(lambda now: now.replacing(waiting, running)).find(waiting) is None:

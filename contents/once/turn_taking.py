@@ -62,9 +62,12 @@ class TurnTaking:
         self._waiter.rides_out_outages = True
         return histories
 
-    def run(self, new_place: Callable[[], Place]) -> Ended:
+    def run(
+        self, new_place: Callable[[], Place], last_check: Callable[[], None] = lambda: None
+    ) -> Ended:
+        """last_check may refuse just before the command starts, which leaves no run on record."""
         while True:
-            move = self._waiter.until(lambda: self._next_move(new_place()))
+            move = self._waiter.until(lambda: self._next_move(new_place(), last_check))
             try:
                 if ended := move():
                     return ended
@@ -113,7 +116,9 @@ class TurnTaking:
             self._watched = None
         return is_over
 
-    def _next_move(self, place: Place) -> Callable[[], Ended | None]:
+    def _next_move(
+        self, place: Place, last_check: Callable[[], None]
+    ) -> Callable[[], Ended | None]:
         work, (action, other) = self._decide(place)
         if action is Action.RUN:
             attempt = place.locate(work)
@@ -121,7 +126,7 @@ class TurnTaking:
             if other and (is_another_name or not self.lock.latest.history.find(other)):
                 attempt = attempt._replace(settles=other.id)
             self.verdicts.warn_of_unknown(attempt, [each.latest.history for each in self._locks])
-            life = Life(self.lock, attempt, place.prepare(attempt), self.verdicts)
+            life = Life(self.lock, attempt, place.prepare(attempt), self.verdicts, last_check)
             return partial(self._start, life)
         assert other
         if action is Action.REPORT:

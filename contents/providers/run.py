@@ -39,7 +39,6 @@ def _run(settings: Run, access: WorkloadAccess) -> int:
     turns = turn_taking(access, leases, execution, force=settings.force, shell=settings.shell)
 
     def new_place() -> Place:
-        _check_input(access)  # It may have arrived while the step waited.
         now = WorkloadNow(access, execution)
         if settings.place == "one-off":
             from ..once.one_off import OneOff  # A run in a pod is spared all that this imports.
@@ -49,7 +48,8 @@ def _run(settings: Run, access: WorkloadAccess) -> int:
 
     if settings.dry_run:
         return _dry_run(turns, new_place(), settings.lock)
-    attempt, result = turns.run(new_place)
+    # Input may still arrive while the step waits, or while a one-off pod starts.
+    attempt, result = turns.run(new_place, last_check=lambda: _check_input(access))
     if result and _has_input(access):
         log.warning("Input arrived after the command had started, and it got none. Use -i.")
     ended = attempt.ended(result) if result else attempt

@@ -11,6 +11,7 @@ import pytest
 
 from contents.providers import run
 
+from .leases import outcomes
 from .scripts import SOURCE, command_line, run_program
 
 WEB = "prod/deployment/web"
@@ -83,22 +84,20 @@ def test_a_closed_stdin_goes_ahead(without_the_flag):
 
 
 @pytest.mark.parametrize(
-    ("moment", "code", "words"), [("/pods", 255, "</dev/null"), ("/exec", 0, "Use -i")]
+    ("after_the_start", "code", "words"), [(False, 255, "</dev/null"), (True, 0, "Use -i")]
 )
-def test_input_that_comes_in_a_wait_or_too_late(
-    live, without_the_flag, stdin_of, moment, code, words
-):
+def test_input_that_comes_late(live, without_the_flag, stdin_of, after_the_start, code, words):
     stdin, writer = stdin_of("pipe")
-    live.pods = [] if code else live.pods
 
     def write_meanwhile(request):
-        if moment in request.path:
+        if live.started if after_the_start else live.writes:
             os.write(writer, b"select 1")
         live.respond(request)
 
     live.server.respond = write_meanwhile
     ended = without_the_flag(stdin=stdin)
-    assert (ended.code, words in ended.stderr, bool(live.writes)) == (code, True, not code)
+    assert (ended.code, words in ended.stderr) == (code, True)
+    assert len(live.started) == len(outcomes(live)) == after_the_start
 
 
 def test_half_of_the_input_runs_nothing(live, migrate):

@@ -119,6 +119,13 @@ def test_a_refresh_token_is_not_sent_over_plain_http(source, expired, issuer, se
     assert proxy.requests == []
 
 
+def test_an_issuer_on_this_machine_is_reached_without_the_proxy(source, expired, issuer, serve):
+    plain, proxy = serve(issuer.respond), serve(lambda request: request.reply({}, 502))
+    issuer.url = plain.url
+    run = source(config_file=expired(), environment={"http_proxy": proxy.url})
+    assert (run.code, issuer.renewals, proxy.requests) == (0, 1, [])
+
+
 def test_a_refusal_of_the_second_way_to_ask_does_not_hide_the_first(source, expired, issuer):
     def take_only_basic(request, respond=issuer.respond):
         if b"client_id" in request.body:

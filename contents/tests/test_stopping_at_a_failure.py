@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from contents.providers import run
+
 from .leases import outcomes
 
 
@@ -61,6 +63,7 @@ def test_the_first_failure_is_the_outcome(live, migrate, shell, command, code, s
         "case a in a|b) false | cat ;; esac",
         r"printf \\| cat",
         "eval 'false | cat'",
+        "trap 'false | cat' EXIT",
         "echo 'set +o pipefail' | cat",
     ],
 )
@@ -92,8 +95,15 @@ def test_it_runs_any_other_text(without_pipefail, command, code, stdout):
     assert without_pipefail(command)[:2] == (code, stdout)
 
 
-def test_a_program_that_is_no_shell(migrate):
-    migrate(shell=sys.executable, command="print(1)").assert_failed(255, "has no -e")
+@pytest.mark.parametrize("program", [sys.executable, shutil.which("true")])
+def test_a_program_that_is_no_shell(migrate, program):
+    migrate(shell=program, command="print(1)").assert_failed(255, "has no -e")
+
+
+@pytest.mark.parametrize(("flags", "code"), [((), 4), (("--shell", "none"), 0)])
+def test_shell_text_as_it_is_given_to_kubectl(terminal, shell, flags, code):
+    words = ["prod/deploy/web", "--task", "a", *flags, "--", str(shell), "-c", "(exit 4) | cat"]
+    assert terminal(run, "run", *words).code == code
 
 
 def test_the_executor_stays_as_ssh_is(node_of, execute):
