@@ -227,7 +227,7 @@ def test_a_one_off_pod_waits_for_its_step_to_read_the_end_but_not_for_ever(web):
 def test_a_time_limit_does_not_count_that_wait(web):
     slower = "rm /bin/sleep; echo 'busybox sleep 25' >/bin/sleep; chmod +x /bin/sleep"
     # Nobody reads this yet, which keeps the step from the end of the log.
-    flood = f"yes {'x' * 999} | head -n 999"
+    flood = f"yes {'x' * 999} | head -n 999 || true"
     step = begin(web, "t", place="one-off", command=f"sleep 1; {flood}; {slower}", time_limit=20)
     eventually(lambda: ended_pods(web))
     assert step.finish().code == 0

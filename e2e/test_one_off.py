@@ -210,7 +210,7 @@ def test_output_is_whole_although_the_stream_breaks(shop, relay):
 def test_200_mb_of_output_take_under_100_mb_of_memory(shop):
     shop.apply(shop.workload("web", 0))
     # The kubelet drops some of a log as it rotates it, so print until enough has arrived.
-    more = f"yes {'x' * 9999} | head -n 500; sleep 0.1"
+    more = f"yes {'x' * 9999} | head -n 500 || true; sleep 0.1"
     step = begin(shop, command=f"until grep -q go {MARKS}; do {more}; done")
     for _ in range(200):
         assert set(step.process.stdout.read(1_000_000)) == set(b"x\n")

@@ -150,7 +150,7 @@ def test_16_mib_of_input_and_a_variable(shop, tmp_path, place):
 
 def test_adopting_a_pod_whose_log_was_rotated_warns(shop):
     shop.apply(shop.workload("web", 0))
-    flood = f"{until_marked('flood')}; yes {'x' * 9999} | head -n 1500"
+    flood = f"{until_marked('flood')}; yes {'x' * 9999} | head -n 1500 || true"
     step = begin(shop, command=f"echo up; {flood}; {until_marked('go')}")
     step.prints("up")
     step.kill()
