@@ -1,6 +1,7 @@
 """What each action of the rollout step changes. How a cluster then behaves is shown in e2e/."""
 
 import copy
+from functools import partial
 
 import pytest
 
@@ -9,6 +10,13 @@ from contents.providers import rollout
 from .controllers import controller, cron_job, deploy
 
 NO_WAIT = {"wait": False}
+
+
+@pytest.fixture
+def by_name(live, step):
+    return lambda name, **settings: step(
+        rollout, workload=f"prod/{name}", url=live.url, token="t", **settings
+    )
 
 
 def containers(made):
@@ -94,16 +102,16 @@ def test_start_undoes_only_a_stop(step, web_deployment):
     assert sizes == [3, 0, 0, 3, 0, 0, 0, 0, 0]
 
 
-def test_stop_waits_for_the_pods_and_for_a_cron_jobs_jobs(live, step):
+def test_stop_waits_for_the_pods_and_for_a_cron_jobs_jobs(live, step, by_name):
     assert step(rollout, action="stop", timeout=0.1).code == 1
     live.pods = []
     assert step(rollout, execution="2", action="stop").code == 0
     [cron] = live.add("cronjobs", cron_job(status={"active": [{"name": "j-1"}]}))
-    report = {"workload": "prod/cronjob/report", "url": live.url, "token": "t", "timeout": 0.1}
-    waiting = step(rollout, action="stop", **report)
+    report = partial(by_name, "cronjob/report", timeout=0.1)
+    waiting = report(action="stop")
     assert (waiting.code, "j-1" in waiting.stderr, cron["spec"]["suspend"]) == (1, True, True)
-    assert (step(rollout, action="start", **report).code, cron["spec"]["suspend"]) == (0, False)
-    step(rollout, action="undo", **report).assert_failed(255, "does not apply to a CronJob")
+    assert (report(action="start").code, cron["spec"]["suspend"]) == (0, False)
+    report(action="undo").assert_failed(255, "does not apply to a CronJob")
 
 
 @pytest.mark.parametrize("last_by", ["a third node", "a pod made since"])
@@ -195,17 +203,12 @@ def test_starting_what_others_have_stopped_says_that_it_has_no_pods(live, step, 
     assert (ended.code, "has no pods" in ended.stderr, "rolled" in ended.stdout) == (0, True, False)
 
 
-def test_an_argo_rollout_that_takes_its_selector_from_another_workload(live, step, web_deployment):
+def test_an_argo_rollout_that_takes_its_selector_from_another_workload(
+    live, by_name, web_deployment
+):
     status = web_deployment["status"] | {"currentPodHash": "7f4b"}
     live.add("rollouts", controller(status=status, template=None, selector=None))
-    assert step(rollout, workload="prod/rollout/web", url=live.url, token="t", timeout=1).code == 0
-
-
-@pytest.fixture
-def by_name(live, step):
-    return lambda name, **settings: step(
-        rollout, workload=f"prod/{name}", url=live.url, token="t", **settings
-    )
+    assert by_name("rollout/web", timeout=1).code == 0
 
 
 CLAIMS = [{"metadata": {"name": "data"}}]
