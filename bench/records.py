@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from contents.cluster.leases import HISTORY, OWNER
-from contents.cluster.records import PAGE_SIZE
-from contents.pod import read_pod
-from contents.rules.attempt import Outcome
-from contents.rules.history import History
-from contents.rules.history_format import encode
-from contents.rules.task import LeaseId
-from contents.rules.work import Execution, Work
-from contents.steps.execution import new_attempt
+from contents.kube.pod import read_pod
+from contents.record.decision import Execution, Work
+from contents.record.format import HISTORY, OWNER, LeaseId, encode
+from contents.record.history import History
+from contents.record.search import PAGE_SIZE
+from contents.record.turns import new_attempt
+from contents.step.command import Outcome
 from contents.workload import Workload, workload_of
 
 from . import fleet

@@ -1,6 +1,16 @@
-"""One time limit for a piece of work."""
+"""One time limit for a piece of work, and threads that are abandoned when it is up."""
 
 import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
+from threading import Thread
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+# Enough to hide the round trips to many namespaces, without flooding a server's fair queue.
+AT_ONCE = 16
 
 
 class TimedOut(Exception):
@@ -17,3 +27,48 @@ class Deadline:
 
     def passed(self, waiting_for: str) -> TimedOut:
         return TimedOut(f"gave up after {self.seconds:g} seconds, waiting for {waiting_for}")
+
+
+def in_background(task: Callable[[], Result]) -> Future[Result]:
+    """Run a task in a daemon thread.
+
+    Unlike a thread pool's, it cannot hold up the exit, whatever it waits for: a name lookup,
+    or a server that sends one byte a second.
+    """
+    future: Future[Result] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(task())
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return future
+
+
+def gather(
+    tasks: Mapping[str, Callable[[], Result]], deadline: Deadline, at_once: int = AT_ONCE
+) -> list[Result]:
+    """Run named tasks side by side, until all are done, one fails, or time is up."""
+    queue, running, results = deque(tasks), set(), {}
+
+    def take_tasks() -> None:
+        while True:
+            try:
+                name = queue.popleft()
+            except IndexError:
+                return
+            running.add(name)
+            results[name] = tasks[name]()
+            running.remove(name)
+
+    workers = [in_background(take_tasks) for _ in range(min(at_once, len(tasks)))]
+    done, waiting = wait(workers, deadline.remaining(), FIRST_EXCEPTION)
+    queue.clear()
+    for worker in workers:
+        if worker in done:
+            worker.result()
+    if waiting:
+        raise deadline.passed(", ".join(name for name in tasks if name in running))
+    return [results[name] for name in tasks]

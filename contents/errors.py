@@ -1,4 +1,12 @@
-"""One error for each exit code. A message gives the cause, then the way out."""
+"""One error for each exit code, and the ways to say "not yet".
+
+A message gives the cause, then the way out.
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .kube.pod import Pod
 
 
 class Failure(Exception):
@@ -39,3 +47,19 @@ class NothingRan(Failure):
 
 class ClusterFailed(Exception):
     """Names one cluster of several. Its cause says what happened there, and gives the exit code."""
+
+
+class NotYet(Exception):
+    """The pod, if any, is the one whose events and log may say more."""
+
+    def __init__(self, what: str, reason: str = "", pod: "Pod | None" = None) -> None:
+        super().__init__(f"{what}: {reason}" if reason else what)
+        self.pod = pod
+
+
+class Stuck(NotYet):
+    """Waiting would not help. The message is a sentence of its own."""
+
+
+class Underway(NotYet):
+    """It waits for the user's own command, which no timeout limits."""

@@ -14,7 +14,7 @@ import shutil
 import signal
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 HERE = Path(__file__).resolve().parent
 VENDOR = HERE / "vendor"
@@ -25,6 +25,20 @@ MISSING_SOFTWARE = 7
 NOTHING_RAN = 255
 NODE_STEPS = ["executor", "copier"]
 COMMANDS = ["run", "status", "history", "mark", "rollout", "logs", "fetch"]
+# Each takes the terminal's arguments, and returns an exit code.
+PROVIDERS = {
+    "source": "source.main:main",
+    "options": "source.main:options",
+    "executor": "exec.executor:main",
+    "copier": "exec.copier:main",
+    "run": "run.step:main",
+    "mark": "run.mark:main",
+    "rollout": "rollout.step:main",
+    "status": "status.step:main",
+    "history": "status.history:main",
+    "logs": "read.logs:main",
+    "fetch": "read.fetch:main",
+}
 # As with kubectl, these may come before the command.
 LEADING_FLAG = re.compile(r"-[no](.+)?|--(?:namespace|context|kubeconfig|output)(=.*)?")
 PROPERTIES = {
@@ -68,7 +82,7 @@ def start(provider: str, script: str) -> NoReturn:
         # What imports make either dies young or lasts, so look for garbage only among the young.
         usual = gc.get_threshold()
         gc.set_threshold(2000, 1_000_000)
-        module = importlib.import_module(f"{PACKAGE}.providers.{provider}")
+        main = load(provider)
         gc.freeze()
         gc.set_threshold(*usual)
     except ImportError as error:
@@ -76,9 +90,14 @@ def start(provider: str, script: str) -> NoReturn:
     except MissingSoftware as error:
         cause = str(error)
     else:
-        sys.exit(module.main(sys.argv[1:]))
+        sys.exit(main(sys.argv[1:]))
     print("kubernetes-workloads:", cause, _way_out(provider), file=sys.stderr)
     sys.exit(NOTHING_RAN if provider in NODE_STEPS + COMMANDS else MISSING_SOFTWARE)
+
+
+def load(provider: str, package: str = PACKAGE) -> Any:
+    module, function = PROVIDERS[provider].split(":")
+    return getattr(importlib.import_module(f"{package}.{module}"), function)
 
 
 def _way_out(provider: str) -> str:

@@ -9,9 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .attributes import Attributes, canonical
 from .errors import BadSetting
-from .text import as_text, disarm
+from .source.attributes import Attributes, canonical
+from .text import as_text, sanitize
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Template(NamedTuple):
         for attribute, piece in zip(self.attributes, self.pieces[1:], strict=True):
             name += as_text(node.get(attribute)) + piece
         # Two harmless values can meet to form ${.
-        return disarm(name).strip()
+        return sanitize(name).strip()
 
 
 def parse_template(text: str) -> Template:

@@ -1,28 +1,31 @@
-"""Keep text harmless to Rundeck, and read lists as people type them."""
+"""Keep text harmless to Rundeck, and read lists and times as they are written."""
 
 import hashlib
 import re
 from collections.abc import Iterable
+from datetime import datetime, timezone
+from typing import Any
 
 VALUE_LIMIT = 4096
 # A number and its unit, as Kubernetes writes an amount of memory or CPU.
 QUANTITY = r"([0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]{1,2})?)([KMGTPE]i|[numkMGTPE])?"
 # Rundeck saves its last good node list as XML, and one of these makes that copy unreadable.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+Json = dict[str, Any]
 
 
 def printable(text: str) -> str:
     return text if text.isprintable() else _CONTROL.sub(" ", text)
 
 
-def disarm(text: str) -> str:
-    """Disarm text from a cluster: Rundeck would expand ${private.x} in it to a secret."""
+def sanitize(text: str) -> str:
+    """Sanitize text from a cluster: Rundeck would expand ${private.x} in it to a secret."""
     return printable(text).replace("${", "$ {")[:VALUE_LIMIT]
 
 
 def excerpt(text: str) -> str:
     """Shorten what a server or a program said to one line of a message."""
-    return " ".join(disarm(text).split())[:500].rstrip(".")
+    return " ".join(sanitize(text).split())[:500].rstrip(".")
 
 
 def as_text(value: object) -> str:
@@ -53,3 +56,13 @@ def digest(*parts: str, length: int = 32) -> str:
 def slug(text: str, length: int) -> str:
     """What is left of a text in the name of a Kubernetes object."""
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:length].rstrip("-")
+
+
+def read_time(value: object) -> datetime | None:
+    try:
+        # Before Python 3.11, fromisoformat does not take a Z.
+        moment = datetime.fromisoformat(as_text(value).replace("Z", "+00:00"))
+        zoned = moment if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
+        return zoned.astimezone(timezone.utc)
+    except (ValueError, OverflowError):
+        return None

@@ -13,8 +13,8 @@ from functools import partial
 
 import pytest
 
-from contents.schema import read_time
 from contents.tests.scripts import command_line, step_environment
+from contents.text import read_time
 
 from .kube import BASH, MARKS, eventually
 from .steps import start, terminal, through, until_marked

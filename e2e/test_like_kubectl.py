@@ -11,10 +11,10 @@ import threading
 import pytest
 import trustme
 
+from contents.tests.auth.test_oidc import jwt
 from contents.tests.pods import page
 from contents.tests.scripts import run_source
 from contents.tests.servers import Server, carry, tunnel
-from contents.tests.test_oidc import jwt
 
 TOKEN = {"token": "inline"}
 CA = {"certificate-authority": "ca.crt"}

@@ -1,8 +1,17 @@
-"""The credentials of a kubeconfig's context, or of a pod. Only this file imports kubernetes.
+"""The credentials of a kubeconfig's context, with its helper, or of a pod.
 
-Where fields compete, kubectl's choice is made.
+Where fields compete, kubectl's choice is made. Only this file imports kubernetes.
 """
 
+import atexit
+import base64
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 from threading import Lock
 from urllib.parse import quote
@@ -13,15 +22,15 @@ from kubernetes.config.kube_config import KubeConfigLoader
 
 from ..deadline import Deadline
 from ..errors import BadCredentials
-from ..schema import Json
-from .credentials import Credentials, is_exposed, tls_context
-from .helper import with_helper
+from ..text import Json, as_text, excerpt, read_time
+from .credentials import Credentials, add_client_certificate, is_exposed, tls_context
 from .kubeconfig import Faulty, Kubeconfig
 from .oidc import id_token
 
 IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 # The client shares its temporary certificate files, and names one before it has written it.
 _ONE_LOAD_AT_A_TIME = Lock()
+CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
 
 def credentials_of(kubeconfig: Kubeconfig, context: str, deadline: Deadline) -> Credentials:
@@ -122,3 +131,93 @@ def _impersonation(account: Json, context: str) -> tuple[tuple[str, str], ...]:
     if not all(value.strip() and value.isprintable() for _, value in headers):
         raise ValueError
     return headers
+
+
+def with_helper(
+    credentials: Credentials, helper: Json, cluster: Json, folder: Path, deadline: Deadline
+) -> Credentials:
+    """Complete credentials with what the helper, run in its kubeconfig's folder, hands out."""
+    output = _run_helper(helper, _helper_environment(helper, cluster), folder, deadline)
+    try:
+        status = {key: value for key, value in json.loads(output)["status"].items() if value}
+        token = status.get("token")
+        if not token or "clientCertificateData" in status:
+            with tempfile.NamedTemporaryFile("w") as pair:
+                pair.write(f"{status['clientCertificateData']}\n{status['clientKeyData']}")
+                pair.flush()
+                add_client_certificate(credentials.tls, pair.name, None)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise BadCredentials(
+            f"The credential helper {helper['command']} gave neither a token nor a certificate. "
+            "Run it as Rundeck's user: it must print an ExecCredential and nothing else."
+        ) from None
+    return replace(
+        credentials,
+        authorization=f"Bearer {token}".strip() if token else "",
+        expires=read_time(status.get("expirationTimestamp")),
+    )
+
+
+def _helper_environment(helper: Json, cluster: Json) -> dict[str, str]:
+    spec: Json = {"interactive": False}
+    if helper.get("provideClusterInfo"):
+        spec["cluster"] = _cluster_info(cluster)
+    request = {"apiVersion": helper.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
+    return {
+        # Rundeck's variables hold other tokens, and the job's secure options.
+        **{name: value for name, value in os.environ.items() if not name.startswith("RD_")},
+        **{each["name"]: as_text(each.get("value")) for each in helper.get("env") or []},
+        "KUBERNETES_EXEC_INFO": json.dumps(request, default=str),
+    }
+
+
+def _cluster_info(cluster: Json) -> Json:
+    info = dict(cluster)
+    extensions = {each["name"]: each["extension"] for each in info.pop("extensions", ())}
+    if ca_file := info.pop("certificate-authority", None):
+        data = base64.b64encode(Path(ca_file).read_bytes()).decode()
+        info.setdefault("certificate-authority-data", data)
+    return {**info, "config": extensions.get(CLUSTER_EXTENSION)}
+
+
+def _run_helper(
+    helper: Json, environment: dict[str, str], folder: Path, deadline: Deadline
+) -> bytes:
+    name = f"credential helper {helper['command']}"
+    try:
+        process = subprocess.Popen(
+            [helper["command"], *map(str, helper.get("args") or [])],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except OSError as error:
+        hint = excerpt(str(helper.get("installHint") or "")) or "Install it"
+        raise BadCredentials(
+            f"Cannot run the {name}: {error.strerror}. "
+            f"{hint}, or give its full path in the kubeconfig."
+        ) from None
+
+    def kill() -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+    # This thread may be abandoned: when time is up, another cluster fails, or the job is killed.
+    atexit.register(kill)
+    try:
+        output, complaint = process.communicate(timeout=deadline.remaining())
+    except subprocess.TimeoutExpired:
+        kill()
+        raise deadline.passed(f"the {name}") from None
+    finally:
+        atexit.unregister(kill)
+    if process.returncode:
+        raise BadCredentials(
+            f"The {name} failed with exit code {process.returncode}: "
+            f"{excerpt(complaint.decode(errors='replace'))}. Run it as Rundeck's user to see why."
+        )
+    return output

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import BadCredentials, BadSetting
-from ..schema import Json
-from ..settings import server_url
+from ..settings.reading import server_url
+from ..text import Json
 
 PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 

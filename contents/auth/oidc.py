@@ -22,8 +22,7 @@ import yaml
 
 from ..deadline import Deadline
 from ..errors import BadCredentials
-from ..schema import Json
-from ..text import excerpt
+from ..text import Json, excerpt
 from ..whole_file import replacing
 from .credentials import ambient_proxy, is_exposed, tls_context
 from .kubeconfig import Entry

@@ -1,1 +1,1 @@
-"""Streams into a container, and the shell scripts that run there."""
+"""Streams into a container, the shell scripts that run there, the executor and the copier."""

@@ -10,11 +10,10 @@ from urllib.parse import SplitResult, unquote, urlencode
 
 import websocket
 
-from ..api.client import CONNECT_SECONDS, USER_AGENT
-from ..api.errors import Transient, network_error, status_error
-from ..api.resource import Resource
 from ..auth.credentials import Credentials
 from ..errors import NothingRan
+from ..kube.client import CONNECT_SECONDS, USER_AGENT
+from ..kube.errors import Resource, Transient, network_error, status_error
 from ..text import excerpt
 
 log = logging.getLogger(__name__)

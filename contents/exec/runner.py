@@ -1,15 +1,15 @@
-"""The connection that starts a command in a live container, and streams it. See run.sh."""
+"""The connections to a command in a live container: first to run.sh, and later to visit.sh."""
 
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
+from ..cli.kill import was_killed
 from ..deadline import Deadline
-from ..kill import was_killed
-from .channel import STDERR, STDOUT, Channel, ConnectionLost
-from .messages import MessageReader
+from .channel import STDERR, STDOUT, Channel, ConnectionLost, Sink
 from .script import program
 
 HEARTBEAT_SECONDS = 5
@@ -18,7 +18,6 @@ PATIENCE_SECONDS = 25
 # Beyond the grace period.
 CONFIRMATION_SECONDS = 15
 CLEARING_SECONDS = 5
-
 # It is given the stream's number, the bytes, and what to do while it waits for a slow reader.
 Writer = Callable[[int, bytes, Callable[[], None]], None]
 
@@ -123,3 +122,83 @@ class Runner:
         # The next read notices, and this may be the middle of a write.
         with suppress(ConnectionLost):
             self.channel.send(b"kill\n" if self._confirmation else b"here\n")
+
+
+class Found(Enum):
+    ALIVE = auto()
+    # It started, and its processes are gone without an exit code.
+    DEAD = auto()
+    # There is no folder, which proves nothing.
+    NO_TRACE = auto()
+
+
+def visit_program(run_id: str, shell: str) -> list[str]:
+    return program(shell, ("prelude.sh", "notes.sh", "visit.sh"), run_id)
+
+
+class Visit:
+    def __init__(self, channel: Channel, run_id: str, output: Output, grace: int) -> None:
+        self.channel, self._id, self._output, self._grace = channel, run_id, output, grace
+
+    def look(self, *, kill: bool = False) -> Ending | Found:
+        """Pass on the new output. A command that has not started by now never will."""
+        parts: list[tuple[list[str], bytearray]] = [([], bytearray())]
+        reader = MessageReader(
+            self._id,
+            lambda data: parts[-1][1].extend(data),
+            lambda words: parts.append((words, bytearray())),
+        )
+        deadline, counts = (
+            Deadline(PATIENCE_SECONDS + (self._grace if kill else 0)),
+            self._output.counts,
+        )
+
+        def is_answered() -> bool:
+            return parts[-1][0][:1] == ["state"]
+
+        verb = "kill" if kill else "look"
+        self.channel.send(f"{verb} {counts[STDOUT]} {counts[STDERR]}\n".encode())
+        self.channel.read(reader, len, lambda: is_answered() or not deadline.remaining())
+        if not is_answered():
+            raise ConnectionLost("the pod did not answer")
+        pieces = [(int(stream), int(at), bytes(data)) for (_, stream, at), data in parts[1:-1]]
+        for piece in sorted(pieces):
+            self._output.add_at(*piece)
+        return _state(*parts[-1][0][1:])
+
+    def clear(self) -> None:
+        deadline = Deadline(CLEARING_SECONDS)
+        self.channel.send(b"clear\n")
+        self.channel.read(len, len, lambda: not deadline.remaining())
+
+
+def _state(life: str, *notes: str) -> Ending | Found:
+    if notes[:1] == ("cancelled",):
+        raise Refused("late")
+    if notes[:1] != ("started",):
+        return Found.NO_TRACE
+    if "ended" in notes:
+        return Ending.of(list(notes[notes.index("ended") :]))
+    return Found.ALIVE if life == "alive" else Found.DEAD
+
+
+class MessageReader:
+    """A message is a line of words after a control character and the run's id. See kw_tell."""
+
+    def __init__(self, run_id: str, output: Sink, hear: Callable[[list[str]], object]) -> None:
+        self._marker, self._output, self._hear = f"\x1e{run_id} ".encode(), output, hear
+        self._held = b""
+
+    def __call__(self, data: bytes) -> None:
+        data, self._held = self._held + data, b""
+        while data:
+            before, marker, rest = data.partition(self._marker)
+            message, line_end, data = rest.partition(b"\n")
+            if marker and not line_end:
+                self._held = marker + message
+            elif not marker and self._marker.startswith(last := before[before.rfind(b"\x1e") :]):
+                before, self._held = before.removesuffix(last), last
+            if before:
+                self._output(before)
+            if line_end:
+                self._hear(message.decode(errors="replace").split())

@@ -1,16 +1,21 @@
-"""Start one of our shell scripts in a container, and leave it waiting for its input.
+"""Start one of our shell scripts in a container, and send it a command. README.md has the protocol.
 
 A script prints READY and changes nothing that matters until its input arrives. Any failure
 before then is proof that nothing ran, which is what makes it safe to try again.
 """
 
+import os
 import re
+import shlex
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
-from ..api.resource import Resource
 from ..auth.credentials import Credentials
+from ..cli.kill import was_killed
 from ..deadline import Deadline
 from ..errors import NothingRan
+from ..kube.errors import Resource
 from ..text import excerpt
 from ..workload import PodContainer
 from .channel import CannotEnter, Channel, ConnectionLost
@@ -22,6 +27,16 @@ READY_SECONDS = 30
 BOURNE_SHELLS = ("sh", "ash", "bash", "dash", "ksh")
 # Each runtime has its own words for a program that the image lacks.
 NO_PROGRAM = re.compile("executable file .*not found|no such file or directory", re.IGNORECASE)
+FRAME_BYTES = 256 * 1024
+FORWARDED = re.compile("RD_(OPTION|JOB)_[A-Za-z0-9_]+")
+# Only comments and other set commands may come first, so this is never inside quotes.
+_OPTS_OUT = re.compile(
+    r"\A((?:\s|#.*\n|set [-+\w ]*(?:[;\n]|#.*\n))*set [-+\w ]*\+\w*o +)pipefail\b"
+)
+_TOKENS = re.compile(r"\\.|\|\||\||\b(?:eval|trap)\b")
+# "do" is a syntax error where a command starts, and plain text in quotes and in case patterns.
+# eval and trap run quoted text, so beside them any bar may be a pipe.
+_BREAKS_A_PIPE = {"|": "|do|", "eval": "do", "trap": "do"}
 
 
 class NoShell(NothingRan):
@@ -95,3 +110,55 @@ def _await_ready(channel: Channel, where: str, shell: str) -> None:
             "kube-pod-shell attribute. If it has none, the run step can do without: --shell none."
         )
     raise CannotEnter(f"Cannot enter {where}: {said}")
+
+
+class Launch(NamedTuple):
+    command: str
+    variables: Mapping[str, str]
+    input: bytes = b""
+    # In seconds, and 0 for none.
+    time_limit: int = 0
+    # Otherwise only the last command of the text decides its exit code, as with ssh.
+    stops_at_a_failure: bool = False
+
+    def send(self, channel: Channel) -> None:
+        """If this fails, the end has not left this machine, and the command cannot start."""
+        channel.send(self._line)
+        for start in range(0, len(self.input), FRAME_BYTES):
+            if was_killed():
+                raise ConnectionLost("the job was killed")
+            channel.send(self.input[start : start + FRAME_BYTES])
+
+    @property
+    def _line(self) -> bytes:
+        text, options, pipe_test = map(
+            shlex.quote,
+            strictly(self.command) if self.stops_at_a_failure else (self.command, "", ""),
+        )
+        exports = (f"export {shlex.quote(f'{n}={v}')}; " for n, v in self.variables.items())
+        line = (
+            f"kw_size={len(self.input)} kw_limit={self.time_limit} "
+            f"kw_options={options} kw_pipe_test={pipe_test}; "
+            f'kw_become() {{ {"".join(exports)}exec "$@" -c {text}; }}'
+        )
+        # Every line break is inside single quotes, which are closed around the variable.
+        return os.fsencode(line.replace("\n", "'\"$kw_newline\"'") + "\n")
+
+
+def forwarded_options(wanted: bool) -> dict[str, str]:
+    names = filter(FORWARDED.fullmatch, os.environ) if wanted else ()
+    return {name: os.environ[name] for name in names}
+
+
+def strictly(text: str) -> tuple[str, str, str]:
+    """The text to run, the shell's options, and a text that parses only if this one has no pipe.
+
+    The shell's own parser is asked, since only it can tell a pipe from a quoted bar.
+    """
+    # Without pipefail, even turning it off is an error. No script is affected by ignoreeof.
+    text, opts_out = _OPTS_OUT.subn(r"\1ignoreeof", text)
+    if opts_out:
+        return text, "-e", ""
+    has_a_bar = "|" in _TOKENS.findall(text)
+    broken = _TOKENS.sub(lambda found: _BREAKS_A_PIPE.get(found[0], found[0]), text)
+    return text, "-e -o pipefail", broken if has_a_bar else ""

@@ -10,11 +10,11 @@ import urllib3
 import yaml
 from hypothesis import HealthCheck, settings
 
-from contents.api import retry
 from contents.auth.kubeconfig import parsed
-from contents.providers import executor
-from contents.providers import run as run_provider
-from contents.providers import source as source_provider
+from contents.exec.executor import main as executor
+from contents.kube import client as retry
+from contents.run.step import main as run_provider
+from contents.source.main import main as source_provider
 
 from .canned import CannedAnswers
 from .controllers import deploy
@@ -49,7 +49,7 @@ def pauses(monkeypatch):
 def provider(monkeypatch, capfd, tmp_path, pauses):
     """Run a provider in this process, with nothing of the machine's own environment."""
 
-    def run(module, environment, *arguments):
+    def run(main, environment, *arguments):
         parsed.cache_clear()
         handled = (signal.SIGTERM, signal.SIGINT)
         handlers = {number: signal.getsignal(number) for number in handled}
@@ -58,7 +58,7 @@ def provider(monkeypatch, capfd, tmp_path, pauses):
             # The source lets SIGPIPE end it, and here any server's thread could raise that.
             patch.setattr(signal, "SIG_DFL", signal.SIG_IGN)
             try:
-                code = module.main(list(arguments))
+                code = main(list(arguments))
             finally:
                 # A failure abandons the other tasks, whose requests must not reach the next test.
                 while busy := [t for t in threading.enumerate() if t.name.endswith("(work)")]:
@@ -207,11 +207,11 @@ def step(provider, node_of, web_deployment, tmp_path):
     """Run a workflow step as Rundeck does, on a node that was listed when the test began."""
     listed = node_of()
 
-    def run(module, node=listed, execution="1", job=None, **settings):
+    def run(main, node=listed, execution="1", job=None, **settings):
         job = variables("JOB", {"execid": execution, "username": "ada"} | (job or {}))
         folders = {"RD_PLUGIN_TMPDIR": str(tmp_path), "RD_PLUGIN_VARDIR": str(tmp_path / "var")}
         environment = step_environment(node, settings, **job, **folders)
-        return provider(module, environment).with_progress_as_stderr()
+        return provider(main, environment).with_progress_as_stderr()
 
     return run
 
@@ -225,7 +225,7 @@ def migrate(step):
 @pytest.fixture
 def terminal(provider, kubeconfig, live, web_deployment):
     path = kubeconfig({"test": live.url})
-    return lambda module, *words: provider(module, {"KUBECONFIG": path}, *words)
+    return lambda main, *words: provider(main, {"KUBECONFIG": path}, *words)
 
 
 @pytest.fixture

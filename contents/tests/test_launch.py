@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from contents import __version__
-from contents.packages import LOWEST
+from contents.auth.sign_in import LOWEST
 
 from .scripts import EXECUTOR, ROOT, SOURCE, command_line, run_program, run_source, step_environment
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from greenlet import GreenletExit, getcurrent, greenlet
 
-from contents.api.errors import Conflict, NetworkError, NotFound
+from contents.kube.errors import Conflict, NetworkError, NotFound
 
 
 class World:

@@ -1,1 +1,0 @@
-"""HTTP with an API server. It knows nothing of pods, settings or exit codes."""

@@ -1,0 +1,1 @@
+"""What a person types and sees: flags, output, tables and Ctrl-C."""

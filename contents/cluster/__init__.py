@@ -1,1 +1,0 @@
-"""What is read from a cluster or written to it, with one file for each resource."""

@@ -1,1 +1,0 @@
-"""What a person sees: flags, tables, progress, advice and exit codes."""

@@ -1,0 +1,141 @@
+"""The node executor: enter a node's container, and make a command's output and exit code ours."""
+
+import logging
+import os
+import secrets
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import TypeVar
+
+from ..auth.sign_in import method_for
+from ..cli import kill
+from ..cli.output import reported_as_step, show_debug
+from ..deadline import Deadline, gather
+from ..errors import NothingRan, NotYet, OutcomeUnknown
+from ..kube.client import Api, connect, retry
+from ..kube.cluster import controller_if_readable, list_pods, with_generations
+from ..kube.controller import current_revision
+from ..kube.errors import EXPECTED
+from ..kube.pod import REVISION_LABELS, Pod
+from ..settings.reading import read_settings
+from ..settings.steps import Executor
+from ..source.ranking import revisions_behind
+from ..step.access import ENTRY_SECONDS
+from ..step.command import Outcome
+from ..step.node import RememberedPod, read_node
+from ..step.pick import (
+    LiveWorkload,
+)
+from ..workload import PodContainer, has_finished, workload_of
+from .live import LiveCommand
+from .script import Launch, forwarded_options
+
+log = logging.getLogger(__name__)
+
+Script = TypeVar("Script")
+
+GRACE_SECONDS = 5
+PATIENCE_SECONDS = 300
+CHECK_SECONDS = 5
+
+
+def main(_arguments: list[str]) -> int:
+    return reported_as_step(_execute)
+
+
+def _execute() -> int:
+    settings = read_settings(Executor, os.environ)
+    show_debug(settings.debug)
+    if not (text := os.environ.get("RD_EXEC_COMMAND")):
+        raise NothingRan("The step has no command (RD_EXEC_COMMAND).")
+    launch = Launch(text, forwarded_options(settings.forward_options))
+
+    def prepare(api: Api, replica: PodContainer) -> LiveCommand:
+        where = replica.pod.namespace, replica.pod.name, replica.container.name
+        command = LiveCommand(api, secrets.token_hex(8), where, settings.shell, PATIENCE_SECONDS)
+        command.prepare(replica, launch, GRACE_SECONDS, linger=2 * PATIENCE_SECONDS)
+        return command
+
+    with closing(enter(settings, prepare)) as command, kill.deferred(_announce_kill):
+        command.start(confirm=lambda: None)
+        result = command.follow(may_stop=lambda: True)
+        command.clear()
+    if result.outcome is Outcome.KILLED:
+        log.error("%s", result.cause)
+        return kill.KILLED
+    if result.exit_code is None:
+        raise OutcomeUnknown(f"{result.cause} Its outcome is unknown: check before a rerun.")
+    if result.cause:
+        log.error("%s", result.cause)
+    return result.exit_code
+
+
+def _announce_kill() -> None:
+    log.error("The job was killed. Ending the command, whose work may be half done.")
+
+
+def enter(settings: Executor, prepare: Callable[[Api, PodContainer], Script]) -> Script:
+    """prepare leaves a script waiting in the container, and so can safely be tried again."""
+    node, deadline = read_node(os.environ), Deadline(ENTRY_SECONDS)
+    remembered = RememberedPod(os.environ, node)
+    earlier = remembered.recall()
+
+    def sign_in_and_enter() -> tuple[Script, str]:
+        api = connect(*method_for(node, settings), deadline)
+        return retry(lambda: attempt(api), deadline)
+
+    def attempt(api: Api) -> tuple[Script, str]:
+        live = LiveWorkload(api, node)
+        replica = live.running_container(earlier)
+        script = prepare(api, replica)
+        warn_if_outdated(live, replica)
+        return script, replica.pod.name
+
+    # A thread that is abandoned here cannot start anything: only the caller sends the input.
+    [(script, pod)] = gather({f"the pod {node.pod}": sign_in_and_enter}, deadline)
+    # Only now, or a pod that cannot be entered would hold on to the whole execution.
+    remembered.record(pod)
+    if pod != (expected := earlier or node.pod):
+        log.info("Using %s in place of %s for %s.", pod, expected, node.group.id)
+    return script
+
+
+def warn_if_outdated(live: LiveWorkload, replica: PodContainer) -> None:
+    # Nothing that goes wrong in finding this out may stop the step.
+    with suppress(NotYet, *EXPECTED):
+        if replica.pod.revision and _has_newer_siblings(live, replica):
+            log.warning(
+                "The pod %s is not of the newest revision of %s. "
+                "For a command that needs the new code, use the step kubernetes-workloads-run.",
+                *(replica.pod.name, replica.workload.id),
+            )
+
+
+def _has_newer_siblings(live: LiveWorkload, replica: PodContainer) -> bool:
+    api, workload, listed_by = live.api.within(CHECK_SECONDS), replica.workload, live.node.listed_by
+    was_looked_at = live.node.stands_for_workload and not listed_by.group
+    controller = live.controller if was_looked_at else controller_if_readable(api, workload)
+    if controller and workload.traits.numbers_its_pods:
+        return replica.pod.revision != current_revision(controller)
+    # The source's selectors may hide the very pods that are newer.
+    if was_looked_at and not (
+        listed_by.selection.label_selector or listed_by.selection.field_selector
+    ):
+        return is_outdated(replica, live.pods)
+    labels = controller.selector if controller else likely_selector(replica)
+    siblings = list_pods(api, workload.namespace, [labels], use_cache=bool(labels))
+    return is_outdated(replica, with_generations(api, siblings))
+
+
+def is_outdated(replica: PodContainer, pods: list[Pod]) -> bool:
+    siblings = [p for p in pods if workload_of(p) == replica.workload and not has_finished(p)]
+    return revisions_behind(siblings).get(replica.pod.revision, 0) > 0
+
+
+def likely_selector(replica: PodContainer) -> str:
+    """Labels that a pod's replicas very likely share, for an account that cannot ask."""
+    labels, name = replica.pod.labels, replica.workload.name
+    own_revision = (*REVISION_LABELS, "pod-template-generation")
+    keys = [key for key, value in labels.items() if len(value) > 1 and value in name]
+    keys = keys or [key for key in labels if key not in own_revision and "/pod-" not in key]
+    return ",".join(f"{key}={labels[key]}" for key in keys)

@@ -1,0 +1,297 @@
+"""A command in a live container, followed to its end through any number of broken connections."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from ..cli import output
+from ..cli.kill import was_killed
+from ..deadline import Deadline, TimedOut, gather
+from ..errors import NothingRan, OutcomeUnknown
+from ..kube.client import Api
+from ..kube.cluster import find_pod, why_stopped
+from ..kube.errors import EXPECTED, ApiError, NetworkError, ServerTrouble, advise
+from ..step.access import ENTRY_SECONDS
+from ..step.command import SIGKILLED, SIGTERMED, Command, Interrupted, NeverStarted, Outcome, Result
+from ..text import excerpt
+from ..workload import PodContainer, workload_of
+from .channel import CannotEnter, Channel, ConnectionLost
+from .runner import Ending, Found, Output, Refused, Runner, Visit, runner_program, visit_program
+from .script import NO_PROGRAM, Launch, NoShell, Tail, open_exec, start_script
+
+log = logging.getLogger(__name__)
+
+REQUEST_SECONDS = 15
+PAUSE_SECONDS = 0.5
+# The cluster may be the very thing that is down, and the job is waiting.
+CHECK_SECONDS = 5
+
+
+class LiveCommand(Command):
+    def __init__(
+        self, api: Api, run_id: str, where: tuple[str, str, str], shell: str, patience: float
+    ) -> None:
+        """where is a namespace, a pod and a container. Patience is for each outage, in seconds."""
+        self._signed_in, self._id, self._where = api, run_id, where
+        self._shell, self._patience = shell, patience
+        self._replica: PodContainer | None = None
+        self._runner: Runner | None = None
+        self._visit: Visit | None = None
+        self._tail, self._is_followed = Tail(), False
+        self._output = Output(self._write)
+
+    def prepare(self, replica: PodContainer, launch: Launch, grace: int, linger: int = 0) -> None:
+        """Leave a shell waiting in the container. Nothing runs until start."""
+        words = runner_program(self._id, self._shell, grace, linger)
+        channel = start_script(self._api.credentials, replica, words)
+        self._replica, self._launch = replica, launch
+        self._runner = Runner(channel, self._id, self._output, grace)
+        if launch.input and not self._runner.is_kept:
+            self.close()
+            raise NothingRan(f"input: {replica.pod.name} has no /dev/shm or /tmp to write it to.")
+
+    def start(self, confirm: Callable[[], None]) -> None:
+        assert self._runner
+        confirm()
+        try:
+            self._launch.send(self._runner.channel)
+        except ConnectionLost as lost:
+            raise Interrupted(f"The command could not be sent: {lost}.") from None
+
+    def follow(self, may_stop: Callable[[], bool]) -> Result:
+        self._is_followed = True
+        try:
+            result = self._stream(self._runner) if self._runner else None
+            return result or self._come_back(may_stop)
+        except Refused as refusal:
+            raise _never_started(refusal) from None
+        finally:
+            if self._output.has_gaps:
+                log.warning("Lines of the output may be missing, from when it was not followed.")
+
+    def look(self) -> Result | None:
+        try:
+            return self._look(kill=False)
+        except Refused as refusal:
+            raise _never_started(refusal) from None
+        except ConnectionLost as lost:
+            raise CannotEnter(f"Cannot look into the pod {self._where[1]}: {lost}") from None
+
+    def last_output(self) -> bytes:
+        return self._tail.data
+
+    def clear(self) -> None:
+        if self._runner and (self._runner.clear() or not self._runner.is_kept):
+            return
+        try:
+            if visit := self._visit or self._enter():
+                visit.clear()
+        except (*EXPECTED, ConnectionLost) as error:
+            log.debug("Cannot remove the run's folder in the container: %s", error)
+
+    def close(self) -> None:
+        if self._runner:
+            self._runner.channel.close()
+        if self._visit:
+            self._visit.channel.close()
+        self._visit = None
+
+    @property
+    def _api(self) -> Api:
+        return self._signed_in.within(REQUEST_SECONDS)
+
+    def _write(self, stream: int, data: bytes, meanwhile: Callable[[], None]) -> None:
+        if self._is_followed:
+            output.write(stream, data, meanwhile)
+        else:
+            self._tail(data)
+
+    def _stream(self, runner: Runner) -> Result | None:
+        """None means that the rest is to be had only by coming back."""
+        assert self._replica
+        try:
+            ending, is_whole = runner.stream()
+        except ConnectionLost as lost:
+            self.close()
+            if runner.is_kept:
+                if runner.own_code is None:
+                    log.info("Lost the pod %s: %s. Connecting again.", self._where[1], lost)
+                return None
+            if runner.own_code is not None:
+                return result_of(self._api, self._replica, Ending(runner.own_code))
+            return self._unknown(
+                Outcome.DISCONNECTED,
+                f"Lost the pod {self._where[1]}: {lost}. The command may still be running.",
+            )
+        if not is_whole and runner.is_kept:
+            with suppress(*EXPECTED):
+                is_whole = self.look() is not None
+        self._output.has_gaps |= not is_whole
+        return result_of(self._api, self._replica, ending)
+
+    def _come_back(self, may_stop: Callable[[], bool]) -> Result:
+        deadline = Deadline(self._patience)
+        while True:
+            try:
+                if result := self._look(kill=was_killed() and may_stop()):
+                    return result
+                deadline = Deadline(self._patience)
+            # A server that has just restarted may refuse anything, so no refusal is final.
+            except (ApiError, TimedOut, ConnectionLost) as error:
+                if not deadline.remaining():
+                    raise OutcomeUnknown(
+                        f"Could not get back to the pod {self._where[1]} in {self._patience:g} "
+                        f"seconds. {advise(error)} The command may still be running."
+                    ) from None
+            time.sleep(PAUSE_SECONDS)
+
+    def _look(self, *, kill: bool) -> Result | None:
+        try:
+            visit = self._visit or self._enter()
+            found = visit.look(kill=kill) if visit else Found.DEAD
+        except NoShell:
+            found = Found.NO_TRACE
+        except ConnectionLost:
+            self.close()
+            raise
+        if isinstance(found, Ending):
+            assert self._replica
+            return result_of(self._api, self._replica, found)
+        if found is Found.ALIVE:
+            return None
+        self._output.has_gaps |= found is Found.NO_TRACE
+        if found is Found.NO_TRACE:
+            cause = f"The pod {self._where[1]} has no trace of the command, which may have run on."
+            return self._unknown(Outcome.VANISHED, cause)
+        cause = f"The command in the pod {self._where[1]} was killed, or died with its container."
+        return self._unknown(Outcome.DIED, cause)
+
+    def _enter(self) -> Visit | None:
+        """None means that the container does not run."""
+        namespace, name, container = self._where
+        pod = find_pod(self._api, namespace, name)
+        if not (pod and (found := pod.container(container)) and found.state == "running"):
+            return None
+        now = PodContainer(workload_of(pod), pod, found)
+        try:
+            channel = start_script(self._api.credentials, now, visit_program(self._id, self._shell))
+        except NoShell:  # It may be this step's own, and not the command's.
+            channel = start_script(self._api.credentials, now, visit_program(self._id, "sh"))
+        self._replica = self._replica or now
+        self._visit = Visit(channel, self._id, self._output, pod.grace_seconds)
+        return self._visit
+
+    def _unknown(self, outcome: Outcome, cause: str) -> Result:
+        code = self._runner.own_code if self._runner else None
+        code = code if code in (SIGKILLED, SIGTERMED) else None
+        death = self._replica and what_became_of(self._api, self._replica, is_suspect=bool(code))
+        return Result(Outcome.DIED, code, death) if death else Result(outcome, code, cause)
+
+
+def _never_started(refusal: Refused) -> NeverStarted:
+    if str(refusal) == "input":
+        return NeverStarted("The input was cut off, or does not fit in the container's /dev/shm.")
+    if str(refusal) == "late":
+        return Interrupted("The command did not reach its pod in time.")
+    return NeverStarted(f"{excerpt(str(refusal))}.")
+
+
+class BareCommand(Command):
+    def __init__(self, api: Api, replica: PodContainer, words: list[str]) -> None:
+        self._api, self._replica, self._words = api, replica, words
+        self._channel: Channel | None = None
+        self._trouble = ""
+
+    def start(self, confirm: Callable[[], None]) -> None:
+        credentials = self._api.within(ENTRY_SECONDS).credentials
+        confirm()
+        try:
+            self._channel = open_exec(credentials, self._replica, self._words, stdin=False)
+        except (NetworkError, ServerTrouble) as error:
+            # A gateway may give up on a request that it has passed on. A 429 went no further.
+            if isinstance(error, ServerTrouble) and error.status == 429:
+                raise
+            self._trouble = str(error)
+
+    def follow(self, may_stop: Callable[[], bool]) -> Result:
+        try:
+            return result_of(self._api, self._replica, Ending(self._exit_code()))
+        except ConnectionLost as lost:
+            if death := what_became_of(self._api, self._replica):
+                return Result(Outcome.DIED, cause=death)
+            cause = f"Lost the pod {self._replica.pod.name}: {lost}."
+            return Result(Outcome.DISCONNECTED, cause=cause)
+
+    def close(self) -> None:
+        if self._channel:
+            self._channel.close()
+
+    def _exit_code(self) -> int:
+        if not self._channel:
+            raise ConnectionLost(self._trouble)
+        status = self._channel.read(
+            lambda data: output.write(output.STDOUT, data),
+            lambda data: output.write(output.STDERR, data),
+            until=was_killed,
+        )
+        if status is None:
+            raise ConnectionLost("the job was killed, and without a shell the command runs on")
+        if status.code is not None:
+            return status.code
+        if NO_PROGRAM.search(status.message):
+            raise NeverStarted(f"The image has no program {self._words[0]}: {status.message}.")
+        raise ConnectionLost(status.message)
+
+
+def result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
+    code, seconds, stopped = ending
+    if stopped != "no":
+        why = "The job was killed" if stopped == "killed" else "Its time_limit was reached"
+        cause = f"{why}, and the command in the pod {replica.pod.name} was ended."
+        return Result(Outcome.KILLED, None, cause, seconds)
+    # A command that dies with its pod has only a plain exit code to show for it. If the shell
+    # around it has died too, and so gave no time, the pod's status will soon say why.
+    if code in (SIGKILLED, SIGTERMED) and (
+        death := what_became_of(api, replica, is_suspect=seconds is None)
+    ):
+        return Result(Outcome.DIED, code, death, seconds)
+    # KILL leaves work half done, whoever sends it.
+    if code == SIGKILLED:
+        cause = "The command was killed (exit code 137), perhaps for lack of memory."
+        return Result(Outcome.DIED, code, cause, seconds)
+    return Result.of_exit_code(code, seconds)
+
+
+def what_became_of(api: Api, replica: PodContainer, *, is_suspect: bool = False) -> str | None:
+    """Say what happened to the pod, if that is what ended the command."""
+    deadline = Deadline(CHECK_SECONDS if is_suspect else 0)
+    with suppress(*EXPECTED):
+        while True:
+            brief = api.within(CHECK_SECONDS)
+            [death] = gather({replica.pod.name: partial(_death, brief, replica)}, brief.deadline)
+            if death or not deadline.remaining():
+                return death
+            time.sleep(PAUSE_SECONDS)
+    return None
+
+
+def _death(api: Api, replica: PodContainer) -> str | None:
+    _, was, container = replica
+    pod = find_pod(api, was.namespace, was.name)
+    # A StatefulSet gives the name to a new pod at once.
+    if not pod or pod.deleting or pod.created != was.created:
+        cause = f"The pod {was.name} was deleted while the command ran."
+    elif (now := pod.container(container.name)) and (now.id, now.state) == (
+        container.id,
+        "running",
+    ):
+        return None
+    else:
+        reason = now.termination.reason if now and now.termination else None
+        with suppress(*EXPECTED):
+            reason = why_stopped(api, was, container) or reason
+        why = f" ({reason})" if reason else ""
+        cause = f"The container {container.name} of {was.name} stopped while the command ran{why}."
+    return f"{cause} A run step with place=one-off gets a pod that no probe or rollout ends."

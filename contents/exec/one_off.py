@@ -1,0 +1,291 @@
+"""A command in a one-off pod: start it, pass on its log, and watch for its end."""
+
+import logging
+import math
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from threading import Event
+
+from ..cli import output
+from ..cli.kill import was_killed
+from ..deadline import Deadline, in_background
+from ..errors import NotYet, OutcomeUnknown
+from ..kube.cluster import PODS, delete_pod, find_pod, watch_pod
+from ..kube.errors import EXPECTED, OUTAGE, Conflict, ServerTrouble, Transient, advise
+from ..kube.logs import follow_log, log_of, read_log
+from ..kube.pod import Pod
+from ..record.history import Attempt
+from ..step.access import WorkloadAccess
+from ..step.command import Command, Interrupted, NeverStarted, Outcome, Result
+from ..step.waiting import LAST_LINES, GaveUp
+from ..text import Json
+from . import one_off_status as status
+from .channel import Channel, ConnectionLost
+from .one_off_status import workers
+from .script import Launch
+
+log = logging.getLogger(__name__)
+
+# Beyond its grace period. A deleted pod stays for as long as its Kubernetes Node is down.
+STOP_SECONDS = 60
+TICK_SECONDS = 0.25
+# one-off.sh prints these around the command's output, so a log that lacks one is not whole.
+START, END = b"kubernetes-workloads-start\n", b"kubernetes-workloads-end\n"
+
+
+class OneOffCommand(Command):
+    def __init__(self, access: WorkloadAccess, attempt: Attempt) -> None:
+        self._access, self._waiter, self._namespace = (
+            access,
+            access.waiter,
+            access.node.workload.namespace,
+        )
+        self._name, self._container = attempt.pod, attempt.container
+        self._output = OneOffOutput(access, attempt, at_end=self._let_it_end)
+        self._log_has_bookends = True
+        # The pod as the watch last saw it.
+        self._last: Pod | None = None
+        self._was_seen_running = self._is_deleted = False
+
+    def look(self) -> Result | None:
+        if not (pod := self._find()):
+            return Result(Outcome.VANISHED, cause=f"The one-off pod {self._name} is gone.")
+        if status.has_ended(pod, self._container):
+            return self._result(pod)
+        if self._was_seen_running:
+            return None
+        # It may never start, and its own step is no longer there to give up on it.
+        self._watch(must_delete=lambda: not self._was_seen_running, is_followed=False)
+        return self._result(self._last) if self._is_deleted else None
+
+    def follow(self, may_stop: Callable[[], bool]) -> Result:
+        held_up = None
+        try:
+            if not self._was_seen_running:
+                self._waiter.until(self._started)
+        except GaveUp as reason:
+            held_up = reason
+
+        def must_delete() -> bool:
+            # A timeout ends only a pod that the watch shows not to have started.
+            return may_stop() if was_killed() else bool(held_up) and not self._was_seen_running
+
+        self._watch(must_delete, is_followed=True)
+        if self._last and self._was_seen_running:
+            self._output.finish(self._last, self._log_has_bookends, is_cut_short=self._is_deleted)
+        if held_up and self._is_deleted and self._why_never_started(self._last):
+            raise NeverStarted(str(held_up))
+        result = self._result(self._last)
+        if not (self._is_deleted and was_killed()):
+            return result
+        cause = f"The job was killed, and the one-off pod {self._name} was deleted."
+        return Result(Outcome.KILLED, cause=cause)
+
+    def last_output(self) -> bytes:
+        return self._output.last_lines()
+
+    def clear(self) -> None:
+        try:
+            delete_pod(self._access.api, self._namespace, self._name)
+        except EXPECTED as error:
+            log.warning(
+                "The pod %s is left for the next run to delete. %s", self._name, advise(error)
+            )
+
+    def _let_it_end(self) -> None:
+        """Only the step that made the pod is connected to it."""
+
+    def _watch(self, must_delete: Callable[[], bool], *, is_followed: bool) -> None:
+        """Until the command has ended or, if we have deleted it, the pod is gone."""
+
+        def watch() -> None:
+            for pod in watch_pod(self._access.api, self._namespace, self._name):
+                if not deadline.remaining():
+                    return
+                self._note(pod)
+                self._last = pod
+                if self._was_seen_running and is_followed:
+                    self._output.begin()
+                has_seen_enough = self._was_seen_running and not is_followed
+                if not self._is_deleted and (
+                    has_seen_enough or status.has_ended(pod, self._container)
+                ):
+                    return
+                if pod.deleting and not self._is_deleted:
+                    log.warning(
+                        "The one-off pod %s is being deleted. Waiting for its end.", pod.name
+                    )
+
+        deadline = Deadline(math.inf)
+        watching = in_background(watch)
+        while not wait([watching], TICK_SECONDS).done and deadline.remaining():
+            # Only once the watch is there to see its last state.
+            if (pod := self._last) and not self._is_deleted and must_delete():
+                self._delete()
+                deadline = Deadline(pod.grace_seconds + STOP_SECONDS)
+        if watching.done():
+            watching.result()
+
+    def _delete(self) -> None:
+        self._is_deleted, deadline = True, Deadline(self._waiter.seconds)
+        while deadline.remaining():
+            with suppress(*OUTAGE):
+                return delete_pod(self._access.api, self._namespace, self._name)
+        return delete_pod(self._access.api, self._namespace, self._name)
+
+    def _find(self) -> Pod | None:
+        if pod := find_pod(self._access.api, self._namespace, self._name):
+            self._note(pod)
+        return pod
+
+    def _note(self, pod: Pod) -> None:
+        self._was_seen_running |= status.has_run(pod, self._container)
+
+    def _started(self) -> Pod | None:
+        if pod := self._find():
+            status.check_started(pod, self._container)
+        return pod
+
+    def _result(self, last: Pod | None) -> Result:
+        if cause := self._why_never_started(last):
+            kind = Interrupted if cause == status.NEVER_RECEIVED else NeverStarted
+            raise kind(f"The one-off pod {self._name} {cause}.")
+        return status.result_of(last, self._container)
+
+    def _why_never_started(self, pod: Pod | None) -> str | None:
+        seen = self._was_seen_running
+        return (
+            status.why_never_started(pod, self._container, was_seen_running=seen) if pod else None
+        )
+
+
+class NewOneOffCommand(OneOffCommand):
+    def __init__(
+        self,
+        access: WorkloadAccess,
+        attempt: Attempt,
+        manifest: Json,
+        launch: Launch | None,
+    ) -> None:
+        """With no launch, the command is in the manifest, and making the pod starts it."""
+        super().__init__(access, attempt)
+        self._manifest, self._launch = manifest, launch
+        self._channel: Channel | None = None
+        self._may_exist = False
+        self._log_has_bookends = launch is not None
+
+    def start(self, confirm: Callable[[], None]) -> None:
+        if self._launch:
+            self._waiter.until(lambda: self._create(confirm=lambda: None))
+            self._channel = self._waiter.until(self._attach)
+            confirm()
+            try:
+                self._launch.send(self._channel)
+            except ConnectionLost as lost:
+                raise Interrupted(f"The command could not be sent: {lost}.") from None
+            return
+        try:
+            self._waiter.until(lambda: self._create(confirm))
+        except EXPECTED as error:
+            if not self._may_exist:
+                raise
+            raise OutcomeUnknown(
+                f"{advise(error)} The pod {self._name} may have been made, and may be running."
+            ) from error
+
+    def close(self) -> None:
+        if self._channel:
+            self._channel.close()
+
+    def _let_it_end(self) -> None:
+        if self._channel:
+            with suppress(ConnectionLost):
+                self._channel.send(b"\n")
+
+    def _create(self, confirm: Callable[[], None]) -> None:
+        # A quota would refuse a repeat before the server noticed that the name is taken.
+        if self._may_exist and self._find():
+            return
+        confirm()
+        try:
+            self._access.api.create(PODS.at(self._namespace), self._manifest)
+        except Conflict as refusal:
+            # A busy quota answers so too.
+            if not (self._may_exist and self._find()):
+                raise NotYet("the cluster to admit the one-off pod", refusal.said) from None
+        except Transient as error:
+            if isinstance(error, ServerTrouble) and (
+                error.status == 429 or "webhook" in error.said
+            ):
+                raise NotYet("the cluster to admit the one-off pod", error.answer) from None
+            self._may_exist = True
+            raise
+
+    def _attach(self) -> Channel:
+        if not (pod := self._started()):
+            raise NeverStarted(f"The one-off pod {self._name} was deleted as it started.")
+        if status.has_ended(pod, self._container):
+            cause = self._why_never_started(pod) or "ended as it started"
+            raise NeverStarted(f"The one-off pod {self._name} {cause}.")
+        endpoint = PODS.at(self._namespace, self._name, "attach")
+        query = {"container": self._container, "stdin": "true"}
+        return Channel(self._access.api.credentials, endpoint, query)
+
+
+class OneOffOutput:
+    def __init__(
+        self, access: WorkloadAccess, attempt: Attempt, at_end: Callable[[], None]
+    ) -> None:
+        self._access, self._container, self._at_end = access, attempt.container, at_end
+        self._resource = log_of(access.node.workload.namespace, attempt.pod)
+        self._ended, self._unseen, self._held = Event(), {START, END}, b""
+        self._following: Future[bool] | None = None
+
+    def begin(self) -> None:
+        self._following = self._following or in_background(lambda: self._follow(self._container))
+
+    def finish(self, pod: Pod, has_bookends: bool, *, is_cut_short: bool) -> None:
+        """Wait for the rest, and then pass on the logs of a CronJob's other containers."""
+        self._ended.set()
+        if not (following := self._following):
+            return
+        while not wait([following], 1).done:
+            if was_killed():
+                return
+        try:
+            is_whole = following.result() and not (has_bookends and self._unseen)
+            for other in workers(pod, self._container)[1:]:
+                log.info("The output of the container %s:", other)
+                is_whole &= self._follow(other)
+            if not (is_whole or is_cut_short):
+                log.warning("Lines of the output may be missing: the pod's log is not whole.")
+        except EXPECTED as error:
+            log.warning("Lines of the output may be missing. %s", advise(error))
+
+    def last_lines(self) -> bytes:
+        with suppress(*EXPECTED):
+            query = {"container": self._container, **LAST_LINES}
+            lines = b"".join(read_log(self._access.api, self._resource, query))
+            return lines.removeprefix(START).removesuffix(END)
+        return b""
+
+    def _follow(self, container: str) -> bool:
+        api, query = self._access.api, {"container": container}
+        try:
+            return follow_log(api, self._resource, query, self._write, self._ended.is_set)
+        finally:
+            held, self._held = self._held, b""
+            output.write(output.STDOUT, held)
+
+    def _write(self, data: bytes) -> None:
+        data = self._held + data
+        # An unfinished line may end in the first half of a bookend.
+        cut = max(data.rfind(b"\n") + 1, len(data) - len(START))
+        data, self._held = data[:cut], data[cut:]
+        for bookend in [each for each in self._unseen if each in data]:
+            self._unseen.remove(bookend)
+            data = data.replace(bookend, b"", 1)
+            if bookend == END:
+                self._at_end()
+        output.write(output.STDOUT, data)

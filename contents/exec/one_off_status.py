@@ -1,0 +1,106 @@
+"""What a one-off pod's status says of its command."""
+
+from ..errors import NotYet, Stuck
+from ..kube.pod import WORKERS, Pod
+from ..step.command import SIGKILLED, SIGTERMED, UNKNOWN, Outcome, Result
+from ..step.reasons import why_not_up
+from ..text import excerpt, items
+from ..workload import has_finished
+
+# one-off.sh keeps this in the termination message until it starts the command.
+NEVER_STARTED = "kubernetes-workloads-never-started"
+NEVER_RECEIVED = "never received its command"
+OUT_OF_TIME = "kubernetes-workloads-out-of-time"
+HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
+
+
+def check_started(pod: Pod, container: str) -> None:
+    """Raise unless the container runs or has run."""
+    if has_run(pod, container):
+        return
+    everyone = (*pod.init_containers, *pod.containers)
+    cause = why_not_up(pod)
+    if any(each.id or each.name in cause.split() for each in pod.init_containers):
+        names = ", ".join(each.name for each in pod.init_containers)
+        cause += f" (skip_containers can leave out any of: {names})"
+    waits = (each.waiting_for for each in everyone)
+    if has_finished(pod) or any(wait and wait.reason in HOPELESS for wait in waits):
+        raise Stuck(f"The one-off pod {pod.name} {cause}", pod=pod)
+    raise NotYet(f"the one-off pod {pod.name} to start", f"it {cause}", pod)
+
+
+def workers(pod: Pod, container: str) -> list[str]:
+    """The containers whose exit codes count, with the main one first."""
+    return list(dict.fromkeys([container, *items(pod.annotations.get(WORKERS, ""))]))
+
+
+def has_run(pod: Pod, container: str) -> bool:
+    # The kubelet reports an end with no id both for a container that it never made and for one
+    # that it has lost, as in an eviction. Only the second has an earlier run.
+    return any(
+        found.ran_before or (found.id and found.state in ("running", "terminated"))
+        for found in filter(None, map(pod.container, workers(pod, container)))
+    )
+
+
+def has_ended(pod: Pod, container: str) -> bool:
+    found = map(pod.container, workers(pod, container))
+    return has_finished(pod) or all(each and each.state == "terminated" for each in found)
+
+
+def why_never_started(pod: Pod, container: str, *, was_seen_running: bool = False) -> str | None:
+    """For a pod that has ended or been deleted: the cause, if the command provably never began."""
+    if not (was_seen_running or has_run(pod, container)):
+        return why_not_up(pod) if not pod.host_name or _is_the_kubelets_last_word(pod) else None
+    if not (ended := (found := pod.container(container)) and found.termination):
+        return None
+    if (said := ended.message or "").startswith(NEVER_STARTED):
+        cause = excerpt(said.removeprefix(NEVER_STARTED))
+        return f"{NEVER_RECEIVED} ({cause})" if cause else NEVER_RECEIVED
+    if ended.reason in ("StartError", "ContainerCannotRun") and len(workers(pod, container)) == 1:
+        return (
+            f"cannot start its program ({excerpt(said)}). "
+            "An image with no shell needs shell=none, or --shell none"
+        )
+    return None
+
+
+def _is_the_kubelets_last_word(pod: Pod) -> bool:
+    """On a Kubernetes Node that is cut off, a pod may run although its status says it waits."""
+    endings = (each.termination for each in (*pod.init_containers, *pod.containers))
+    return has_finished(pod) and bool(pod.failure or any(e and e.exit_code for e in endings))
+
+
+def result_of(pod: Pod | None, container: str) -> Result:
+    """For a pod whose command may have started, as it was last seen. As in a Job, the worst."""
+    results = [_result_in(pod, name) for name in (workers(pod, container) if pod else [container])]
+    return max(results, key=lambda each: (each.outcome in UNKNOWN, bool(each.exit_code)))
+
+
+def _out_of_time(limit: str) -> Result:
+    return Result(Outcome.KILLED, cause=f"The command reached its {limit}, and was ended.")
+
+
+def _result_in(pod: Pod | None, container: str) -> Result:
+    # The kubelet may say this before it says that the container has ended.
+    if pod and pod.failure and pod.failure.reason == "DeadlineExceeded":
+        return _out_of_time("time_limit or activeDeadlineSeconds")
+    found = pod.container(container) if pod else None
+    ended = found.termination if found and found.state == "terminated" else None
+    if not (pod and ended):
+        what = why_not_up(pod) if pod and pod.failure else "was stopped"
+        return Result(Outcome.DIED, cause=f"The one-off pod {what}, and gave no exit code.")
+    code = ended.exit_code
+    if "OOMKilled" in (ended.reason, ended.message) and code:
+        cause = "The command ran out of memory (OOMKilled). Give it more, with the memory setting."
+        return Result(Outcome.DIED, code, cause)
+    if (ended.message or "").startswith(OUT_OF_TIME):
+        return _out_of_time("time_limit")
+    is_stopped = pod.deleting or pod.failure
+    # Many programs exit 0 on TERM, with their work half done.
+    is_interrupted = is_stopped and code in (0, SIGTERMED)
+    # "Unknown" is the runtime's word for a container that it lost, as in a reboot.
+    if is_interrupted or code == SIGKILLED or ended.reason == "Unknown" or not 0 <= code < 256:
+        cause = why_not_up(pod) if is_stopped else f"ended with exit code {code}"
+        return Result(Outcome.DIED, code, f"The one-off pod {pod.name} {cause}.")
+    return Result.of_exit_code(code, ended.seconds)

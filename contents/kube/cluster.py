@@ -1,0 +1,240 @@
+"""What is asked of a cluster: its pods, controllers, revisions, events and labels."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+
+from ..deadline import gather
+from ..errors import NothingRan
+from ..text import Json, excerpt, read_time
+from ..workload import DEPLOYMENT, ONE_OFF, Workload, has_finished, workload_of
+from .client import JSON, Api, parse_object, retry
+from .controller import Controller, revision_number
+from .errors import OUTAGE, ApiError, NotFound, Resource, is_refusal
+from .paging import COMPACT, METADATA_ONLY, list_all
+from .pod import DEFAULT_CONTAINER, HASH, WORKERS, Container, Labels, Pod, read_labels, read_pod
+
+log = logging.getLogger(__name__)
+
+PODS = Resource("v1", "Pod")
+# The server ends each watch before a silent connection would count as lost.
+WATCH_SECONDS = 50
+# By namespace and name.
+Numbers = dict[tuple[str, str], int]
+
+
+def list_pods(
+    api: Api,
+    namespace: str,
+    labels: Sequence[str] = (),
+    fields: Sequence[str] = (),
+    *,
+    annotations: Sequence[str] = (),
+    use_cache: bool = False,
+    may_be_many: bool = False,
+) -> list[Pod]:
+    """The pods that match all these selectors. No namespace stands for all."""
+    query = {
+        "labelSelector": ",".join(filter(None, labels)),
+        "fieldSelector": ",".join(filter(None, fields)),
+        "resourceVersion": "0" if use_cache else "",
+    }
+    read = partial(read_pod, annotation_globs=annotations)
+    # For a few pods, loading protobuf would take longer than it saves.
+    return list_all(api, PODS.at(namespace), query, read, COMPACT if may_be_many else JSON)
+
+
+def find_pod(api: Api, namespace: str, name: str) -> Pod | None:
+    # A list, so that no role needs "get" as well.
+    found = list_pods(api, namespace, fields=[f"metadata.name={name}"], annotations=[WORKERS])
+    return next(iter(found), None)
+
+
+def one_off_pods(api: Api, namespace: str, lease: str) -> list[Pod]:
+    return list_pods(
+        api, namespace, [f"{ONE_OFF}={lease}"], annotations=[WORKERS, DEFAULT_CONTAINER]
+    )
+
+
+def delete_pod(api: Api, namespace: str, name: str) -> None:
+    with suppress(NotFound):
+        retry(lambda: api.delete(PODS.at(namespace, name)), api.deadline)
+
+
+def watch_pod(api: Api, namespace: str, name: str) -> Iterator[Pod]:
+    """Each state of one pod until it is gone, through any outage.
+
+    Polling would miss the exit code of an evicted pod, which is removed as soon as it ends.
+    """
+    query, is_cut_off = {"fieldSelector": f"metadata.name={name}"}, False
+    while True:
+        try:
+            api = api.within(2 * WATCH_SECONDS)
+            body = api.request("list", PODS.at(namespace), query).read()
+            listed, is_cut_off = parse_object(body, ("PodList",), api.server), False
+            if not listed["items"]:
+                return
+            yield read_pod(listed["items"][0], [WORKERS])
+            since = {"resourceVersion": listed["metadata"]["resourceVersion"]}
+            for event in api.watch(PODS.at(namespace), query | since, WATCH_SECONDS):
+                yield read_pod(event["object"], [WORKERS])
+                if event["type"] == "DELETED":
+                    return
+        except OUTAGE as error:
+            if not is_cut_off:
+                log.info("Lost sight of the pod %s, which runs on: %s.", name, error)
+            is_cut_off = True
+        time.sleep(1)
+
+
+class NoSuchWorkload(NothingRan):
+    pass
+
+
+def _resource(workload: Workload) -> Resource:
+    return Resource(workload.traits.api_version, workload.kind, workload.namespace, workload.name)
+
+
+def get_controller(api: Api, workload: Workload) -> Controller:
+    try:
+        return Controller(workload, api.get(_resource(workload)))
+    except NotFound:
+        raise NoSuchWorkload(
+            f"There is no {workload.id} in {api.server}. Check the name, or refresh the nodes."
+        ) from None
+
+
+def patch_controller(api: Api, workload: Workload, patch: Json) -> Controller:
+    return Controller(workload, api.patch(_resource(workload), patch))
+
+
+def controller_if_readable(api: Api, workload: Workload) -> Controller | None:
+    """For the parts of the plugin that need no more than pods, and only do better with it."""
+    try:
+        return get_controller(api, workload) if workload.traits.api_version else None
+    except NoSuchWorkload:
+        return None
+    except ApiError as error:
+        if is_refusal(error):
+            return None
+        raise
+
+
+def with_revisions(api: Api, controller: Controller) -> Controller:
+    """Add the revisions, if it takes them to tell which is current or which pods are its own."""
+    kind = controller.workload.traits
+    is_plain = not kind.revisions_in or (kind.revision_field and not kind.hash_label)
+    return controller if is_plain else controller._replace(revisions=revisions_of(api, controller))
+
+
+def revisions_of(api: Api, controller: Controller) -> tuple[Json, ...]:
+    resource = Resource("apps/v1", controller.workload.traits.revisions_in)
+    return tuple(_owned(api, controller, resource))
+
+
+def running_jobs(api: Api, controller: Controller) -> list[str]:
+    """A CronJob's status leaves out a Job that someone has made from it by hand."""
+    names = [job["name"] for job in controller.status.get("active") or ()]
+    if controller.workload.traits.runs_jobs:
+        for job in _owned(api, controller, Resource("batch/v1", "Job")):
+            conditions = job.get("status", {}).get("conditions") or ()
+            if not any(each["type"] in ("Complete", "Failed") for each in conditions):
+                names.append(job["metadata"]["name"])
+    return list(dict.fromkeys(names))
+
+
+def _owned(api: Api, controller: Controller, resource: Resource) -> list[Json]:
+    def if_owned(item: Json) -> Json | None:
+        owners = item["metadata"].get("ownerReferences") or ()
+        return item if any(owner.get("uid") == controller.uid for owner in owners) else None
+
+    here, query = resource.at(controller.workload.namespace), {"labelSelector": controller.selector}
+    return list(filter(None, list_all(api, here, query, if_owned)))
+
+
+def with_generations(api: Api, pods: list[Pod], at_once: int = 1) -> list[Pod]:
+    """Give pods their ReplicaSet's revision number, where a Deployment has pods of several."""
+    tasks = {
+        f"replicasets in {namespace} of {api.server}": partial(_numbers, api, namespace, hashes)
+        for namespace, hashes in _in_doubt(pods).items()
+    }
+    if not tasks:
+        return pods
+    numbers = {key: n for found in gather(tasks, api.deadline, at_once) for key, n in found.items()}
+    return [
+        pod._replace(generation=number)
+        if pod.owner and (number := numbers.get((pod.namespace, pod.owner.name)))
+        else pod
+        for pod in pods
+    ]
+
+
+def _in_doubt(pods: list[Pod]) -> dict[str, set[str]]:
+    """The template hashes to ask about, by namespace."""
+    one_per_owner = {(pod.namespace, pod.owner): pod for pod in pods if not has_finished(pod)}
+    revisions = defaultdict(set)
+    in_doubt: dict[str, set[str]] = defaultdict(set)
+    for pod in one_per_owner.values():
+        if HASH in pod.labels and (workload := workload_of(pod)).kind == DEPLOYMENT.name:
+            revisions[workload].add(pod.labels[HASH])
+    for workload, hashes in revisions.items():
+        if len(hashes) > 1:
+            in_doubt[workload.namespace] |= hashes
+    return in_doubt
+
+
+def _numbers(api: Api, namespace: str, hashes: set[str]) -> Numbers:
+    resource = Resource("apps/v1", "ReplicaSet", namespace)
+    query = {"labelSelector": f"{HASH} in ({','.join(sorted(hashes))})"}
+    try:
+        found = list_all(api, resource, query, dict, METADATA_ONLY)
+    except ApiError as error:
+        if not is_refusal(error):
+            raise
+        log.warning(
+            "A Deployment has pods of several revisions, and the newest is guessed from their "
+            'ages, which is wrong in a rollback. Grant "list" on "replicasets" to make it certain.'
+        )
+        return {}
+    return {(namespace, each["metadata"]["name"]): revision_number(each) for each in found}
+
+
+def last_warning(api: Api, namespace: str, kind: str, name: str) -> str:
+    events = _events(
+        api, namespace, f"involvedObject.kind={kind},involvedObject.name={name},type=Warning"
+    )
+    return excerpt(events[-1].get("message", "")) if events else ""
+
+
+def why_stopped(api: Api, pod: Pod, container: Container) -> str:
+    """What the kubelet said as it stopped this run of the container, as for a probe."""
+    said = {
+        each.get("reason"): excerpt(each.get("message", ""))
+        for each in _events(api, pod.namespace, f"involvedObject.name={pod.name}")
+        if each["involvedObject"].get("fieldPath", "").endswith(f"{{{container.name}}}")
+        and _time_of(each) >= container.started
+    }
+    reasons = ("Killing", "Unhealthy") if "Killing" in said else ()
+    return "; ".join(said[reason] for reason in reasons if reason in said)
+
+
+def _events(api: Api, namespace: str, fields: str) -> list[Json]:
+    found = list_all(api, Resource("v1", "Event", namespace), {"fieldSelector": fields}, dict)
+    return sorted(found, key=_time_of)
+
+
+def _time_of(event: Json) -> float:
+    moment = read_time(event.get("lastTimestamp") or event.get("eventTime"))
+    return moment.timestamp() if moment else 0
+
+
+def namespace_labels(api: Api, selector: str, name: str = "") -> dict[str, Labels]:
+    query = {"labelSelector": selector, "fieldSelector": name and f"metadata.name={name}"}
+    return dict(list_all(api, Resource("v1", "Namespace"), query, read_labels, METADATA_ONLY))
+
+
+def host_labels(api: Api) -> dict[str, Labels]:
+    return dict(list_all(api, Resource("v1", "Node"), {}, read_labels, METADATA_ONLY))

@@ -1,0 +1,221 @@
+"""A workload's controller, such as its Deployment, and which of its revisions is current.
+
+Only the controller knows that: the ages of pods are wrong after a rollback.
+"""
+
+import json
+import re
+from decimal import Decimal
+from typing import NamedTuple
+
+from ..errors import NothingRan, NotYet
+from ..text import QUANTITY, Json, digest
+from ..workload import Workload
+from .pod import HASH, Container, Labels, Pod, read_pod, whole_number
+
+_OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+_REFERRED_GENERATION = "rollout.argoproj.io/workload-generation"
+NUMBER = "deployment.kubernetes.io/revision"
+# The fields that hold quantities, alone or in a mapping.
+_QUANTITIES = ("limits", "requests", "overhead", "sizeLimit", "divisor")
+_FACTORS = {
+    **{unit: Decimal(1000) ** power for power, unit in enumerate([*"num", "", *"kMGTPE"], -3)},
+    **{f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", 1)},
+}
+
+
+class Controller(NamedTuple):
+    workload: Workload
+    manifest: Json
+    revisions: tuple[Json, ...] = ()
+
+    @property
+    def uid(self) -> str:
+        return str(self.manifest["metadata"]["uid"])
+
+    @property
+    def generation(self) -> int:
+        return int(self.manifest["metadata"].get("generation", 0))
+
+    @property
+    def annotations(self) -> Labels:
+        return self.manifest["metadata"].get("annotations") or {}
+
+    @property
+    def spec(self) -> Json:
+        return self.manifest.get("spec") or {}
+
+    @property
+    def status(self) -> Json:
+        return self.manifest.get("status") or {}
+
+    @property
+    def has_seen_its_spec(self) -> bool:
+        # With a workloadRef, a new template leaves an Argo Rollout's own generation as it was.
+        referred = "workloadRef" in self.spec and self.annotations.get(_REFERRED_GENERATION)
+        if referred and referred != self.status.get("workloadObservedGeneration", referred):
+            return False
+        # Argo's is a string, and a CronJob has none.
+        observed = str(self.status.get("observedGeneration", 0))
+        return self.workload.traits.runs_jobs or (
+            observed.isdecimal() and int(observed) >= self.generation
+        )
+
+    @property
+    def job_spec(self) -> Json:
+        return self.spec["jobTemplate"]["spec"] if self.workload.traits.runs_jobs else {}
+
+    @property
+    def template(self) -> Json:
+        template: Json | None = (self.job_spec or self.spec).get("template")
+        if not template:
+            raise NothingRan(
+                f"{self.workload.id} has no pod template of its own. "
+                "Name the workload that its workloadRef points to."
+            )
+        return template
+
+    @property
+    def selector(self) -> str:
+        given = self.spec.get("selector") or {}
+        terms = [f"{key}={value}" for key, value in (given.get("matchLabels") or {}).items()]
+        terms += (
+            _OPERATORS[each["operator"]].format(each["key"], ",".join(each.get("values") or ()))
+            for each in given.get("matchExpressions") or ()
+        )
+        return ",".join(terms)
+
+    @property
+    def selector_keys(self) -> set[str]:
+        given = self.spec.get("selector") or {}
+        expressions = given.get("matchExpressions") or ()
+        return {*(given.get("matchLabels") or ()), *(each["key"] for each in expressions)}
+
+    @property
+    def replicas(self) -> int:
+        if field := self.workload.traits.size_field:
+            return int(self.status.get(field, 0))
+        return int(self.spec.get("replicas", 1))
+
+    @property
+    def wants_pods(self) -> bool:
+        return not self.workload.traits.runs_jobs and self.replicas > 0
+
+    @property
+    def is_stopped(self) -> bool:
+        if self.workload.traits.runs_jobs:
+            return bool(self.spec.get("suspend"))
+        return not self.replicas
+
+    @property
+    def partition(self) -> int:
+        """A StatefulSet leaves the pods below this ordinal on their old revision."""
+        rolling = self.spec.get("updateStrategy", {}).get("rollingUpdate") or {}
+        return int(rolling.get("partition", 0))
+
+    @property
+    def updates_on_delete(self) -> bool:
+        return bool(self.spec.get("updateStrategy", {}).get("type") == "OnDelete")
+
+    def container(self, name: str) -> Container:
+        """The template's container of this name. No name stands for the main one."""
+        pod = read_pod(self.template)
+        if found := pod.container(name):
+            return found
+        names = ", ".join(each.name for each in (*pod.containers, *pod.init_containers))
+        raise NothingRan(f'{self.workload.id} has no container "{name}". It has: {names}.')
+
+    def owns(self, pod: Pod) -> bool:
+        """By UID, since the pods of a deleted workload of the same name may still be there."""
+        owners = {self.uid, *(each["metadata"]["uid"] for each in self.revisions)}
+        return pod.owner is not None and pod.owner.uid in owners
+
+
+def labels_of(manifest: Json) -> Labels:
+    return (manifest.get("metadata") or {}).get("labels") or {}
+
+
+def current_revision(controller: Controller) -> str:
+    """The value of the revision label that the newest pods have, or will have."""
+    if revision := controller.has_seen_its_spec and _read(controller):
+        return revision
+    raise NotYet(f"{controller.workload.id} to start its newest revision")
+
+
+def _read(controller: Controller) -> str | None:
+    kind = controller.workload.traits
+    if kind.revision_field:
+        return controller.status.get(kind.revision_field)
+    if kind.hash_label:
+        return _of_deployment(controller)
+    if kind.revisions_in:
+        newest = max(controller.revisions, key=number_of, default={})
+        return labels_of(newest).get("controller-revision-hash")
+    return _template_digest(controller.template, {})
+
+
+def revision_names(controller: Controller) -> list[str]:
+    """The current revision, and the name that release 1.1.0 gave it up to Kubernetes 1.33."""
+    names = [current_revision(controller)]
+    if controller.workload.traits.runs_jobs:
+        names.append(_template_digest(controller.template, {"creationTimestamp": None}))
+    return names
+
+
+def _template_digest(template: Json, in_metadata: Json) -> str:
+    def respelt(part: Json) -> Json:
+        given = {key: value for key, value in part.items() if value is not None}
+        return (
+            given | {"metadata": given["metadata"] | in_metadata}
+            if isinstance(given.get("metadata"), dict)
+            else given
+        )
+
+    plain = json.loads(json.dumps(template), object_hook=respelt)
+    return digest(json.dumps(plain, sort_keys=True), length=10)
+
+
+def _of_deployment(deployment: Controller) -> str | None:
+    # With Recreate, or when paused, the number stays behind although the spec has been seen.
+    for replica_set in deployment.revisions:
+        is_numbered_alike = revision_number(replica_set) == revision_number(deployment.manifest)
+        if is_numbered_alike and are_alike(replica_set["spec"]["template"], deployment.template):
+            return labels_of(replica_set).get(HASH)
+    if deployment.spec.get("paused"):
+        raise NothingRan(
+            f"{deployment.workload.id} is paused with a changed template, so it has no current "
+            "revision. Resume it with kubectl rollout resume, or put its template back."
+        )
+    return None
+
+
+def number_of(revision: Json) -> int:
+    """Of a ControllerRevision or a ReplicaSet. It counts up, also in a rollback."""
+    return revision.get("revision") or revision_number(revision)
+
+
+def revision_number(manifest: Json) -> int:
+    return whole_number((manifest["metadata"].get("annotations") or {}).get(NUMBER))
+
+
+def are_alike(first: Json, second: Json) -> bool:
+    return _meaning(without_hash(first)) == _meaning(without_hash(second))
+
+
+def without_hash(template: Json) -> Json:
+    labels = {key: value for key, value in labels_of(template).items() if key != HASH}
+    return {**template, "metadata": {**template.get("metadata", {}), "labels": labels}}
+
+
+def _meaning(part: object, is_quantity: bool = False) -> object:
+    if isinstance(part, dict):
+        return {
+            key: _meaning(value, is_quantity or key in _QUANTITIES)
+            for key, value in part.items()
+            if value not in (None, [])
+        }
+    if isinstance(part, list):
+        return [_meaning(each) for each in part]
+    if is_quantity and (match := re.fullmatch(QUANTITY, str(part))):
+        return Decimal(match[1]) * _FACTORS[match[2] or ""]
+    return part

@@ -1,0 +1,149 @@
+"""A container's log: as it is, or followed to its end through broken connections."""
+
+import io
+import logging
+import math
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+from itertools import chain
+
+from ..deadline import Deadline
+from ..text import excerpt, read_time
+from .client import Api, Query, retry
+from .cluster import find_pod
+from .errors import OUTAGE, Invalid, NotFound, Resource, ServerTrouble, Transient
+from .pod import Pod
+
+log = logging.getLogger(__name__)
+
+# As in exec/channel.py, whose import would bring in websocket.
+Sink = Callable[[bytes], object]
+
+REQUEST_SECONDS = 120
+# How long a log that has ended may stay unreadable.
+LAST_TRY_SECONDS = 60
+# The kubelet says why it cannot read a log as if that were the log, but ends no line.
+_COMPLAINT = re.compile(rb'(unable to retrieve container logs for |failed to .* "/.*\.log": ).*')
+_TIMESTAMP = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:\d\d)) ")
+
+
+def log_of(namespace: str, pod: str) -> Resource:
+    return Resource("v1", "Pod", namespace, pod, "log")
+
+
+def read_log(api: Api, resource: Resource, query: Query) -> Iterator[bytes]:
+    return retry(lambda: _open_log(api, resource, query), api.deadline)
+
+
+def last_ended_log(api: Api, pod: Pod, query: Query) -> Iterator[bytes]:
+    """The kubelet keeps one ended run of a container, and calls it current until it backs off."""
+
+    def begin() -> Iterator[bytes]:
+        now = (find_pod(api, pod.namespace, pod.name) or pod).container(query["container"])
+        previous = "" if now and now.state == "terminated" else "true"
+        return _open_log(api, log_of(pod.namespace, pod.name), {**query, "previous": previous})
+
+    # A crash loop may move on between the two requests.
+    return retry(begin, api.deadline)
+
+
+def _open_log(api: Api, resource: Resource, query: Query) -> Iterator[bytes]:
+    chunks = api.stream("get", resource, query)
+    if _COMPLAINT.fullmatch(first := next(chunks, b"")):
+        said = excerpt(first.decode(errors="replace"))
+        raise Transient(f"The kubelet cannot read the log of {resource.name}: {said}")
+    return chain([first], chunks)
+
+
+def follow_log(
+    api: Api, resource: Resource, query: Query, sink: Sink, has_ended: Callable[[], bool]
+) -> bool:
+    """Pass on each byte once, from where the query says. False means that the log went first."""
+    cursor, last_try, began = _Cursor(resource.name, sink), None, None
+    while True:
+        # A stream may stop early and look complete, so only one with no news proves the end.
+        was_over, before, pause = has_ended(), cursor.position, 0.2
+        start = query
+        if cursor.time:
+            start = {"container": query["container"], "sinceTime": cursor.second}
+        elif began and query.get("tailLines") == "0":
+            seconds = math.ceil(time.monotonic() - began)
+            start = {"container": query["container"], "sinceSeconds": str(seconds)}
+        began = began or time.monotonic()
+        following = {**start, "follow": "true", "timestamps": "true"}
+        try:
+            cursor.pass_on(api.within(REQUEST_SECONDS).stream("get", resource, following))
+            if was_over and cursor.position == before:
+                return True
+        except (NotFound, Invalid):
+            return False  # The pod is gone, or its container is.
+        except OUTAGE as error:
+            if was_over and not (last_try := last_try or Deadline(LAST_TRY_SECONDS)).remaining():
+                raise
+            if isinstance(error, ServerTrouble):
+                log.warning("Cannot read the log of %s for now: %s.", resource.name, error.answer)
+                pause = max(error.retry_after, 1)
+        if cursor.position == before:
+            time.sleep(pause)
+
+
+class _Cursor:
+    """The time of the last line that was passed on, and how many bytes had that very time."""
+
+    def __init__(self, pod: str, sink: Sink) -> None:
+        self._pod, self._sink = pod, sink
+        self.time, self._count = b"", 0
+        # Times can go backwards between a container's stdout and its stderr.
+        self._latest = b""
+
+    @property
+    def position(self) -> tuple[bytes, int]:
+        return self.time, self._count
+
+    @property
+    def second(self) -> str:
+        """Where to resume: early enough for a later line that has an earlier time."""
+        moment = read_time(re.sub(r"\.\d+", "", self.time.decode()))
+        return (moment - timedelta(seconds=1)).strftime("%Y-%m-%dT%H:%M:%SZ") if moment else ""
+
+    def pass_on(self, chunks: Iterable[bytes]) -> None:
+        # The server resumes only at a whole second, so it repeats some of what was passed on.
+        is_repeat, to_skip = bool(self.time), self._count
+        for pieces in _timed_pieces(chunks):
+            news = []
+            for moment, piece in pieces:
+                if is_repeat and self.time != moment <= self._latest:
+                    continue
+                if is_repeat and moment == self.time:
+                    piece, to_skip = piece[to_skip:], max(to_skip - len(piece), 0)
+                    is_repeat = bool(to_skip)
+                elif is_repeat:
+                    log.warning("The log of %s was rotated: lines may be missing.", self._pod)
+                    is_repeat = False
+                self._count = len(piece) + (self._count if moment == self.time else 0)
+                self.time, self._latest = moment, max(moment, self._latest)
+                news.append(piece)
+            self._sink(b"".join(news))
+
+
+def _timed_pieces(chunks: Iterable[bytes]) -> Iterator[list[tuple[bytes, bytes]]]:
+    """Each chunk as lines or parts of lines, with their times. A line may be of any length."""
+    moment: bytes | None = None
+    head = b""
+    for chunk in chunks:
+        pieces = []
+        for piece in io.BytesIO(head + chunk):
+            head, is_last_of_line = b"", piece.endswith(b"\n")
+            if moment is None and (stamp := _TIMESTAMP.match(piece)):
+                moment, piece = stamp[1], piece[stamp.end() :]
+            elif moment is None and not is_last_of_line and len(piece) < 40:
+                head = piece
+            elif moment is None:
+                moment = b""  # The kubelet's own complaint, or the rest of an earlier line.
+            if moment:
+                pieces.append((moment, piece))
+            if is_last_of_line:
+                moment = None
+        yield pieces

@@ -1,0 +1,187 @@
+"""List a collection page by page, in either encoding: all of it, or fail."""
+
+import codecs
+import json
+import logging
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from functools import partial
+from itertools import chain
+from typing import TypeVar
+
+from ..deadline import in_background
+from ..text import Json
+from . import protobuf
+from .client import (
+    JSON,
+    Api,
+    Query,
+    Reply,
+    cut_off,
+    limited,
+    parse_object,
+    read_limited,
+    retry,
+    unexpected,
+    within_parser_limits,
+)
+from .errors import Gone, KeptFailing, Resource, UnexpectedReply
+
+log = logging.getLogger(__name__)
+
+Record = TypeVar("Record")
+
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+COMPACT = f"{protobuf.PROTOBUF},{JSON}"
+PAGE_SIZE = 500
+LIST_ATTEMPTS = 3
+# Enough to tell the encoding, the kind and the next page's token.
+HEAD_BYTES = 4096
+_AS_AN_API_SERVER_STARTS = re.compile(
+    rb'\{"kind":"(?P<kind>\w+)","apiVersion":"[\w./]+","metadata":\{[^{}]*\},"items":\[(?=\{)'
+)
+
+
+def list_all(
+    api: Api, resource: Resource, query: Query, read: Callable[[Json], Record], accept: str = JSON
+) -> list[Record]:
+    """Read each item as its page arrives, so that the whole reply is never held."""
+    if accept == COMPACT and not protobuf.can_decode(f"{resource.kind}List"):
+        accept = JSON
+    for _ in range(LIST_ATTEMPTS):
+        try:
+            return [each for page in _pages(api, resource, query, read, accept) for each in page]
+        except Gone as error:
+            # The token that the server offers instead would skip or repeat items.
+            log.debug("The list expired between pages. Starting it again.")
+            expired = error
+    raise KeptFailing(f"{api.server} dropped the list {LIST_ATTEMPTS} times") from expired
+
+
+def _pages(
+    api: Api, resource: Resource, query: Query, read: Callable[[Json], Record], accept: str
+) -> Iterator[list[Record]]:
+    # By token: the first chunk of each page that was asked for early, and its whole body.
+    ahead: dict[str, tuple[Future[bytes], Future[bytes]]] = {}
+    kind, token, followed = f"{resource.kind}List", "", set()
+
+    def request(token: str) -> Reply:
+        paged = {"limit": str(PAGE_SIZE), **query, "continue": token}
+        if token:
+            paged.pop("resourceVersion", None)
+        return api.request("list", resource, paged, accept=accept)
+
+    def download(token: str, head: Future[bytes]) -> bytes:
+        return request(token).read(head.set_result)
+
+    def ask_ahead(token: str) -> None:
+        """The server takes as long to write a page as we take to read one: do both at once."""
+        if token and token not in followed and token not in ahead:
+            head: Future[bytes] = Future()
+            ahead[token] = head, in_background(partial(download, token, head))
+
+    def page_at(token: str) -> tuple[list[Record], str]:
+        head, early = ahead.pop(token, (Future(), None))
+        # Only now, or the downloads could run any number of pages ahead of the reading.
+        head.add_done_callback(lambda _: ask_ahead(peek_at_token(head.result())))
+        with within_parser_limits(origin := f"The reply of {api.server}"):
+            # From its cache, the server sends all in one reply, which is too large to hold.
+            if query.get("resourceVersion") == "0" and not token:
+                with closing(request(token)) as reply:
+                    chunks = limited(reply.chunks(), reply.response.length_remaining or 0, origin)
+                    return read_page(chunks, kind, api.server, read)
+            body = early.result() if early else download(token, head)
+            return read_page(iter([body]), kind, api.server, read)
+
+    while token not in followed:
+        followed.add(token)
+        records, token = retry(partial(page_at, token), api.deadline)
+        yield records
+        # A short or empty page is not the end. Only a missing token is.
+        if not token:
+            return
+    raise UnexpectedReply(f"{api.server} repeats a continue token, so its list has no end")
+
+
+def peek_at_token(head: bytes) -> str:
+    """Guess the next page's token from this one's first bytes. A wrong guess is never used."""
+    if head.startswith(protobuf.MAGIC):
+        # It follows the resourceVersion.
+        match = re.search(rb"(?s)\x12.\d+\x1a..?(eyJ[\w-]+)", head[:1024])
+    else:
+        match = re.search(rb'"continue": ?"([\w=-]+)"', head[:4096].partition(b'"items"')[0])
+    return match[1].decode() if match else ""
+
+
+def read_page(
+    chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Record]
+) -> tuple[list[Record], str]:
+    """Items are read as they arrive, so a page may be of any size. One that is cut off fails."""
+    head = b""
+    while len(head) < HEAD_BYTES and (chunk := next(chunks, None)) is not None:
+        head += chunk
+    reader = _of_protobuf if head.startswith(protobuf.MAGIC) else _of_json
+    return reader(head, chunks, kind, server, read)
+
+
+def _of_protobuf(
+    head: bytes, chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Record]
+) -> tuple[list[Record], str]:
+    records: list[Record] = []
+    token = ""
+    try:
+        for part in protobuf.parts_of_list(head, chunks, kind):
+            records += map(read, part.items)
+            token = part.metadata.token or token
+    except protobuf.Damaged:
+        raise cut_off(server) from None
+    except protobuf.OtherKind:
+        raise unexpected(server, kind) from None
+    return records, token
+
+
+def _of_json(
+    head: bytes, chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Record]
+) -> tuple[list[Record], str]:
+    records: list[Record] = []
+    if (start := _AS_AN_API_SERVER_STARTS.match(head)) and start["kind"] == kind.encode():
+        items = chain([head[start.end() :]], chunks)
+        rest = start[0] + _take_leading_items(
+            items, server, lambda item: records.append(read(item))
+        )
+    else:
+        rest = read_limited(chain([head], chunks), 0, f"The reply of {server}")
+    match parse_object(rest, (kind, "PartialObjectMetadataList"), server):
+        case {"items": list() | None as last, **page}:
+            metadata = page.get("metadata") or {}
+            if all(isinstance(each, dict) for each in (metadata, *(last or ()))):
+                return [*records, *map(read, last or ())], str(metadata.get("continue") or "")
+    raise unexpected(server, kind)
+
+
+def _take_leading_items(
+    chunks: Iterator[bytes], server: str, take: Callable[[Json], None]
+) -> bytes:
+    """Read items one by one, and return what follows them. The last always stays in that.
+
+    A page that is parsed whole outgrows the CPU's cache, and is far slower.
+    """
+    decoder, text, worth_a_try = json.JSONDecoder(), "", 0
+    try:
+        for more in codecs.iterdecode(chunks, "utf-8"):
+            if len(text := text + more) < worth_a_try:
+                continue
+            position = 0
+            with suppress(json.JSONDecodeError):
+                while text.startswith(",{", (found := decoder.raw_decode(text, position))[1]):
+                    take(found[0])
+                    position = found[1] + 1
+            # Or a long item would be parsed again with each chunk.
+            worth_a_try = 2 * len(text := text[position:])
+            if len(text) > protobuf.LARGEST_ITEM:
+                raise cut_off(server)
+    except UnicodeDecodeError:
+        raise cut_off(server) from None
+    return text.encode()

@@ -1,0 +1,302 @@
+"""The few facts about a pod that matter here.
+
+Any field may be absent, and no pod may fail the whole list. All text leaves this module sanitized.
+"""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..text import Json, sanitize
+from .protobuf import Message, as_message
+
+# Pods that have the same labels share one mapping.
+Labels = Mapping[str, str]
+DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+# On a one-off pod with a CronJob's own command, it names the containers that must all succeed.
+WORKERS = "kubernetes-workloads/workers"
+# Holds the whole manifest, with any literal environment values.
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+HASH, ROLLOUT_HASH = "pod-template-hash", "rollouts-pod-template-hash"
+REVISION_LABELS = (HASH, ROLLOUT_HASH, "controller-revision-hash")
+# A service mesh may inject its proxy before the application's own container.
+MESH_PROXIES = (
+    *("istio-proxy", "linkerd-proxy", "kuma-sidecar", "nginx-mesh-sidecar"),
+    *("consul-dataplane", "envoy-sidecar", "queue-proxy"),
+)
+
+
+class Owner(NamedTuple):
+    kind: str
+    name: str
+    uid: str | None
+
+
+class Problem(NamedTuple):
+    reason: str
+    message: str | None
+
+
+class Termination(NamedTuple):
+    exit_code: int
+    reason: str | None
+    message: str | None
+    seconds: int | None
+
+
+class Container(NamedTuple):
+    name: str
+    image: str | None
+    main: bool
+    native_sidecar: bool
+    id: str | None = None
+    state: str | None = None
+    # In seconds since 1970, like every time here, and 0 if it is not known.
+    started: int = 0
+    waiting_for: Problem | None = None
+    # How it ended, or how its last run did if it has been started again.
+    termination: Termination | None = None
+    ran_before: bool = False
+
+
+class Pod(NamedTuple):
+    name: str
+    namespace: str
+    labels: Labels
+    annotations: Labels
+    owner: Owner | None
+    revision: str | None
+    # Counts up with each revision of the workload, where that is known. Otherwise it is 0.
+    generation: int
+    created: int
+    deleting: bool
+    phase: str | None
+    status: str | None
+    ready: bool
+    problem: Problem | None
+    ip: str | None
+    host_ip: str | None
+    host_name: str | None
+    containers: Sequence[Container]
+    init_containers: Sequence[Container]
+    # Why the cluster has given up on the whole pod, such as Evicted.
+    failure: Problem | None
+    grace_seconds: int
+
+    def container(self, name: str) -> Container | None:
+        """The container of this name. No name stands for the main one."""
+        everyone = (*self.containers, *self.init_containers)
+        return next((each for each in everyone if (each.name == name if name else each.main)), None)
+
+
+def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
+    pod = as_message(item)
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    labels, conditions = _labels(metadata.labels), status.conditions
+    met = {condition.type for condition in conditions if condition.status == "True"}
+    return Pod(
+        _text(metadata.name),
+        _shared_text(metadata.namespace) or "default",
+        labels,
+        _matching(metadata.annotations, annotation_globs) if annotation_globs else {},
+        _owner(metadata.ownerReferences),
+        _revision(labels),
+        whole_number(labels.get("pod-template-generation")),
+        metadata.creationTimestamp.seconds,
+        metadata.HasField("deletionTimestamp"),
+        _shared_text(status.phase) or None,
+        _shared_text(pod_status(pod, met)) or None,
+        "Ready" in met,
+        _problem(conditions) if len(met) < len(conditions) else None,
+        _text(status.podIP) or None,
+        _shared_text(status.hostIP) or None,
+        _shared_text(spec.nodeName) or None,
+        _containers(spec.containers, status.containerStatuses, metadata),
+        _init_containers(spec.initContainers, status),
+        _reason(status),
+        spec.terminationGracePeriodSeconds,
+    )
+
+
+def read_labels(item: Json) -> tuple[str, Labels]:
+    """The name and labels of a pod's Namespace or Node."""
+    metadata = as_message(item).metadata
+    return _text(metadata.name), _labels(metadata.labels)
+
+
+def whole_number(text: str | None) -> int:
+    return int(text) if text and text.isdecimal() and len(text) < 19 else 0
+
+
+def _owner(references: Sequence[Message]) -> Owner | None:
+    named = [each for each in references if each.name]
+    if len(named) > 1:
+        named.sort(key=lambda each: not each.controller)
+    return _shared_owner(named[0].kind, named[0].name, named[0].uid) if named else None
+
+
+def _revision(labels: Labels) -> str | None:
+    for key in REVISION_LABELS:
+        if key in labels:
+            return labels[key]
+    return None
+
+
+def _problem(conditions: Sequence[Message]) -> Problem | None:
+    # A False DisruptionTarget is good news: an eviction was called off.
+    failing = [c for c in conditions if c.status == "False" and c.type != "DisruptionTarget"]
+    for condition in reversed(failing):
+        if condition.reason:
+            return _reason(condition)
+    for condition in reversed(failing):
+        if condition.type == "Ready":
+            return Problem("NotReady", _text(condition.message) or None)
+    return None
+
+
+def _reason(state: Message) -> Problem | None:
+    return Problem(_text(state.reason), _text(state.message) or None) if state.reason else None
+
+
+def _containers(
+    declared: Sequence[Message], reports: Sequence[Message], metadata: Message
+) -> Sequence[Container]:
+    images = {_shared_text(each.name): each.image for each in declared}
+    main = next(iter(images), None)
+    if len(images) > 1:
+        named = [each.value for each in metadata.annotations if each.key == DEFAULT_CONTAINER]
+        own = [name for name in images if name not in MESH_PROXIES]
+        main = next((name for name in (*named, *own) if name in images), main)
+    reported = {_shared_text(each.name): each for each in reports}
+    return [
+        _container(name, image, reported.get(name), name == main, False)
+        for name, image in images.items()
+    ]
+
+
+def _init_containers(declared: Sequence[Message], status: Message) -> Sequence[Container]:
+    if not declared:
+        return ()
+    reported = {_shared_text(each.name): each for each in status.initContainerStatuses}
+    return [
+        _container(name, each.image, reported.get(name), False, each.restartPolicy == "Always")
+        for name, each in {_shared_text(each.name): each for each in declared}.items()
+    ]
+
+
+def _container(name: str, image: str, report: Message, main: bool, sidecar: bool) -> Container:
+    declared = name, _shared_text(image) or None, main, sidecar
+    if report is None:
+        return Container(*declared)
+    state, id, earlier = report.state, _text(report.containerID) or None, report.lastState
+    ran_before = earlier.HasField("terminated")
+    if state.HasField("terminated"):
+        ended = _termination(state.terminated)
+        return Container(*declared, id, "terminated", 0, None, ended, ran_before)
+    last = _termination(earlier.terminated) if ran_before else None
+    if state.HasField("waiting"):
+        return Container(*declared, id, "waiting", 0, _reason(state.waiting), last, ran_before)
+    if state.HasField("running"):
+        started = state.running.startedAt.seconds
+        return Container(*declared, id, "running", started, None, last, ran_before)
+    return Container(*declared, id, termination=last, ran_before=ran_before)
+
+
+def _termination(state: Message) -> Termination:
+    started, finished = state.startedAt.seconds, state.finishedAt.seconds
+    seconds = finished - started if started and finished else None
+    reason, message = _shared_text(state.reason) or None, _text(state.message) or None
+    return Termination(state.exitCode, reason, message, seconds)
+
+
+def _matching(annotations: Sequence[Message], globs: Sequence[str]) -> Labels:
+    return {
+        key: _text(each.value)
+        for each in annotations
+        if (key := _shared_text(each.key)) != LAST_APPLIED
+        and any(fnmatchcase(key, glob) for glob in globs)
+    }
+
+
+def _labels(entries: Sequence[Message]) -> Labels:
+    return _shared_labels(*[(each.key, each.value) for each in entries])
+
+
+def _text(value: str | bytes) -> str:
+    # Protobuf hands over bytes where a string is not UTF-8.
+    return sanitize(value.decode(errors="replace") if isinstance(value, bytes) else value)
+
+
+# What many pods have in common is sanitized once, and held in memory once.
+_shared_text = lru_cache(maxsize=4096)(_text)
+
+
+@lru_cache(maxsize=256)
+def _shared_labels(*pairs: tuple[str, str]) -> Labels:
+    return {_shared_text(key): _shared_text(value) for key, value in pairs}
+
+
+@lru_cache(maxsize=256)
+def _shared_owner(kind: str, name: str, uid: str) -> Owner:
+    return Owner(_shared_text(kind), _text(name), _text(uid) or None)
+
+
+def pod_status(pod: Message, met_conditions: set[str]) -> str:
+    status = pod.status
+    if pod.metadata.HasField("deletionTimestamp"):
+        if status.reason == "NodeLost":
+            return "Unknown"
+        if status.phase not in ("Succeeded", "Failed"):
+            return "Terminating"
+    word: str = status.reason or status.phase
+    if "PodScheduled" not in met_conditions and _is_gated(status):
+        word = "SchedulingGated"
+    if status.initContainerStatuses and (starting := _of_init_containers(pod)):
+        word = f"Init:{starting}"
+        if "Initialized" not in met_conditions:
+            return word
+    return _of_containers(status.containerStatuses, word, is_ready="Ready" in met_conditions)
+
+
+def _is_gated(status: Message) -> bool:
+    return any((c.type, c.reason) == ("PodScheduled", "SchedulingGated") for c in status.conditions)
+
+
+def _of_init_containers(pod: Message) -> str | None:
+    declared = pod.spec.initContainers
+    sidecars = [each.name for each in declared if each.restartPolicy == "Always"]
+    for done, report in enumerate(pod.status.initContainerStatuses):
+        state = report.state
+        has_ended = state.HasField("terminated")
+        if (has_ended and not state.terminated.exitCode) or (
+            report.name in sidecars and report.started
+        ):
+            continue
+        if has_ended:
+            return _of_ending(state.terminated)
+        if state.waiting.reason not in ("", "PodInitializing"):
+            return str(state.waiting.reason)
+        return f"{done}/{len(declared)}"
+    return None
+
+
+def _of_containers(reports: list[Message], otherwise: str, *, is_ready: bool) -> str:
+    """The first container that has something to say speaks for the pod."""
+    word, one_runs = "", False
+    for report in reports:
+        state = report.state
+        if state.HasField("waiting"):
+            word = word or state.waiting.reason
+        elif state.HasField("terminated"):
+            word = word or _of_ending(state.terminated)
+        elif report.ready and state.HasField("running"):
+            one_runs = True
+    if (word := word or otherwise) == "Completed" and one_runs:
+        return "Running" if is_ready else "NotReady"
+    return word
+
+
+def _of_ending(ending: Message) -> str:
+    number = f"Signal:{ending.signal}" if ending.signal else f"ExitCode:{ending.exitCode}"
+    return ending.reason or number

@@ -1,1 +1,0 @@
-"""The run step's machine. life.py has a run's states, and what moves it between them."""

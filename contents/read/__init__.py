@@ -1,0 +1,1 @@
+"""The steps that only read: logs and fetch."""

@@ -1,0 +1,124 @@
+"""The fetch step: one file from a container to this machine, whole or not at all."""
+
+import os
+import posixpath
+import signal
+import sys
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
+
+from ..cli.output import STDOUT, write
+from ..deadline import Deadline
+from ..errors import BadSetting, NothingRan
+from ..exec.channel import Channel, ConnectionLost, Sink
+from ..exec.script import Tail, program, start_script
+from ..kube.client import retry
+from ..settings.steps import Fetch
+from ..step.access import WorkloadAccess, run_workload_step
+from ..whole_file import replacing
+from ..workload import PodContainer
+from .container import readable
+
+# The size follows the file, but on another stream, and so may overtake its end.
+QUIET_SECONDS = 15
+
+
+def main(arguments: list[str]) -> int:
+    return run_workload_step(Fetch, _fetch, arguments, preface="Nothing was fetched. ")
+
+
+def _fetch(settings: Fetch, access: WorkloadAccess) -> int:
+    def enter() -> Channel:
+        [replica] = readable(access, settings, _runs, "a running container")
+        return start_script(access.api.credentials, replica, sender(settings.shell, settings.path))
+
+    # An orderly exit removes the part that has arrived.
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
+    try:
+        destination = _destination(settings, access)
+        with closing(access.waiter.until(lambda: retry(enter, access.api.deadline))) as channel:
+            _receive(channel, destination)
+    except OSError as error:
+        raise NothingRan(
+            f"Cannot write {error.filename or 'the file'}: {error.strerror}."
+        ) from None
+    write(STDOUT, os.fsencode(destination) + b"\n")
+    access.report(path=destination)
+    return 0
+
+
+def _runs(replica: PodContainer) -> bool:
+    return replica.container.state == "running"
+
+
+def _destination(settings: Fetch, access: WorkloadAccess) -> Path:
+    wanted = settings.destination
+    if access.in_terminal:
+        folder, wanted = _real(settings.folder), os.path.expanduser(wanted)
+    else:
+        folder, wanted = _real(settings.folder or _usual_folder()), wanted or _own_folder(settings)
+    path = _real(folder / wanted)
+    if wanted.endswith("/") or path.is_dir() or path == folder:
+        path = _real(path / posixpath.basename(settings.path.rstrip("/")))
+    # A job's author must not be able to write anywhere else on the Rundeck server.
+    if not (access.in_terminal or folder in path.parents):
+        raise BadSetting(f'destination: "{wanted}" is outside {folder}. Give a path within it.')
+    if path.exists() and not path.is_file():
+        raise BadSetting(f"destination: {path} is there already, and is not a file.")
+    return path
+
+
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def _usual_folder() -> Path:
+    if not (var := os.environ.get("RD_PLUGIN_VARDIR")):
+        raise BadSetting("folder: set it in the project's settings for this step.")
+    return Path(var, "kubernetes-workloads", "fetched")
+
+
+def _own_folder(settings: Fetch) -> str:
+    """One that no other node or execution has."""
+    node = os.environ.get("RD_NODE_NAME") or os.environ.get("RD_NODE_NODENAME", "")
+    parts = [os.environ.get("RD_JOB_EXECID", ""), node, *(settings.workload or ())]
+    escaped = (quote(os.fsencode(part), safe="") for part in parts if part)
+    return "".join(f"{part.replace('.', '%2E') if part[0] == '.' else part}/" for part in escaped)
+
+
+def _receive(channel: Channel, destination: Path) -> None:
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(destination) as file:
+        download(channel, file)
+
+
+def sender(shell: str, path: str) -> list[str]:
+    return program(shell, ("paths.sh", "send.sh"), posixpath.join(".", path))
+
+
+def download(channel: Channel, file: BinaryIO) -> None:
+    said, quiet = Tail(), Deadline(QUIET_SECONDS)
+
+    def hear(sink: Sink, data: bytes) -> None:
+        nonlocal quiet
+        sink(data)
+        quiet = Deadline(QUIET_SECONDS)
+
+    def is_over() -> bool:
+        return said.data.endswith(b"\n") and (
+            str(said) == str(file.tell()) or not quiet.remaining()
+        )
+
+    try:
+        channel.send(b"go\n")
+        status = channel.read(partial(hear, file.write), partial(hear, said), is_over)
+    except ConnectionLost as lost:
+        raise NothingRan(f"The copy failed: {lost}.") from None
+    if status and status.code != 0:
+        raise NothingRan(f"The copy failed: {str(said) or status.message}.")
+    if str(said) != str(file.tell()):
+        raise NothingRan(f"Only {file.tell()} bytes arrived: the file shrank, or was cut off.")

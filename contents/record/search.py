@@ -1,0 +1,108 @@
+"""Read many Leases at once, to show them or to search them. Nothing here writes."""
+
+from collections.abc import Callable
+from datetime import datetime, timezone
+from typing import TypeVar
+
+from ..exec.one_off_status import has_ended, result_of, why_never_started
+from ..kube.client import JSON, Api
+from ..kube.cluster import find_pod
+from ..kube.paging import COMPACT, list_all
+from ..kube.pod import Pod
+from ..kube.protobuf import Message
+from ..step.command import Outcome, Result
+from ..text import Json
+from ..workload import Workload
+from .format import LOCK, NAMESPACE, OWNER, LeaseId, Unreadable
+from .history import Attempt, History
+from .lock import LEASES, Record
+
+Value = TypeVar("Value")
+
+# A Lease may take a quarter of a megabyte.
+PAGE_SIZE = 50
+
+
+def read_leases(
+    api: Api, namespace: str, owners: str, read: Callable[[Json], Value]
+) -> list[Value]:
+    """owners is the rest of a label selector, such as "=lock". No namespace stands for all."""
+    query = {
+        "labelSelector": f"{OWNER},{OWNER}{owners}" if owners else OWNER,
+        "limit": str(PAGE_SIZE),
+    }
+    # In JSON, a history is a string full of escapes. A few are not worth importing protobuf for.
+    accept = JSON if owners else COMPACT
+    return list_all(api, LEASES.at(namespace), query, lambda item: read(_as_json(item)), accept)
+
+
+def _as_json(lease: Json | Message) -> Json:
+    if isinstance(lease, dict):
+        return lease
+    given, renewed = lease.metadata, lease.spec.renewTime.seconds
+    metadata = {"name": given.name, "namespace": given.namespace}
+    for name in ("labels", "annotations"):
+        metadata[name] = {entry.key: entry.value for entry in getattr(given, name)}
+    moment = datetime.fromtimestamp(renewed, timezone.utc).isoformat() if renewed else None
+    return {"metadata": metadata, "spec": {"renewTime": moment}}
+
+
+def owners_for(workload: Workload) -> str:
+    """Of the Leases in which a workload may have runs."""
+    own = LeaseId(workload.namespace, "", workload.id).owner_label
+    return f" in ({own},{NAMESPACE},{LOCK})"
+
+
+def records_about(api: Api, workload: Workload) -> list[Record]:
+    found = read_leases(api, workload.namespace, owners_for(workload), readable)
+    return [each for each in found if isinstance(each, Record)]
+
+
+def readable(manifest: Json) -> Record | Unreadable:
+    try:
+        return Record.of(manifest)
+    except Unreadable as damage:
+        # A fresh one, since the traceback would keep the whole Lease in memory.
+        return Unreadable(str(damage))
+
+
+def lease_of(record: Record) -> LeaseId:
+    history, metadata = record.history, record.manifest["metadata"]
+    if history.lock:
+        return LeaseId(metadata["namespace"], history.lock, LOCK)
+    is_shared = metadata["labels"][OWNER] == NAMESPACE or not history.attempts
+    owner = "" if is_shared else history.attempts[-1].workload
+    return LeaseId(metadata["namespace"], history.task, owner)
+
+
+def may_hold(manifest: Json, task: str, lock: str) -> bool:
+    """Whether a Lease may have runs of this task and this lock, going by its name alone."""
+    metadata = manifest["metadata"]
+    if metadata["labels"][OWNER] == LOCK:
+        return not lock or metadata["name"] == LeaseId("", lock, LOCK).lease_name
+    return not task or metadata["name"].startswith(LeaseId("", task, "").lease_name[:-12])
+
+
+def as_it_stands(api: Api, record: Record) -> History:
+    """The history, with what its holder's pod shows. The record itself stays as it is."""
+    history, is_silent = record.history, bool(record.silent_since)
+    if not ((holder := history.holder) and holder.pod and (holder.one_off or is_silent)):
+        return history
+    pod = find_pod(api, record.manifest["metadata"]["namespace"], holder.pod)
+    return history.replacing(holder, as_its_pod_shows(holder, pod, is_silent=is_silent))
+
+
+def as_its_pod_shows(holder: Attempt, pod: Pod | None, *, is_silent: bool) -> Attempt | None:
+    """None means that its command never started."""
+    if holder.outcome is Outcome.PREPARING:
+        return None if is_silent else holder
+    if holder.one_off and pod:
+        if not has_ended(pod, holder.container):
+            return holder
+        if why_never_started(pod, holder.container):
+            return None
+        return holder.ended(result_of(pod, holder.container))
+    container = pod.container(holder.container) if pod else None
+    if is_silent and not (container and container.state == "running"):
+        return holder.ended(Result(Outcome.DIED))
+    return holder

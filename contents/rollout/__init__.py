@@ -1,0 +1,1 @@
+"""The rollout step: change a workload, and wait for it."""

@@ -1,0 +1,161 @@
+"""Make one change to a workload, once, whatever becomes of the reply."""
+
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, timezone
+
+from ..cli.output import say
+from ..errors import NotYet, OutcomeUnknown
+from ..kube.cluster import (
+    get_controller,
+    patch_controller,
+    revisions_of,
+    running_jobs,
+)
+from ..kube.controller import Controller
+from ..kube.errors import EXPECTED, Conflict, StatusError, Transient, advise
+from ..record.decision import Work
+from ..record.history import Attempt
+from ..record.search import records_about
+from ..record.turns import ChangeCommand, Maker, Place, now
+from ..settings.steps import Rollout
+from ..step.access import WorkloadAccess
+from ..step.command import Command
+from ..text import printable, read_time
+from .plan import Change, Receipt, disowning, is_made, planned, receipts
+from .progress import look
+
+log = logging.getLogger(__name__)
+
+DISOWNING_TRIES = 20
+
+
+class Changing:
+    def __init__(
+        self, access: WorkloadAccess, receipt: Receipt, plan: Callable[[Controller], Change]
+    ) -> None:
+        self._access, self._receipt, self._plan = access, receipt, plan
+        self._workload, self._is_in_doubt = access.node.workload, False
+        self._change = Change("")
+        # The workload just before the change, and as the server then stored it.
+        self.before: Controller | None = None
+        self.after: Controller | None = None
+
+    def make(self, confirm: Callable[[], None] = lambda: None) -> bool:
+        """False means that there was nothing to change."""
+        try:
+            self._access.waiter.until(lambda: self._write(confirm))
+        except EXPECTED as error:
+            if not self._is_in_doubt:
+                raise
+            raise OutcomeUnknown(
+                f"{advise(error)} {self._workload.id} may have been changed."
+            ) from error
+        if self._change.said:
+            say(self._change.said)
+        if self.after:
+            self._disown(self.after)
+        return self.after is not None
+
+    def _write(self, confirm: Callable[[], None]) -> None:
+        controller = get_controller(self._access.api, self._workload)
+        if self.before and self._receipt in receipts(controller):
+            # The reply was lost, and others may have changed the workload since.
+            is_ours = controller.generation <= self.before.generation + 1
+            spec = controller.spec if is_ours else self._change.applied_to(self.before)
+            self.after = controller._replace(manifest=controller.manifest | {"spec": spec})
+            return
+        self.before, self._change = controller, self._plan(controller)
+        if self._change.spec is None:
+            return
+        if self._change.caution:
+            log.warning("%s", self._change.caution)
+        confirm()
+        self._access.waiter.rides_out_outages = True
+        was_in_doubt, self._is_in_doubt = self._is_in_doubt, True
+        try:
+            patch = self._change.patch(controller, self._receipt)
+            self.after = patch_controller(self._access.api, self._workload, patch)
+        except StatusError as refusal:
+            self._is_in_doubt = was_in_doubt or isinstance(refusal, Transient)
+            if isinstance(refusal, Conflict):
+                raise NotYet(f"others to finish writing to {self._workload.id}") from None
+            raise
+
+    def _disown(self, controller: Controller) -> None:
+        cause = "Others keep writing to it."
+        try:
+            for _ in range(DISOWNING_TRIES):
+                try:
+                    if patch := disowning(controller):
+                        patch_controller(self._access.api, self._workload, patch)
+                    return
+                except (Conflict, Transient):
+                    controller = get_controller(self._access.api, self._workload)
+        except EXPECTED as error:
+            cause = str(advise(error))
+        log.warning(
+            "%s still has this plugin among its managedFields, so helm upgrade may report a "
+            "conflict until this step has run again. %s",
+            *(self._workload.id, cause),
+        )
+
+
+def plan_change(
+    settings: Rollout, access: WorkloadAccess, receipt: Receipt, controller: Controller
+) -> Change:
+    began = read_time(os.environ.get("RD_NODE_DEFAULT_STARTED_AT"))
+    if is_made(
+        controller,
+        receipt,
+        sets_a_state=settings.action not in ("restart", "undo"),
+        node_began=int(began.timestamp()) if began else 0,
+    ):
+        return Change(
+            f"Another node of this execution has already changed {access.node.workload.id}."
+        )
+    if settings.wait:
+        # Meet a missing permission while nothing has changed.
+        look(access, controller)
+        running_jobs(access.api, controller)
+    if settings.action == "undo":
+        controller = controller._replace(revisions=revisions_of(access.api, controller))
+    now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    plan = planned(controller, settings, now)
+    shrinks = (plan.spec or {}).get("replicas", controller.replicas) < controller.replicas
+    if not settings.lock and (shrinks or "template" in (plan.spec or {})):
+        _warn_of_tasks(access)
+    return plan
+
+
+def _warn_of_tasks(access: WorkloadAccess) -> None:
+    with suppress(*EXPECTED):
+        for record in records_about(access.api, access.node.workload):
+            holder = record.history.holder
+            if (
+                holder
+                and holder.workload == access.node.workload.id
+                and holder.pod
+                and not holder.one_off
+            ):
+                log.warning(
+                    "The task %s is running in the pod %s, which this change may end. "
+                    "To make them take turns, give both the same lock.",
+                    *(printable(holder.task), printable(holder.pod)),
+                )
+
+
+class ChangePlace(Place):
+    def __init__(self, access: WorkloadAccess, attempt: Attempt, make: Maker) -> None:
+        self._access, self._attempt, self._make = access, attempt, make
+
+    def work(self) -> Work:
+        return Work.of(self._attempt)
+
+    def locate(self, work: Work) -> Attempt:
+        return self._attempt._replace(started=now())
+
+    def prepare(self, attempt: Attempt) -> Command:
+        return ChangeCommand(self._access, attempt, self._make)

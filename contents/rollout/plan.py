@@ -1,0 +1,241 @@
+"""What each action changes, and the receipt that keeps other nodes from repeating the change."""
+
+from typing import NamedTuple
+
+from ..errors import NothingRan
+from ..kube.controller import Controller, current_revision, labels_of, number_of, without_hash
+from ..kube.pod import read_pod, whole_number
+from ..record.format import CHANGES, STOPPED
+from ..settings.steps import Rollout
+from ..text import Json, digest
+from ..workload import DEPLOYMENT
+
+KEPT_CHANGES = 20
+_HALF = 6
+RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+MANAGER = "kubernetes-workloads"
+CHANGE_CAUSE = "kubernetes.io/change-cause"
+
+
+class Receipt(NamedTuple):
+    """It is written as change:node:process."""
+
+    # A digest of the execution, and then one of what it asks for.
+    change: str
+    node: str
+    # The start of the change's id, by which a step finds a write whose reply it lost, and the time.
+    process: str
+
+    @classmethod
+    def of(cls, execution: str, asked: str, node: str, change_id: str, time: int) -> "Receipt":
+        change = digest(execution, length=_HALF) + digest(asked, length=_HALF)
+        return cls(change, node, f"{change_id[:8]}.{time}")
+
+    def undone(self, change_id: str) -> "Receipt":
+        change = self.change[:_HALF] + digest("undone", self.change, length=_HALF)
+        return Receipt(change, self.node, f"{change_id[:8]}.{self.time}")
+
+    @property
+    def time(self) -> int:
+        return whole_number(self.process.partition(".")[2])
+
+
+def receipts(controller: Controller) -> list[Receipt]:
+    words = controller.annotations.get(CHANGES, "").split()
+    return [Receipt(*parts) for word in words if len(parts := word.split(":")) == 3]
+
+
+def with_receipt(controller: Controller, ours: Receipt) -> dict[str, str]:
+    return {CHANGES: " ".join(map(":".join, [*receipts(controller), ours][-KEPT_CHANGES:]))}
+
+
+def is_made(controller: Controller, ours: Receipt, *, sets_a_state: bool, node_began: int) -> bool:
+    """Whether another node has made this change for this step of the job.
+
+    Rundeck does not say which step it runs. If the node that made a change asks for it again, that
+    is a later step. So it is if the execution has since moved the workload on, unless one node went
+    through all those steps while this one, already listed, was waiting for its turn.
+    """
+    own = [each for each in receipts(controller) if each.change[:_HALF] == ours.change[:_HALF]]
+    for position, made in enumerate(own):
+        if made.change == ours.change and made.node != ours.node:
+            later = {each.node for each in own[position + 1 :]}
+            if not (later and sets_a_state) or (later == {made.node} and node_began <= made.time):
+                return True
+    return False
+
+
+def was_undone(controller: Controller, ours: Receipt) -> bool:
+    undone = ours.undone("").change
+    ours_or_undone = [r.change for r in receipts(controller) if r.change in (ours.change, undone)]
+    return ours_or_undone[-1:] == [undone]
+
+
+def is_superseded(controller: Controller, ours: Receipt) -> bool:
+    """Whether this execution has made this change, and another since."""
+    own = [r.change for r in receipts(controller) if r.change[:_HALF] == ours.change[:_HALF]]
+    return ours.change in own and own[-1] != ours.change
+
+
+class Change(NamedTuple):
+    said: str
+    # None means that there is nothing to change.
+    spec: Json | None = None
+    labels: dict[str, str | None] = {}  # noqa: RUF012
+    caution: str = ""
+    annotations: dict[str, str | None] = {}  # noqa: RUF012
+
+    def patch(self, controller: Controller, receipt: Receipt) -> Json:
+        labels = {"labels": self.labels} if self.labels else {}
+        annotations = self.annotations | with_receipt(controller, receipt)
+        return _as_of(controller, annotations=annotations, **labels) | {"spec": self.spec}
+
+    def applied_to(self, controller: Controller) -> Json:
+        """The spec that it gives, but for what the server makes of that."""
+        return _merged(controller.spec, self.spec or {})
+
+
+def planned(controller: Controller, settings: Rollout, now: str) -> Change:
+    """For undo, the controller must come with its revisions."""
+    name, action = controller.workload.id, settings.action
+    is_held = controller.spec.get("paused") and action in ("restart", "set-image", "undo")
+    if is_held and (settings.wait or action != "set-image"):
+        raise NothingRan(f"{name} is paused. Resume it with kubectl rollout resume.")
+    match action:
+        case "restart":
+            template = {"metadata": {"annotations": {RESTARTED_AT: now}}}
+            return Change(f"Restarted {name}.", {"template": template})
+        case "set-image":
+            return _with_image(controller, settings.container, settings.image)
+        case "undo":
+            return back_to(controller, _previous_revision(controller))
+        case "scale":
+            size = settings.replicas
+            if not size:
+                _check_keeps_its_data(controller)
+            return Change(f"Scaled {name} to {size}.", {"replicas": size}, {STOPPED: None})
+        case "stop":
+            return _stopped(controller)
+        case "start":
+            return _started(controller)
+    return Change("")
+
+
+def back_to(controller: Controller, earlier: Controller) -> Change:
+    template = without_hash(earlier.template)
+    image = getattr(read_pod(template).container(""), "image", "")
+    said = f"Put {controller.workload.id} back to its previous template, with the image {image}."
+    change = Change(said, {"template": _difference(controller.template, template)})
+    # As with kubectl, only a Deployment gets its earlier cause back. Its controller would
+    # otherwise copy the cause of the undone change onto the earlier ReplicaSet.
+    if controller.workload.traits is DEPLOYMENT:
+        return change._replace(annotations={CHANGE_CAUSE: earlier.annotations.get(CHANGE_CAUSE)})
+    return change
+
+
+def disowning(controller: Controller) -> Json | None:
+    """Server-side apply, as in Helm 4, fails on a field that another client has last written."""
+    entries = controller.manifest["metadata"].get("managedFields") or []
+    others = [each for each in entries if each.get("manager") != MANAGER]
+    is_applied = is_helms(controller) or any(each.get("operation") == "Apply" for each in others)
+    # An empty list would mean "no change".
+    return (
+        _as_of(controller, managedFields=others or [{}])
+        if is_applied and others != entries
+        else None
+    )
+
+
+def is_helms(controller: Controller) -> bool:
+    return "meta.helm.sh/release-name" in controller.annotations
+
+
+def _as_of(controller: Controller, **metadata: object) -> Json:
+    """The patch fails if anything has changed since it was worked out."""
+    version = controller.manifest["metadata"]["resourceVersion"]
+    return {"metadata": {"resourceVersion": version, **metadata}}
+
+
+def _with_image(controller: Controller, container: str, image: str) -> Change:
+    named, pod = controller.container(container.strip("*")), controller.template["spec"]
+    lists = {key: pod[key] for key in ("containers", "initContainers") if key in pod}
+    alike = [c["name"] for key in lists for c in lists[key] if c.get("image") == named.image]
+    chosen = alike if container == "*" else [named.name]
+    # A merge patch replaces a list whole.
+    spec = {
+        key: [each | {"image": image} if each["name"] in chosen else each for each in containers]
+        for key, containers in lists.items()
+    }
+    caution = ""
+    if (left := [name for name in alike if name not in chosen]) and image != named.image:
+        caution = f"This leaves {', '.join(left)} on {named.image}. To change all, set container=*."
+    said = f"Set the image of {controller.workload.id} to {image}."
+    patch: Json = {"template": {"spec": spec}}
+    if controller.workload.traits.runs_jobs:
+        patch = {"jobTemplate": {"spec": patch}}
+    return Change(said, patch, caution=caution)
+
+
+def _previous_revision(controller: Controller) -> Controller:
+    current_revision(controller)  # This waits until the newest revision is among them.
+    match sorted(controller.revisions, key=number_of):
+        case [*_, previous, _]:
+            template: Json = previous.get("data", previous)["spec"]["template"]
+            spec = {"template": {key: value for key, value in template.items() if key != "$patch"}}
+            return Controller(controller.workload, {"metadata": previous["metadata"], "spec": spec})
+    raise NothingRan(f"{controller.workload.id} has no earlier revision to go back to.")
+
+
+def _stopped(controller: Controller) -> Change:
+    name, size = controller.workload.id, controller.replicas
+    if controller.is_stopped:
+        return Change(f"{name} is already stopped.")
+    if controller.workload.traits.runs_jobs:
+        return Change(f"Suspended {name}.", {"suspend": True}, {STOPPED: "suspended"})
+    _check_keeps_its_data(controller)
+    return Change(f"Stopped {name}, from {size} pods.", {"replicas": 0}, {STOPPED: str(size)})
+
+
+def _check_keeps_its_data(controller: Controller) -> None:
+    """Going to zero pods is a pause. A step that only shrinks a set follows its owner's policy."""
+    policy = controller.spec.get("persistentVolumeClaimRetentionPolicy") or {}
+    has_claims = controller.replicas and controller.spec.get("volumeClaimTemplates")
+    if has_claims and policy.get("whenScaled") == "Delete":
+        raise NothingRan(
+            f"{controller.workload.id} has persistentVolumeClaimRetentionPolicy.whenScaled: "
+            "Delete, so with no pods it would lose its volume claims and their data. "
+            "Set that field to Retain first."
+        )
+
+
+def _started(controller: Controller) -> Change:
+    name, before = controller.workload.id, labels_of(controller.manifest).get(STOPPED)
+    if not before:
+        return Change(f"{name} has no stop of this plugin to undo, so it is left as it is.")
+    if not controller.is_stopped:
+        caution = (
+            f"Something else has already started {name}, so it may have been running since its "
+            "stop. An autoscaler or a GitOps tool does that unless it is paused."
+        )
+        return Change(f"{name} is left as it is.", {}, {STOPPED: None}, caution)
+    if controller.workload.traits.runs_jobs:
+        return Change(f"Resumed {name}.", {"suspend": False}, {STOPPED: None})
+    if not (size := whole_number(before)):
+        raise NothingRan(f"The label {STOPPED} of {name} is not a number. Use scale.")
+    return Change(f"Started {name}, with {size} pods.", {"replicas": size}, {STOPPED: None})
+
+
+def _difference(old: Json, new: Json) -> Json:
+    def value(key: str) -> object:
+        are_mappings = isinstance(old.get(key), dict) and isinstance(new.get(key), dict)
+        return _difference(old[key], new[key]) if are_mappings else new.get(key)
+
+    return {key: value(key) for key in old | new if old.get(key) != new.get(key)}
+
+
+def _merged(old: Json, patch: Json) -> Json:
+    merged = old | patch
+    for key, value in patch.items():
+        if isinstance(old.get(key), dict) and isinstance(value, dict):
+            merged[key] = _merged(old[key], value)
+    return {key: value for key, value in merged.items() if value is not None}

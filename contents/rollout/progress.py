@@ -1,0 +1,177 @@
+"""Whether a rollout is done, has failed, or has been overridden by someone else."""
+
+import logging
+import re
+import sys
+
+from ..errors import NothingRan, NotYet, Stuck
+from ..kube.cluster import delete_pod, get_controller, list_pods, with_revisions
+from ..kube.controller import Controller, are_alike, current_revision
+from ..kube.errors import Forbidden
+from ..kube.images import is_copy_of
+from ..kube.pod import Container, Pod
+from ..settings.steps import Rollout
+from ..step.access import WorkloadAccess
+from ..step.reasons import held_up, suspects, why_not_up
+from ..workload import has_finished, ordinal_of
+
+log = logging.getLogger(__name__)
+
+GIVEN_UP = ("ProgressDeadlineExceeded", "RolloutAborted")
+BROKEN = (
+    *("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"),
+    *("CreateContainerConfigError", "CrashLoopBackOff"),
+)
+
+
+def look(
+    access: WorkloadAccess, controller: Controller | None = None
+) -> tuple[Controller, list[Pod]]:
+    api, workload = access.api, access.node.workload
+    controller = controller or get_controller(api, workload)
+    runs_jobs = workload.traits.runs_jobs
+    pods = [] if runs_jobs else list_pods(api, workload.namespace, [controller.selector])
+    return with_revisions(api, controller), pods
+
+
+def check_rollout(
+    controller: Controller, pods: list[Pod], *, is_resized: bool, fail_fast: bool
+) -> None:
+    partition = controller.partition
+    if controller.updates_on_delete:
+        if not is_resized:
+            raise Stuck(
+                f"{controller.workload.id} has the strategy OnDelete, so there is no rollout to "
+                "wait for. Delete its pods to update them, and turn off wait"
+            )
+        partition = sys.maxsize
+    try:
+        check_rolled_out(controller, pods, partition=partition, fail_fast=fail_fast)
+    except NothingRan as paused:
+        raise Stuck(str(paused).rstrip(".")) from None
+
+
+def free_after_undo(access: WorkloadAccess, undone: Controller) -> None:
+    """A StatefulSet replaces no pod while one is not ready, not even that very pod."""
+    if not undone.workload.traits.numbers_its_pods or undone.updates_on_delete:
+        return
+    controller, pods = look(access)
+    # Only once the controller has seen the undo, or it would make the same pod again.
+    if (broken := undone.status.get("updateRevision")) == current_revision(controller):
+        return
+    for pod in pods:
+        if controller.owns(pod) and pod.revision == broken and not (pod.ready or pod.deleting):
+            try:
+                delete_pod(access.api, pod.namespace, pod.name)
+                log.info("Deleted the broken pod %s, which held up the undo.", pod.name)
+            except Forbidden:
+                log.warning(
+                    "The broken pod %s holds up the undo, and this account may not delete it. "
+                    "Run: kubectl -n %s delete pod %s",
+                    *(pod.name, pod.namespace, pod.name),
+                )
+
+
+def check_rolled_out(
+    controller: Controller, pods: list[Pod], *, partition: int = 0, fail_fast: bool = False
+) -> None:
+    """Raise what is left to wait for. The first pods, up to the partition, may stay old."""
+    revision, status, name = current_revision(controller), controller.status, controller.workload.id
+    wanted, pods = controller.replicas, _counted(controller, pods)
+    updated, up = (status.get(field, 0) for field in controller.workload.traits.counts)
+    if controller.spec.get("minReadySeconds") and controller.workload.traits.numbers_its_pods:
+        up = status.get("availableReplicas", 0)
+    first_new = partition and partition + controller.spec.get("ordinals", {}).get("start", 0)
+    staying = [pod for pod in pods if pod.revision == revision or ordinal_of(pod) < first_new]
+    old = len(pods) - sum(not pod.deleting for pod in staying)
+    # The controller's count of available pods includes the old ones.
+    up = min(up, sum(pod.ready and not pod.deleting for pod in staying))
+
+    new = suspects(controller, pods, revision)
+    if reason := _why_given_up(controller, revision):
+        cause = held_up(f"The rollout of {name} failed ({reason})", controller, new)
+        raise Stuck(str(cause), pod=cause.pod)
+    for pod in pods if fail_fast else ():
+        is_broken = any(map(_is_broken, (*pod.init_containers, *pod.containers)))
+        if is_broken and pod.revision == revision and not pod.deleting:
+            raise Stuck(
+                f"The rollout of {name} failed: the pod {pod.name} {why_not_up(pod)}", pod=pod
+            )
+
+    to_update, surplus = wanted - partition, max(old, status.get("replicas", 0) - wanted)
+    # Only an Argo Rollout has a phase. Its counts can match while it is paused or being analysed.
+    phase = status.get("phase")
+    is_promoted = not phase or (phase, status.get("stableRS")) == ("Healthy", revision)
+    stages = [
+        (updated < to_update, f"{updated} of {to_update} pods updated", new),
+        (up < wanted, f"{up} of {wanted} pods available", staying),
+        (surplus > 0, f"{surplus} old {'pod' if surplus == 1 else 'pods'} left", pods),
+        (not is_promoted, f"not yet promoted, in the phase {phase}", new),
+    ]
+    for is_pending, progress, in_the_way in stages:
+        if is_pending:
+            raise held_up(f"the rollout of {name} ({progress})", controller, in_the_way)
+
+
+def check_stopped(controller: Controller, pods: list[Pod], jobs: list[str]) -> None:
+    name = controller.workload.id
+    if not controller.is_stopped:
+        raise Stuck(f"Something else has started {name} again")
+    if jobs:
+        raise NotYet(f"the Jobs of {name} to end", ", ".join(jobs))
+    if (left := len(_counted(controller, pods))) or not controller.has_seen_its_spec:
+        raise NotYet(f"the pods of {name} to go", f"{left} left")
+
+
+def _counted(controller: Controller, pods: list[Pod]) -> list[Pod]:
+    # An evicted pod stays for good, but one that is being deleted is worth the wait.
+    return [pod for pod in pods if controller.owns(pod) and (pod.deleting or not has_finished(pod))]
+
+
+def _why_given_up(controller: Controller, revision: str) -> str | None:
+    for condition in controller.status.get("conditions") or ():
+        # For a moment after a change, it still tells of the ReplicaSet before.
+        about = re.search('"(.*?)"', condition.get("message", ""))
+        is_current = not about or about[1].endswith(f"-{revision}")
+        if (
+            condition.get("type") == "Progressing"
+            and condition.get("reason") in GIVEN_UP
+            and is_current
+        ):
+            return str(condition["reason"])
+    return "Degraded" if controller.status.get("phase") == "Degraded" else None
+
+
+def _is_broken(container: Container) -> bool:
+    if container.state == "terminated" and container.termination:
+        return container.ran_before and container.termination.exit_code != 0
+    return container.waiting_for is not None and container.waiting_for.reason in BROKEN
+
+
+def check_stands(
+    now: Controller, settings: Rollout, before: Controller | None, after: Controller | None
+) -> None:
+    """With no after, it is another node of this execution that has made the change."""
+    name = now.workload.id
+    if settings.image or (after and settings.action == "undo"):
+        image = now.container(settings.changed_container).image or ""
+        # A webhook may have rewritten ours, so it is the stored one that counts.
+        ours = after.container(settings.changed_container).image if after else settings.image
+        if not is_copy_of(image, ours or ""):
+            raise Stuck(f"Someone else has since set the image of {name} to {image}")
+    is_new = before and after and not are_alike(before.template, after.template)
+    if before and is_new and are_alike(now.template, before.template):
+        raise Stuck(f"Someone else has since put {name} back to its previous template")
+
+
+def other_size(now: Controller, settings: Rollout, *, is_past: bool) -> str:
+    """A warning and no failure, since an autoscaler or a later step of the job may have set it."""
+    name, action = now.workload.id, settings.action
+    if action == "stop" and is_past and not now.is_stopped:
+        return (
+            f"{name} is not stopped now: another node of this execution has stopped it and started "
+            "it again. To keep it stopped for the next step, select one node, with run_once: true."
+        )
+    if action == "scale" and now.replicas != settings.replicas:
+        return f"{name} has since been scaled to {now.replicas}, and has rolled out at that size."
+    return f"{name} has no pods." if action == "start" and now.is_stopped else ""

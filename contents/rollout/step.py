@@ -1,0 +1,163 @@
+"""The rollout step: change a workload once, then wait as kubectl rollout status does."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from ..cli.output import say
+from ..errors import NothingRan, OutcomeUnknown, Stuck
+from ..kube.cluster import running_jobs
+from ..kube.controller import Controller, are_alike
+from ..kube.errors import EXPECTED, advise
+from ..kube.pod import Pod
+from ..record.decision import Work
+from ..record.format import LOCK, LeaseId
+from ..record.history import ROLLOUT, Attempt
+from ..record.turns import NothingToChange, new_attempt, this_execution, turn_taking
+from ..settings.steps import Rollout
+from ..step.access import WorkloadAccess, run_workload_step
+from ..step.waiting import GaveUp
+from ..workload import KINDS
+from .apply import ChangePlace, Changing, plan_change
+from .plan import Change, Receipt, back_to, is_helms, is_superseded, was_undone
+from .progress import check_rollout, check_stands, check_stopped, free_after_undo, look, other_size
+
+log = logging.getLogger(__name__)
+
+FAILED = 1
+
+
+def main(arguments: list[str]) -> int:
+    return run_workload_step(
+        Rollout, lambda *given: _RollingOut(*given).run(), arguments, preface="Nothing changed. "
+    )
+
+
+class _RollingOut:
+    def __init__(self, settings: Rollout, access: WorkloadAccess) -> None:
+        self._settings, self._access, self._workload = settings, access, access.node.workload
+        self._name, self._execution = self._workload.id, this_execution()
+        self._line = self._new_line(settings.action, settings.image)
+        asked = repr((settings.action, settings.image, settings.replicas, settings.container))
+        self._receipt = Receipt.of(
+            self._execution.id, asked, access.node_id, self._line.id, int(time.time())
+        )
+        self._changing = Changing(
+            access, self._receipt, partial(plan_change, settings, access, self._receipt)
+        )
+        self._caution = ""
+
+    def run(self) -> int:
+        settings, kind, changing = self._settings, self._workload.traits, self._changing
+        if settings.action not in kind.actions:
+            able = ", ".join(each.name for each in KINDS if settings.action in each.actions)
+            raise NothingRan(
+                f"The action {settings.action} does not apply to a {kind.name}. It does to: {able}."
+            )
+        if settings.action != "wait" or settings.lock:
+            self._in_turn(changing, self._line)
+        self._access.report(changed=bool(changing.after))
+        if changing.after and (before := changing.before):
+            image = before.container(settings.changed_container).image
+            size = None if kind.runs_jobs else before.replicas
+            self._access.report(previous_image=image, previous_replicas=size)
+        if changing.after and is_helms(changing.after) and settings.action != "restart":
+            log.info(
+                "Helm manages %s, and will put its own value back at its next upgrade.", self._name
+            )
+        try:
+            return self._await_outcome()
+        except EXPECTED as error:
+            if not changing.after:
+                raise
+            raise OutcomeUnknown(
+                f"{advise(error)} {self._name} has been changed, and may be rolling out."
+            ) from error
+
+    def _new_line(self, action: str, image: str) -> Attempt:
+        work = Work(action, "", ("",), image)
+        line = new_attempt(self._execution, work, self._workload, self._settings.note)
+        return line._replace(kind=ROLLOUT, once_for=line.id)
+
+    def _in_turn(self, changing: Changing, line: Attempt) -> None:
+        """The lock is held only for the change, since new pods may be waiting for a migration."""
+        if not (lock := self._settings.lock):
+            changing.make()
+            return
+        leases = [LeaseId(self._workload.namespace, lock, LOCK)]
+        turns = turn_taking(self._access, leases, self._execution, force=self._settings.force)
+        with suppress(NothingToChange):
+            turns.run(partial(ChangePlace, self._access, line, changing.make))
+        # The wait for the lock must not leave a healthy rollout too little time.
+        self._access.waiter.start_afresh()
+
+    def _await_outcome(self) -> int:
+        settings, before, after = self._settings, self._changing.before, self._changing.after
+        if settings.action == "undo" and before and after:
+            self._succeeds(partial(free_after_undo, self._access, before))
+        if not settings.wait:
+            return 0
+        if self._workload.traits.runs_jobs and settings.action != "stop":
+            # A CronJob has no rollout: its next Job is made from the template as it is then.
+            return 0 if self._succeeds(self._check_stands) else FAILED
+        if self._succeeds(self._check):
+            if self._caution:
+                log.warning("%s", self._caution)
+            else:
+                say(f"{self._name} has {'stopped' if settings.action == 'stop' else 'rolled out'}.")
+            return 0
+        if settings.undo_on_failure and before and after:
+            try:
+                self._undo(before, after)
+            except EXPECTED as error:
+                log.error("The change may not have been undone. %s", advise(error))
+        return FAILED
+
+    def _check_stands(self) -> tuple[Controller, list[Pod]]:
+        controller, pods = look(self._access)
+        if was_undone(controller, self._receipt):
+            raise Stuck(f"This change of {self._name} has failed, and has been undone")
+        check_stands(controller, self._settings, self._changing.before, self._changing.after)
+        return controller, pods
+
+    def _check(self) -> None:
+        settings, changing = self._settings, self._changing
+        controller, pods = self._check_stands()
+        # Another node may have gone through the whole job, and moved the workload on.
+        is_past = not changing.after and is_superseded(controller, self._receipt)
+        self._caution = other_size(controller, settings, is_past=is_past)
+        if settings.action != "stop":
+            is_resized = settings.action in ("scale", "start")
+            check_rollout(controller, pods, is_resized=is_resized, fail_fast=settings.fail_fast)
+        elif not self._caution:
+            check_stopped(controller, pods, running_jobs(self._access.api, controller))
+
+    def _undo(self, before: Controller, after: Controller) -> None:
+        def plan(controller: Controller) -> Change:
+            if not are_alike(controller.template, after.template):
+                return Change(f"Someone has changed {self._name} since, so it is left alone.")
+            if are_alike(before.template, after.template):
+                return Change(f"{self._name} already had this template, so it keeps it.")
+            return back_to(controller, before)
+
+        self._access.waiter.start_afresh()
+        line = self._new_line("undo", before.container("").image or "")
+        undoing = Changing(self._access, self._receipt.undone(line.id), plan)
+        self._in_turn(undoing, line)
+        self._access.report(undone=bool(undoing.after))
+        if undoing.before and undoing.after:
+            self._succeeds(partial(free_after_undo, self._access, undoing.before))
+            if self._succeeds(
+                lambda: check_rollout(*look(self._access), is_resized=False, fail_fast=False)
+            ):
+                say(f"{self._name} has rolled back.")
+
+    def _succeeds(self, check: Callable[[], object]) -> bool:
+        try:
+            self._access.waiter.until(check)
+        except GaveUp as reason:
+            log.error("%s", reason)
+            return False
+        return True

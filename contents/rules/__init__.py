@@ -1,1 +1,0 @@
-"""The decisions of the steps, as pure functions of what was read from the cluster."""

@@ -1,0 +1,1 @@
+"""The run step, its two places, and the mark step."""

@@ -1,0 +1,219 @@
+"""A one-off pod's manifest, made from a workload's template. What is not named here is kept."""
+
+import re
+from collections.abc import Collection, Iterator
+from copy import deepcopy
+from typing import NamedTuple
+
+from ..errors import NothingRan
+from ..kube.controller import Controller, labels_of
+from ..kube.pod import DEFAULT_CONTAINER, WORKERS, Labels
+from ..text import Json
+from ..workload import ONE_OFF
+
+APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
+LEAVE_ALONE = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+    # The template's labels can make Argo CD take the pod for a stray part of its application.
+    "argocd.argoproj.io/sync-options": "Prune=false",
+    "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+}
+# A pod that is restored from a backup starts again.
+NO_BACKUP = {"velero.io/exclude-from-backup": "true"}
+# Nothing ever meets this gate, so no Service counts the pod as ready.
+NEVER_READY = [{"conditionType": "kubernetes-workloads/never-ready"}]
+PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+TEN_YEARS = 10 * 365 * 24 * 3600
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class Overrides(NamedTuple):
+    """How the pod is to differ from the template."""
+
+    container: str
+    image: str
+    # Nothing means a CronJob's own command.
+    program: list[str]
+    reads_stdin: bool
+    keep_labels: bool = False
+    skip_containers: tuple[str, ...] = ()
+    memory: str = ""
+    cpu: str = ""
+    time_limit: int = 0
+
+
+def pod_manifest(controller: Controller, overrides: Overrides, name: str, lease: str) -> Json:
+    if controller.spec.get("volumeClaimTemplates"):
+        raise NothingRan(
+            f"{controller.workload.id} has volume claim templates, so a one-off pod would not "
+            "have its data. Use place=pod."
+        )
+    main, skipped = controller.container(overrides.container).name, overrides.skip_containers
+    if main in [controller.container(each).name for each in skipped]:
+        raise NothingRan(f"skip_containers: the command runs in {main}, so it cannot be left out.")
+    template = deepcopy(controller.template)
+    spec = _spec(template["spec"], main, controller, overrides)
+    annotations = _without(
+        template.get("metadata", {}).get("annotations") or {}, *(APPARMOR + s for s in skipped)
+    )
+    if not overrides.program:
+        annotations[WORKERS] = ",".join(each["name"] for each in spec["containers"])
+    metadata: Json = {
+        "name": name,
+        "labels": {**labels_of(template), **NO_BACKUP, ONE_OFF: lease},
+        "annotations": annotations | LEAVE_ALONE | {DEFAULT_CONTAINER: main},
+    }
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    if not overrides.keep_labels:
+        drop(pod, controller.selector_keys)
+    elif controller.workload.traits.adopts_pods:
+        metadata["ownerReferences"] = [_against_adoption(controller)]
+    return pod
+
+
+def cautions(controller: Controller, overrides: Overrides) -> list[str]:
+    """Where a CronJob's one-off pod may not do what its user expects."""
+    job, name = controller.job_spec, controller.workload.id
+    main = controller.container(overrides.container).name
+    others = ", ".join(
+        each["name"]
+        for each in controller.template["spec"]["containers"]
+        if each["name"] not in (main, *overrides.skip_containers)
+    )
+    found = {
+        f"A scheduled run of {name} is active. Its concurrencyPolicy is Forbid, but that does "
+        "not hold back a one-off pod.": (
+            controller.status.get("active") and controller.spec.get("concurrencyPolicy") == "Forbid"
+        ),
+        f"A Job of {name} has several pods, and this runs only one.": (
+            not overrides.program
+            and max(job.get("completions") or 1, job.get("parallelism", 1)) > 1
+        ),
+        f"Beside the command, {others} will run as in a Job, and is stopped when the command "
+        "ends. To leave it out, name it in skip_containers.": job and overrides.program and others,
+    }
+    return [caution for caution, applies in found.items() if applies]
+
+
+def _spec(spec: Json, main: str, controller: Controller, overrides: Overrides) -> Json:
+    inits, others = (
+        [
+            _calmed(each)
+            for each in spec.pop(key, ())
+            if each["name"] not in overrides.skip_containers
+        ]
+        for key in ("initContainers", "containers")
+    )
+    [own] = (each for each in (*inits, *others) if each["name"] == main)
+    old_image = own.get("image")
+    for each in (*inits, *others):
+        if overrides.image and each.get("image") == old_image:
+            each["image"] = overrides.image
+    inits, others = ([each for each in group if each is not own] for group in (inits, others))
+    # A Job's containers end by themselves, and must not be started again.
+    if not controller.workload.traits.runs_jobs:
+        inits, others = [*inits, *(each | {"restartPolicy": "Always"} for each in others)], []
+    spec["containers"] = [_main_container(own, overrides), *others]
+    if inits:
+        spec["initContainers"] = inits
+
+    # These would keep the pod off its siblings' Nodes, give it their DNS names, or cap it.
+    spec.get("affinity", {}).pop("podAntiAffinity", None)
+    spec = _without(
+        spec, "subdomain", *(["resources"] if overrides.memory or overrides.cpu else [])
+    )
+    deadlines = (
+        spec.get("activeDeadlineSeconds"),
+        None if overrides.program else controller.job_spec.get("activeDeadlineSeconds"),
+        # Otherwise one-off.sh keeps the limit, and counts from the command's start.
+        None if overrides.reads_stdin else overrides.time_limit,
+    )
+    if any(deadlines):
+        spec["activeDeadlineSeconds"] = min(filter(None, deadlines))
+    return spec | {"restartPolicy": "Never", "readinessGates": NEVER_READY}
+
+
+def _calmed(container: Json) -> Json:
+    """Without what would bring traffic or restart it. A sidecar's start is still waited for."""
+    numbers = {port.get("name"): port["containerPort"] for port in container.get("ports", ())}
+    for check in (*map(container.get, PROBES), *container.get("lifecycle", {}).values()):
+        for action in check.values() if isinstance(check, dict) else ():
+            if isinstance(action, dict) and "port" in action:
+                action["port"] = numbers.get(action["port"], action["port"])
+    _put_off(container, "livenessProbe")
+    return _without(container, "ports", "resizePolicy", "restartPolicyRules")
+
+
+def _put_off(container: Json, *probes: str) -> None:
+    """A policy may require a probe, so it stays, and is never due."""
+    for probe in filter(None, map(container.get, probes)):
+        probe["initialDelaySeconds"] = TEN_YEARS
+
+
+def _main_container(container: Json, overrides: Overrides) -> Json:
+    container = _without(container, "restartPolicy", "tty", "stdin", "stdinOnce")
+    if overrides.program:
+        # Its probes and hooks are for the program that this one replaces.
+        _put_off(container, *PROBES)
+        # Kubernetes expands $(NAME) in these, and turns $$ into $.
+        words = [word.replace("$", "$$") for word in overrides.program]
+        container = _without(container, "args", "lifecycle") | {"command": words}
+    if overrides.reads_stdin:
+        container |= {"stdin": True, "stdinOnce": True}
+        container["terminationMessagePath"] = "/dev/termination-log"
+    for name, quantity in (("memory", overrides.memory), ("cpu", overrides.cpu)):
+        for side in ("requests", "limits") if quantity else ():
+            container.setdefault("resources", {}).setdefault(side, {})[name] = quantity
+    # With the other policy, the end of the output would be copied into the pod's status.
+    return container | {"terminationMessagePolicy": "File"}
+
+
+def _against_adoption(controller: Controller) -> Json:
+    """Other pods get no controller, since a disruption budget fails on one that has no scale."""
+    newest = max(controller.revisions, key=lambda each: each["revision"])["metadata"]
+    kind = {"apiVersion": "apps/v1", "kind": controller.workload.traits.revisions_in}
+    return kind | {"name": newest["name"], "uid": newest["uid"], "controller": True}
+
+
+def _without(manifest: Json, *keys: str) -> Json:
+    return {key: value for key, value in manifest.items() if key not in keys}
+
+
+def drop(pod: Json, keys: Collection[str]) -> None:
+    metadata = pod["metadata"]
+    before = metadata["labels"]
+    metadata["labels"] = {key: value for key, value in before.items() if key not in keys}
+    # A variable or a file that shows such a label now reads it from an annotation.
+    for number, reference in enumerate(_field_references(pod["spec"])):
+        match = re.fullmatch(r"metadata\.labels\['(.*)'\]", reference["fieldPath"])
+        if match and match[1] in keys and match[1] in before:
+            name = f"kubernetes-workloads/label-{number}"
+            metadata["annotations"][name] = before[match[1]]
+            reference["fieldPath"] = f"metadata.annotations['{name}']"
+    # With no sibling to be near, only a pod that has the labels itself meets such a rule.
+    affinity = pod["spec"].get("affinity", {}).get("podAffinity", {})
+    for term in list(affinity.get(REQUIRED, ())):
+        selector = term.get("labelSelector") or {}
+        if _selects(selector, before) and not _selects(selector, metadata["labels"]):
+            affinity[REQUIRED].remove(term)
+            affinity.setdefault(PREFERRED, []).append({"weight": 100, "podAffinityTerm": term})
+
+
+def _field_references(part: object) -> Iterator[Json]:
+    if isinstance(part, dict) and isinstance(part.get("fieldRef"), dict):
+        yield part["fieldRef"]
+    elif isinstance(part, dict | list):
+        for each in part.values() if isinstance(part, dict) else part:
+            yield from _field_references(each)
+
+
+def _selects(selector: Json, labels: Labels) -> bool:
+    def holds(term: Json) -> bool:
+        value, operator = labels.get(term["key"]), term["operator"]
+        is_met = value in term["values"] if operator.endswith("In") else value is not None
+        return is_met == (operator in ("In", "Exists"))
+
+    has_labels = (selector.get("matchLabels") or {}).items() <= labels.items()
+    return has_labels and all(map(holds, selector.get("matchExpressions") or ()))

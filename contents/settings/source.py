@@ -1,0 +1,96 @@
+"""The settings for signing in, which every provider has, and those of the node source."""
+
+from dataclasses import dataclass, fields
+from fnmatch import fnmatchcase
+
+from ..nodename import Template, parse_template
+from ..source.attributes import Attributes, canonical
+from ..source.mapping import Mapping as AttributeMapping
+from ..source.mapping import Tag, parse_defaults, parse_mappings, parse_tags
+from ..source.routes import Route, parse_route_by, parse_routes
+from ..text import items
+from .reading import (
+    environment_name,
+    field_selector,
+    label_keys,
+    namespaces,
+    refuse_first,
+    seconds,
+    selector,
+    server_url,
+    setting,
+    switch,
+)
+
+
+@dataclass(frozen=True, repr=False)
+class SignInSettings:
+    config_file: str = setting("path of a kubeconfig")
+    url: str = setting("the API server, for signing in with a token", server_url)
+    token: str = setting("bearer token for url")
+    token_storage_path: str = setting("the token, as Rundeck reads it from key storage")
+    ssl_ca_cert: str = setting("path of the CA certificate for url")
+    verify_ssl: bool = switch("verify the certificate of url (on unless false)", blank=True)
+    env: str = setting("incluster signs in as the pod's service account", environment_name)
+    interpreter: str = setting("Python to run under")
+    debug: bool = switch("log each request, and a traceback on failure")
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """Which pods of a namespace are nodes. A node carries these to its steps."""
+
+    namespace_selector: str = setting("only namespaces with these labels", selector)
+    label_selector: str = setting("only pods with these labels", selector)
+    field_selector: str = setting("only pods with these fields", field_selector)
+    running: bool = switch("only containers whose status is running")
+    one_per_workload: bool = switch("only index 1")
+    main_container_only: bool = switch("only the main container of each pod")
+    include_sidecars: bool = switch("also list native sidecars")
+    group_by: tuple[str, ...] = setting("number pods that share a label together", label_keys, ())
+
+
+@dataclass(frozen=True, repr=False)
+class Source(Selection, SignInSettings):
+    namespace_filter: tuple[str, ...] = setting("only these namespaces", namespaces, ())
+    exclude_namespaces: tuple[str, ...] = setting("all but these namespaces", namespaces, ())
+    nodename_format: Template | None = setting("template for node names", parse_template, None)
+    mapping: tuple[AttributeMapping, ...] = setting("NAME.selector=ATTRIBUTE", parse_mappings, ())
+    attributes: Attributes = setting("key=value words for every node", parse_defaults, {})
+    tags: tuple[Tag, ...] = setting("fixed tags, and tag.selector=ATTRIBUTE", parse_tags, ())
+    annotations: tuple[str, ...] = setting("annotation keys or globs to expose", items, ())
+    node_details: bool = switch("add zone, pool and CPU type from the Kubernetes Node")
+    emoticon: bool = switch("put a sign before the status")
+    set_executor: bool = switch("name this plugin's executor and copier on every node")
+    contexts: tuple[str, ...] = setting("kubeconfig contexts, globs or alias=context", items, ())
+    include_idle: bool = switch("also list each workload that has no listed pod")
+    route_by: str = setting("the attribute that picks a route, as in labels:access", parse_route_by)
+    routes: tuple[Route, ...] = setting("VALUE CONTEXT NAMESPACE...; ...", parse_routes, ())
+    include_tasks: bool = switch("add tasks:NAME, with the workload's state for each task")
+    from_cache: bool = switch("read the pods from the API server's cache, as one stream")
+    use_cache: bool = switch("another name for from_cache")
+    timeout: float = setting("seconds for the whole run (300)", seconds, 300)
+    pods_file: str = setting("read a saved pod list instead of a cluster; - is stdin")
+
+    def __post_init__(self) -> None:
+        prefix, _, key = self.route_by.partition(":")
+        mistakes = {
+            "routes: set route_by too, or no node would take a route.": self.routes and not key,
+            f"route_by: add {key} to annotations, or no node would have it.": (
+                prefix == "annotations" and not any(fnmatchcase(key, g) for g in self.annotations)
+            ),
+            "route_by: nodes have their namespace's labels only with namespace_selector.": (
+                prefix == "namespace_labels" and not self.namespace_selector
+            ),
+        }
+        refuse_first(mistakes)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(**{each.name: getattr(self, each.name) for each in fields(Selection)})
+
+
+@dataclass(frozen=True, repr=False)
+class Options(Source):
+    attribute: str = setting("whose values to offer", canonical, "default:workload_id")
+    timeout: float = setting("seconds for the whole run (15)", seconds, 15)

@@ -1,0 +1,296 @@
+"""The settings of the executor, the copier and the steps. A docstring is its command's help."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ..errors import BadSetting
+from ..text import items
+from ..workload import Workload
+from .reading import (
+    LARGEST_INPUT,
+    choice,
+    count,
+    cpu,
+    duration,
+    expanded,
+    file_path,
+    image_name,
+    input_text,
+    line_count,
+    memory,
+    namespaces,
+    one_of,
+    refuse_first,
+    run_id,
+    selector,
+    setting,
+    shell_text,
+    short_text,
+    switch,
+    task_name,
+    time_limit,
+    timeout,
+    variables,
+    workload_id,
+)
+from .source import SignInSettings
+
+
+@dataclass(frozen=True, repr=False)
+class Executor(SignInSettings):
+    shell: str = setting("shell in the container")
+    forward_options: bool = switch("give the command RD_OPTION_* and RD_JOB_*")
+    node_token: str = setting("the node's own token, as Rundeck reads it from key storage")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class WorkloadStep(SignInSettings):
+    contexts: tuple[str, ...] = setting("the kubeconfig context to use", items, ())
+    workload: Workload | None = setting("NAMESPACE/KIND/NAME", workload_id, None)
+    timeout: float = setting("how long to wait for the cluster (600s)", timeout, 600)
+    print_data: bool = switch("print RUNDECK:DATA lines for later steps")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TaskStep(WorkloadStep):
+    """Which task, and what it runs once for."""
+
+    task: str = setting("a name for the work, such as migrate", task_name)
+    lock: str = setting("a name for what it changes, such as orders-db", task_name)
+    once_per: str = choice("what it runs once for", "revision", "image", "key", "execution")
+    key: str = setting("any text, such as a version, for once_per=key", expanded)
+    scope: str = choice("who shares the task, with no lock", "workload", "namespace")
+    place: str = choice("where it runs", "pod", "one-off")
+    image: str = setting("the image to wait for, or to run in a one-off pod", image_name)
+    container: str = setting("the container, if not the main one")
+
+    def refuse_unclear_work(self) -> None:
+        by_key, by_revision = self.once_per == "key", self.once_per == "revision"
+        mistakes = {
+            "task: give the task a name, such as migrate.": not self.task,
+            "key: once_per=key needs a key. Is an option blank?": by_key and not self.key,
+            "key: it counts only with once_per=key. Set that, or clear it.": (
+                self.key and not by_key
+            ),
+            "lock: it already shares the task, so it cannot have scope=namespace too.": (
+                self.lock and self.scope == "namespace"
+            ),
+            "lock: the default, revision, will not do. Set once_per to image, key or execution.": (
+                self.lock and by_revision
+            ),
+            "scope: workloads share no revision. Set once_per to image, key or execution.": (
+                self.scope == "namespace" and by_revision
+            ),
+        }
+        refuse_first(mistakes)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run(TaskStep):
+    """Run a command once, on a workload's new code, and keep a record.
+
+    run prod/deployment/web --lock orders-db --task migrate --once-per image -- ./manage.py migrate
+    """
+
+    command: str = setting("shell text; or give the words after --", shell_text)
+    note: str = setting("any short text for the history, such as a ticket", short_text)
+    input: bytes = setting("text for the command's stdin", input_text, b"", trim=False)
+    variables: Mapping[str, str] = setting(
+        "NAME=value for the command; it may be repeated", variables, {}, trim=False
+    )
+    time_limit: int = setting("end the command after this long, such as 90m", time_limit, 0)
+    wait_for: str = choice("what a run in a pod waits for", "new-pod", "rollout", "nothing")
+    selector: str = setting("labels that the pod must have now", selector)
+    only_one: bool = switch("refuse if two pods match")
+    force: bool = switch("run although the record says done or unknown")
+    dry_run: bool = switch("say what would happen, and change nothing")
+    shell: str = setting("shell in the container; none runs the words without one")
+    forward_options: bool = switch("give the command RD_OPTION_* and RD_JOB_*")
+    keep_labels: bool = switch("give a one-off pod the labels of the workload's selector")
+    skip_containers: tuple[str, ...] = setting("what a one-off pod leaves out", items, ())
+    memory: str = setting("a one-off pod's memory, such as 2Gi", memory)
+    cpu: str = setting("a one-off pod's CPUs, such as 250m", cpu)
+
+    def __post_init__(self) -> None:
+        self.refuse_unclear_work()
+        one_off, is_given_more = self.place == "one-off", self.input or self.variables
+        mistakes = {
+            "selector and only_one choose a running pod, so they need place=pod.": (
+                one_off and (self.selector or self.only_one)
+            ),
+            "wait_for: a one-off pod waits for no rollout. Put a rollout step before it.": (
+                one_off and self.wait_for == "rollout"
+            ),
+            "keep_labels, skip_containers, memory and cpu need place=one-off.": (
+                not one_off and any((self.keep_labels, self.skip_containers, self.memory, self.cpu))
+            ),
+            "forward_options needs a shell, or the values would be in the pod's spec.": (
+                self.forward_options and self.without_shell
+            ),
+            "input and variables need a command and a shell, or they would be in a spec or URL.": (
+                is_given_more and (self.without_shell or not self.command)
+            ),
+            f"input: it may have {LARGEST_INPUT // 1024**2} MiB at most.": (
+                len(self.input) > LARGEST_INPUT
+            ),
+            "time_limit: with no shell, nothing can end a command in a running pod.": (
+                self.time_limit and self.without_shell and not one_off
+            ),
+        }
+        refuse_first(mistakes)
+        self.words  # noqa: B018 - Bad quoting is refused here, before any request.
+
+    @property
+    def without_shell(self) -> bool:
+        return self.shell.lower() == "none"
+
+    @property
+    def words(self) -> list[str]:
+        """The command as a program and its arguments, with shell=none."""
+        try:
+            return shlex.split(self.command.replace("\\\n", "")) if self.without_shell else []
+        except ValueError as error:
+            raise BadSetting(f"command: {error}. Quote as in a shell.") from None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Mark(TaskStep):
+    """Tell the record what you know: that a run succeeded, or must run again.
+
+    mark prod/deployment/web --run 632bbe35 --outcome succeeded --reason "checked the schema"
+    """
+
+    run: str = setting("the start of the run's id; or name its task", run_id)
+    outcome: str = setting("succeeded or failed", one_of("succeeded", "failed"))
+    reason: str = setting("why, for the history", short_text)
+
+    def __post_init__(self) -> None:
+        mistakes = {
+            "outcome: say succeeded (do not run it) or failed (run it again).": not self.outcome,
+            "reason: say what you checked, for whoever reads the history.": not self.reason,
+            "Name the run by its id, with run, or by its task.": not (self.run or self.task),
+            "run: an id names the run by itself. Clear key and image, or clear run.": (
+                self.run and (self.key or self.image)
+            ),
+        }
+        refuse_first(mistakes)
+        if not self.run:
+            self.refuse_unclear_work()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report(WorkloadStep):
+    task: str = setting("only this task", task_name)
+    lock: str = setting("only what ran under this lock", task_name)
+    key: str = setting("only this key", expanded)
+    output: str = choice("how to print it", "table", "json")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class History(Report):
+    """Show what has run for a workload.
+
+    history prod/deployment/web --task migrate
+    """
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Status(Report):
+    """Show what is done, pending, running, failed or unknown.
+
+    status --task migrate
+    """
+
+    contexts: tuple[str, ...] = setting("kubeconfig contexts, globs or alias=context", items, ())
+    namespace_filter: tuple[str, ...] = setting("only these namespaces", namespaces, ())
+    check: bool = switch("exit 1 unless there are rows and all are done")
+    history: bool = switch("show the workload's runs too")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Rollout(WorkloadStep):
+    """Change a workload, and wait until its rollout is done.
+
+    rollout prod/deployment/web --action set-image --image web:1.4.2 --undo-on-failure
+    """
+
+    action: str = choice(
+        "what to do first", "wait", "restart", "set-image", "scale", "undo", "stop", "start"
+    )
+    image: str = setting("the image, for set-image", image_name)
+    replicas: int | None = setting("the number of pods, for scale", count, None)
+    wait: bool = switch("wait for the rollout (on unless false)", blank=True)
+    container: str = setting("the container for set-image; * is all with the main one's image")
+    undo_on_failure: bool = switch("put the template back if this change does not roll out")
+    fail_fast: bool = switch("give up as soon as a new pod has clearly failed")
+    lock: str = setting("take turns with the tasks that name this lock", task_name)
+    note: str = setting("any short text for the lock's history", short_text)
+    force: bool = switch("go ahead although an outcome under the lock is unknown")
+
+    def __post_init__(self) -> None:
+        sets_image, scales = self.action == "set-image", self.action == "scale"
+        has_replicas = self.replicas is not None
+        mistakes = {
+            "image: set-image needs one. Is an option blank?": sets_image and not self.image,
+            "replicas: scale needs a number. Is an option blank?": scales and not has_replicas,
+            "image: it counts only with action=set-image.": self.image and not sets_image,
+            "replicas: it counts only with action=scale.": has_replicas and not scales,
+            "wait: with no other action, there would be nothing to do.": (
+                self.action == "wait" and not self.wait
+            ),
+            "undo_on_failure and fail_fast need wait, or no failure would be seen.": (
+                (self.undo_on_failure or self.fail_fast) and not self.wait
+            ),
+            "undo_on_failure puts a template back, so it needs set-image, restart or undo.": (
+                self.undo_on_failure and self.action not in ("set-image", "restart", "undo")
+            ),
+        }
+        refuse_first(mistakes)
+
+    @property
+    def changed_container(self) -> str:
+        """Blank stands for the main one."""
+        return self.container.strip("*") if self.action == "set-image" else ""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Reading(WorkloadStep):
+    container: str = setting("the container, if not the node's or the main one")
+    selector: str = setting("labels that the pod must have now", selector)
+    only_one: bool = switch("refuse if two pods match")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Logs(Reading):
+    """Print a container's log.
+
+    logs prod/deployment/web --all-pods --since 10m
+    """
+
+    tail: int | None = setting("this many of the last lines (200), or all", line_count, 200)
+    since: int | None = setting("only lines newer than this, such as 10m", duration, None)
+    previous: bool = switch("the log of the container's previous run, as after a crash")
+    follow: bool = switch("go on until the container ends or the job is killed")
+    all_pods: bool = switch("every replica's log, each line after its pod's name")
+
+    def __post_init__(self) -> None:
+        if self.previous and self.follow:
+            raise BadSetting("follow: a previous run has ended, so there is nothing to follow.")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fetch(Reading):
+    """Copy one file out of a container, whole or not at all.
+
+    fetch prod/statefulset/db --path /tmp/dump.sql --destination dumps/
+    """
+
+    path: str = setting("the file in the container", file_path, trim=False)
+    destination: str = setting("where to put it; a folder ends with /", file_path)
+    folder: str = setting("what the destination is relative to")
+    shell: str = setting("shell in the container, if not sh")
+
+    def __post_init__(self) -> None:
+        if not self.path:
+            raise BadSetting("path: name the file to fetch, such as /tmp/dump.sql.")

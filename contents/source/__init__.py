@@ -1,0 +1,1 @@
+"""The node source: from pods to Rundeck nodes."""

@@ -1,0 +1,94 @@
+"""Why each pod or container is a node or is not, and why the best is the best."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..settings.source import Source
+from ..text import as_text
+from ..workload import Health, PodContainer, containers_of
+from .attributes import Attributes
+from .nodes import Inventory, numbered
+from .ranking import Group, Rank, by_group, group_of, ranked, why_left_out
+
+HEALTH = {
+    Health.READY: "is ready",
+    Health.RUNNING: "runs but is not ready",
+    Health.LEAVING: "is being deleted",
+    Health.DOWN: "does not run",
+    Health.IDLE: "is idle",
+}
+# For each field of a Rank after the health.
+ADVANTAGES = (
+    "it has a newer revision than",
+    "its workload is newer than that of",
+    "it has a lower ordinal than",
+    "it is older than",
+    "its name sorts before that of the equally good",
+)
+
+
+def explanation(
+    inventories: list[Inventory], nodes: list[Attributes], settings: Source
+) -> Iterator[str]:
+    """The nodes are those of these inventories, in their order."""
+    names = (as_text(node["nodename"]) for node in nodes)
+    for inventory in inventories:
+        where = f" in {inventory.cluster}" if settings.contexts else ""
+        for group, lines in sorted(_lines(inventory, names, settings).items(), key=_by_id):
+            yield group.id + where
+            yield from (f"  {line}" for line in lines)
+        for setting, pods in inventory.excluded.items():
+            if pods is None:
+                yield f"This account may not list the pods that {setting} leaves out{where}."
+
+
+def _lines(inventory: Inventory, names: Iterator[str], settings: Source) -> dict[Group, list[str]]:
+    lines, kept = defaultdict(list), numbered(inventory, settings)
+    for group, replicas in by_group((replica for replica, _ in kept), settings.group_by).items():
+        lines[group].append(_best([pair for pair in ranked(replicas) if pair[1].container.main]))
+    by_index = []
+    for replica, (group, number, *_) in kept:
+        if settings.one_per_workload and number > 1:
+            line = f"left out  {_name(replica)}: it has index {number}, and one_per_workload is on"
+        else:
+            line = f"node      {_name(replica)}: {next(names)}, index {number}"
+        by_index.append((number, group, line))
+    for _, group, line in sorted(by_index, key=lambda each: each[0]):
+        lines[group].append(line)
+    for replica in containers_of(inventory.pods):
+        if reason := why_left_out(replica, settings):
+            lines[group_of(replica, settings.group_by)].append(
+                f"left out  {_name(replica)}: {reason}"
+            )
+    for setting, pods in inventory.excluded.items():
+        for replica in containers_of(pods or ()):
+            if replica.container.main:
+                line = f"left out  {replica.pod.name}: {setting} does not let it through"
+                lines[group_of(replica, settings.group_by)].append(line)
+    return lines
+
+
+def _best(mains: list[tuple[Rank, PodContainer]]) -> str:
+    if not mains:
+        return "best      none: no main container is listed, so no node has run_once"
+    rank, best = mains[0]
+    if rank.health is Health.IDLE:
+        reason = "it is the template of a workload that has no listed pod"
+    elif len(mains) == 1:
+        reason = f"it is the only one, and {HEALTH[rank.health]}"
+    else:
+        other_rank, other = mains[1]
+        reason = f"it {HEALTH[rank.health]}, and {other.pod.name} {HEALTH[other_rank.health]}"
+        if rank.health is other_rank.health:
+            fields = zip(ADVANTAGES, rank[1:], other_rank[1:], strict=True)
+            advantage = next((text for text, own, its in fields if own != its), ADVANTAGES[-1])
+            reason = f"it {HEALTH[rank.health]}, and {advantage} {other.pod.name}"
+    return f"best      {best.pod.name}: {reason}"
+
+
+def _name(replica: PodContainer) -> str:
+    return f"{replica.pod.name}/{replica.container.name}"
+
+
+def _by_id(entry: tuple[Group, object]) -> str:
+    return entry[0].id

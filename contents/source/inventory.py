@@ -1,0 +1,237 @@
+"""Fetch everything that the source's settings ask for, from every cluster at once."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+from ..auth.listed_by import SignInMethod
+from ..auth.sign_in import for_routes, for_steps, methods_by_cluster, token_in
+from ..deadline import AT_ONCE, Deadline, TimedOut, gather, in_background
+from ..errors import BadSetting, ClusterFailed, Failure
+from ..kube.client import Api, connect
+from ..kube.cluster import (
+    host_labels,
+    list_pods,
+    namespace_labels,
+    with_generations,
+)
+from ..kube.controller import Controller
+from ..kube.errors import ApiError, Forbidden, Resource
+from ..kube.paging import list_all
+from ..kube.pod import Labels, Owner, Pod, read_pod
+from ..settings.source import Source
+from ..text import Json, as_text
+from ..workload import IDLE, KINDS, Workload
+from .attributes import Attributes
+from .nodes import Inventory
+
+ALL_NAMESPACES = ""
+SELECTORS = ("field_selector", "label_selector", "namespace_selector")
+NEED_A_SERVER = (
+    *SELECTORS,
+    "node_details",
+    "contexts",
+    "include_idle",
+    "include_tasks",
+    "route_by",
+)
+# It is given a namespace.
+Lister = Callable[[Api, str, Source], list[Pod]]
+_TERM = re.compile(r"(!?) *([^ ,!=<>(]+) *(?:(!=|==?|[<>]|in|notin) *(\(.*?\)|[^,]*))?")
+
+
+def take_inventories(settings: Source, *, explain: bool = False) -> list[Inventory]:
+    deadline = Deadline(settings.timeout)
+    if settings.pods_file:
+        return gather({"pods_file": partial(_of_file, settings)}, deadline)
+    methods = methods_by_cluster(settings, settings.contexts)
+    routes = for_routes(methods, settings)
+    # The clusters share the threads, so that their number does not multiply with the namespaces'.
+    at_once = max(AT_ONCE // len(methods), 1)
+
+    def of_cluster(name: str) -> Inventory:
+        try:
+            api = connect(methods[name], token_in(settings), deadline)
+            early = settings.include_tasks and not settings.namespace_selector
+            tasks = (
+                in_background(partial(_task_attributes, api, settings.namespace_filter or [""]))
+                if early
+                else None
+            )
+            namespaces, pods = _selected(api, _pods_in, settings, at_once)
+            if settings.include_tasks and not tasks:
+                tasks = in_background(partial(_task_attributes, api, namespaces))
+            return Inventory(
+                name,
+                for_steps(methods[name], settings),
+                with_generations(api, pods, at_once),
+                namespaces,
+                host_labels(api) if settings.node_details else {},
+                _selected(api, stand_ins, settings, at_once)[1] if settings.include_idle else (),
+                routes[name],
+                _excluded(api, pods, settings, at_once) if explain else {},
+                tasks.result() if tasks else {},
+            )
+        except (Failure, ApiError, TimedOut) as failure:
+            if settings.contexts:
+                raise ClusterFailed(name) from failure
+            raise
+
+    return gather({f"the cluster {name}": partial(of_cluster, name) for name in methods}, deadline)
+
+
+def _of_file(settings: Source) -> Inventory:
+    from .saved import saved_items  # A plain listing is spared the import of YAML.
+
+    for name in NEED_A_SERVER:
+        if getattr(settings, name):
+            raise BadSetting(f"{name} needs a cluster. Clear it, or clear pods_file.")
+    pods = _distinct(
+        read_pod(each, settings.annotations) for each in saved_items(settings.pods_file)
+    )
+    wanted = [pod for pod in pods if _is_wanted(pod.namespace, settings)]
+    others = [pod for pod in pods if not _is_wanted(pod.namespace, settings)]
+    return Inventory(None, SignInMethod(), wanted, {}, {}, excluded={_by_name(settings): others})
+
+
+def _selected(
+    api: Api, lister: Lister, settings: Source, at_once: int
+) -> tuple[dict[str, Labels], list[Pod]]:
+    """List the namespaces that the settings select. Their labels come only with a selector."""
+
+    def side_by_side(namespaces: Iterable[str]) -> list[Pod]:
+        tasks = {
+            f"pods in {name or 'all namespaces'} of {api.server}": partial(
+                lister, api, name, settings
+            )
+            for name in namespaces
+        }
+        found = chain.from_iterable(gather(tasks, api.deadline, at_once))
+        return _distinct(pod for pod in found if _is_wanted(pod.namespace, settings))
+
+    if not settings.namespace_selector:
+        return {}, side_by_side(settings.namespace_filter or [ALL_NAMESPACES])
+    matching = namespace_labels(api, settings.namespace_selector)
+    labels = {name: matching[name] for name in matching if _is_wanted(name, settings)}
+    # Many namespaces are picked out of one list, unless the account has only Roles in them.
+    if len(labels) > 1 and not settings.namespace_filter:
+        try:
+            return labels, [p for p in side_by_side([ALL_NAMESPACES]) if p.namespace in labels]
+        except Forbidden:
+            pass
+    return labels, side_by_side(labels)
+
+
+def _task_attributes(api: Api, namespaces: Iterable[str]) -> dict[str, Attributes]:
+    from ..status.rows import task_attributes  # A plain listing is spared all that this imports.
+
+    return task_attributes(api, namespaces)
+
+
+def _pods_in(api: Api, namespace: str, settings: Source) -> list[Pod]:
+    excluded = () if namespace else settings.exclude_namespaces
+    return list_pods(
+        api,
+        namespace,
+        [settings.label_selector],
+        [settings.field_selector, *(f"metadata.namespace!={name}" for name in excluded)],
+        annotations=settings.annotations,
+        use_cache=settings.from_cache or settings.use_cache,
+        may_be_many=True,
+    )
+
+
+def _excluded(
+    api: Api, listed: list[Pod], settings: Source, at_once: int
+) -> dict[str, list[Pod] | None]:
+    """The server applies these settings, so each is dropped in turn to see what it hid."""
+    seen = {_key(pod) for pod in listed}
+    excluded: dict[str, list[Pod] | None] = {}
+    for name in (*SELECTORS, _by_name(settings)):
+        if not getattr(settings, name):
+            continue
+        blank: dict[str, Any] = {name: ""}
+        if name not in SELECTORS:
+            blank = {"namespace_filter": (), "exclude_namespaces": ()}
+        settings = replace(settings, route_by="", routes=(), **blank)
+        try:
+            pods = _selected(api, _pods_in, settings, at_once)[1]
+        except Forbidden:
+            return {**excluded, name: None}
+        excluded[name] = [pod for pod in pods if _key(pod) not in seen]
+        seen.update(map(_key, pods))
+    return excluded
+
+
+def _by_name(settings: Source) -> str:
+    return "namespace_filter" if settings.namespace_filter else "exclude_namespaces"
+
+
+def _is_wanted(namespace: str, settings: Source) -> bool:
+    if settings.namespace_filter:
+        return namespace in settings.namespace_filter
+    return namespace not in settings.exclude_namespaces
+
+
+def _distinct(pods: Iterable[Pod]) -> list[Pod]:
+    """A pod that is listed twice must not run a job twice."""
+    return list({_key(pod): pod for pod in pods}.values())
+
+
+def _key(pod: Pod) -> tuple[str, str, str]:
+    # The stand-ins for a Deployment and a CronJob may have one name.
+    return pod.namespace, pod.name, pod.owner.kind if pod.owner and pod.phase == IDLE else ""
+
+
+def stand_ins(api: Api, namespace: str, settings: Source) -> list[Pod]:
+    """The template of each workload that the source's selectors match."""
+
+    def read(kind: str, item: Json) -> Pod | None:
+        workload = Workload(item["metadata"]["namespace"], kind, item["metadata"]["name"])
+        return stand_in(Controller(workload, item), settings)
+
+    resources = [
+        Resource(k.api_version, k.name, namespace) for k in KINDS if k.api_version and k.is_built_in
+    ]
+    lists = (list_all(api, each, {}, partial(read, each.kind)) for each in resources)
+    return [pod for listed in lists for pod in listed if pod]
+
+
+def stand_in(controller: Controller, settings: Source) -> Pod | None:
+    namespace, kind, name = controller.workload
+    template = controller.template
+    metadata = {**template.get("metadata", {}), "name": name, "namespace": namespace}
+    manifest = {"metadata": metadata, "spec": template["spec"]}
+    pod = read_pod(manifest, settings.annotations)
+    # A template has no status for status.phase=Running to judge.
+    fields = re.sub(r"(^|,)status\.[^,]*", "", settings.field_selector)
+    if controller.manifest["metadata"].get("deletionTimestamp") or not (
+        _matches(settings.label_selector, pod.labels.get)
+        and _matches(fields, lambda path: _field(manifest, path))
+    ):
+        return None
+    return pod._replace(owner=Owner(kind, name, controller.uid), revision=None, phase=IDLE)
+
+
+def _field(manifest: Json, path: str) -> str:
+    section, _, key = path.partition(".")
+    return as_text(manifest[section].get(key, False if key == "hostNetwork" else None))
+
+
+def _matches(selector: str, value_of: Callable[[str], str | None]) -> bool:
+    """The server has already accepted the selector, for the list of pods."""
+    for negation, key, operator, text in _TERM.findall(selector):
+        value, values = value_of(key), [each.strip("( )") for each in text.split(",")]
+        if operator in ("<", ">"):
+            difference = int(value) - int(text) if value and value.isdecimal() else 0
+            holds = difference < 0 if operator == "<" else difference > 0
+        elif operator:
+            holds = (value in values) != (operator in ("!=", "notin"))
+        else:
+            holds = (value is not None) != bool(negation)
+        if not holds:
+            return False
+    return True

@@ -1,0 +1,134 @@
+"""The node source: all nodes on stdout, or none. A job's drop-down is made from the same nodes."""
+
+import argparse
+import json
+import logging
+import os
+import shutil
+import signal
+import sys
+from dataclasses import replace
+
+from .. import __version__
+from ..cli.flags import PROGRAM, add_flags, with_namespace_flag
+from ..cli.output import reported, show_debug
+from ..cli.tables import table
+from ..garbage import without_collecting
+from ..settings.reading import read_settings
+from ..settings.source import Options, Source
+from ..text import as_text
+from .attributes import Attributes
+from .explain import explanation
+from .inventory import take_inventories
+from .nodes import nodes_of, warn_of_absent
+
+log = logging.getLogger(__name__)
+
+OVERVIEW = """\
+commands:
+  run      Run a command once, on a workload's new code, and keep a record
+  status   Show what is done, pending, running, failed or unknown
+  history  Show what has run for a workload
+  mark     Tell the record that a run succeeded, or must run again
+  rollout  Change a workload, and wait until its rollout is done
+  logs     Print a container's log
+  fetch    Copy one file out of a container
+
+With no command, it lists pods as Rundeck nodes, and takes the flags below.
+Each setting is also read from RD_CONFIG_<SETTING>. The flag wins."""
+
+
+def main(arguments: list[str]) -> int:
+    parser = _parser()
+    if arguments and not arguments[0].startswith("-"):
+        parser.error(f'there is no command "{arguments[0]}". --help lists them.')
+    flags = vars(parser.parse_args(arguments))
+    show = _explain if "explain" in flags else _print_nodes
+    return reported(lambda: show(with_namespace_flag(flags)))
+
+
+def live_nodes(settings: Source) -> list[Attributes]:
+    show_debug(settings.debug)
+    with without_collecting():
+        return nodes_of(take_inventories(settings), settings)
+
+
+def _explain(flags: dict[str, str]) -> int:
+    settings = read_settings(Source, os.environ, flags)
+    show_debug(settings.debug)
+    inventories = take_inventories(settings, explain=True)
+    lines = list(explanation(inventories, nodes_of(inventories, settings), settings))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    print("\n".join(lines) or "There are no pods here at all.")
+    return 0
+
+
+def _print_nodes(flags: dict[str, str]) -> int:
+    settings = read_settings(Source, os.environ, flags)
+    if program := shutil.which(os.path.expanduser(settings.interpreter)):
+        # Steps inherit it, and may have neither this PATH nor this folder.
+        settings = replace(settings, interpreter=os.path.abspath(program))
+    nodes = live_nodes(settings)
+    if not nodes:
+        log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
+    # End quietly when the reader is head or less.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if flags["output"] == "table":
+        print(table(nodes))
+    else:
+        # One node to a line, so that the whole text is never in memory.
+        encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
+        sys.stdout.write("[")
+        for position, node in enumerate(nodes):
+            sys.stdout.write((",\n" if position else "") + encode(node))
+        print("]")
+    return 0
+
+
+def _selection(settings: Source) -> str:
+    selectors = (settings.namespace_selector, settings.label_selector, settings.field_selector)
+    named, more = settings.namespace_filter[:5], len(settings.namespace_filter[5:])
+    namespaces = f"the namespace {' or '.join(named)}" + (f" and {more} more" if more else "")
+    given = [namespaces] if settings.namespace_filter else []
+    given += (f"the selector {selector}" for selector in selectors if selector)
+    return ", ".join(given) or "that this is the right cluster or file"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        PROGRAM,
+        usage="%(prog)s [COMMAND] [--FLAG VALUE ...] [--help]",
+        description=OVERVIEW,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    parser.add_argument("-o", "--output", choices=["json", "table"], default="json")
+    parser.add_argument(
+        "--explain", action="store_true", help="say why each pod is best, listed or left out"
+    )
+    add_flags(parser, Source)
+    return parser
+
+
+def options(_arguments: list[str]) -> int:
+    return reported(_print_options)
+
+
+def _print_options() -> int:
+    settings = read_settings(Options, os.environ)
+    nodes = live_nodes(settings)
+    warn_of_absent({settings.attribute: "attribute"}, nodes)
+    values = {as_text(node.get(settings.attribute)).strip() for node in nodes} - {""}
+    # Rundeck would cut the first kind short, and take the second for a comment.
+    unfit = {value for value in values if ":" in value or value.startswith("#")}
+    if unfit:
+        log.warning(
+            'Rundeck cannot offer a value with ":" or a leading "#". Left out: %d, such as %s.',
+            len(unfit),
+            min(unfit),
+        )
+    lines = [f"{value}:{value}" for value in sorted(values - unfit)]
+    print("==START_OPTIONS==", *lines, "==END_OPTIONS==", sep="\n")
+    return 0

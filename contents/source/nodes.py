@@ -1,0 +1,201 @@
+"""From pods to nodes: keep, number, describe, customise and name them, and warn of likely slips."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from .. import nodename
+from ..auth.listed_by import CONFIG_FILE, KEY_PATH, LISTED_BY, UNLOADABLE, ListedBy, SignInMethod
+from ..kube.pod import Labels, Pod
+from ..nodename import Identity
+from ..settings.source import Source
+from ..text import as_text, closest, printable, sanitize
+from ..workload import IDLE, PodContainer, containers_of
+from . import attributes
+from .attributes import DEFAULT_NAMES, Attributes
+from .mapping import customise
+from .ranking import LabelGroup, Numbering, number_all, why_left_out
+from .routes import Route, asked_by, granted
+
+log = logging.getLogger(__name__)
+
+# These are rightly missing for as long as all is well.
+OCCASIONAL = ("default:route_error", "ui:status:text", "ui:status:icon", "ui:status:color")
+# Enough nodes to find a likely name among.
+SAMPLE = 1000
+
+
+class Inventory(NamedTuple):
+    """All that was read from one cluster."""
+
+    cluster: str | None
+    method: SignInMethod
+    pods: list[Pod]
+    namespace_labels: dict[str, Labels]
+    host_labels: dict[str, Labels]
+    # For include_idle: each workload's template, as a pod.
+    templates: Sequence[Pod] = ()
+    routes: Mapping[Route, SignInMethod] = {}
+    # For --explain: the pods that each setting kept out of the list. None if that is not known.
+    excluded: Mapping[str, list[Pod] | None] = {}
+    # For include_tasks, by workload.
+    tasks: Mapping[str, Attributes] = {}
+
+
+def nodes_of(inventories: list[Inventory], settings: Source) -> list[Attributes]:
+    default = nodename.DEFAULT_ACROSS_CLUSTERS if settings.contexts else nodename.DEFAULT
+    unnamed = dict(node for inventory in inventories for node in _unnamed(inventory, settings))
+    nodename.name_nodes(unnamed, settings.nodename_format or default, default)
+    nodes = list(unnamed.values())
+    warn_of_typos(nodes, settings)
+    return nodes
+
+
+def numbered(inventory: Inventory, settings: Source) -> list[tuple[PodContainer, Numbering]]:
+    kept = [each for each in containers_of(inventory.pods) if not why_left_out(each, settings)]
+    if inventory.templates:
+        busy = {replica.workload for replica in kept if replica.container.main}
+        templates = containers_of(inventory.templates)
+        kept += (each for each in templates if each.container.main and each.workload not in busy)
+    return list(zip(kept, number_all(kept, settings), strict=True))
+
+
+def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity, Attributes]]:
+    # Most nodes are alike in these, and then share the text too.
+    @cache
+    def step_attributes(group: str, is_idle: bool, route: str | None, namespace: str) -> Attributes:
+        listed_by = _listed_by(inventory, settings, group, is_idle)
+        if route is not None:
+            listed_by = _routed(listed_by, inventory.routes, route, namespace)
+        return _step_attributes(listed_by, inventory.cluster, settings)
+
+    has_run_once: dict[str, bool] = {}
+    for replica, (group, number, pod_count, run_once) in numbered(inventory, settings):
+        if settings.one_per_workload and number > 1:
+            continue
+        workload, pod, container = replica
+        label = group.label if isinstance(group, LabelGroup) else ""
+        namespace_labels = inventory.namespace_labels.get(pod.namespace, {})
+        route = asked_by(pod, namespace_labels, settings.route_by) if settings.route_by else None
+
+        node = attributes.of_container(
+            replica, number, pod_count, run_once=run_once, emoticon=settings.emoticon
+        )
+        node |= step_attributes(
+            label, pod.phase == IDLE, route, "" if route is None else pod.namespace
+        )
+        if inventory.tasks and (tasks := inventory.tasks.get(workload.id)):
+            # A node has one badge, so it tells of both the pod and its tasks.
+            texts = [as_text(each.get("ui:status:text")) for each in (node, tasks)]
+            node |= tasks | ({"ui:status:text": ", ".join(texts)} if all(texts) else {})
+        if settings.group_by:
+            node["default:group"] = group.name
+        if namespace_labels:
+            node |= attributes.prefixed("namespace_labels", namespace_labels)
+        if settings.node_details:
+            node |= attributes.of_host(inventory.host_labels.get(pod.host_name or "", {}))
+        customise(node, settings.attributes, settings.mapping, settings.tags)
+        if number == 1:
+            has_run_once[group.id] = run_once or has_run_once.get(group.id, False)
+        identity = Identity(
+            inventory.cluster or "",
+            *workload,
+            "" if container.main else container.name,
+            number,
+            not run_once,
+            container.name,
+            label,
+        )
+        yield identity, node
+    warn_of_no_run_once(group for group, has_one in has_run_once.items() if not has_one)
+
+
+def _listed_by(inventory: Inventory, settings: Source, group: str, is_idle: bool) -> ListedBy:
+    selection = settings.selection
+    if is_idle:
+        selection = replace(selection, one_per_workload=True, main_container_only=True)
+    return ListedBy(
+        inventory.method,
+        config_file=UNLOADABLE if settings.contexts else printable(settings.config_file),
+        key_path=as_text(settings.attributes.get(KEY_PATH)),
+        selection=selection,
+        interpreter=settings.interpreter,
+        group=group,
+        route_by=settings.route_by,
+    )
+
+
+def _routed(
+    listed_by: ListedBy, methods: Mapping[Route, SignInMethod], value: str, namespace: str
+) -> ListedBy:
+    listed_by, route = (
+        replace(listed_by, config_file=UNLOADABLE),
+        granted(methods, value, namespace),
+    )
+    if isinstance(route, Route):
+        return replace(listed_by, method=methods[route], route=value)
+    return replace(listed_by, route_error=sanitize(route))
+
+
+def _step_attributes(listed_by: ListedBy, cluster: str | None, settings: Source) -> Attributes:
+    our_steps = settings.set_executor or listed_by.config_file == UNLOADABLE
+    # Default attributes will replace the attribute, and a step compares the two.
+    config_file = as_text(settings.attributes.get(CONFIG_FILE, listed_by.config_file))
+    return {
+        "default:cluster": cluster,
+        # In a merge of two sources, a blank replaces the other's path, and a null would not.
+        CONFIG_FILE: listed_by.config_file or ("" if our_steps else None),
+        LISTED_BY: replace(listed_by, config_file=config_file).encode(),
+        **({"default:route": listed_by.route} if listed_by.route else {}),
+        **({"default:route_error": listed_by.route_error} if listed_by.route_error else {}),
+        **(attributes.OUR_EXECUTOR if our_steps else {}),
+        **attributes.NEVER_ON_THE_SERVER,
+    }
+
+
+def warn_of_typos(nodes: list[Attributes], settings: Source) -> None:
+    """An empty list has a warning of its own."""
+    if not nodes:
+        return
+    template = settings.nodename_format
+    named = {
+        "nodename_format": template.attributes if template else (),
+        "mapping": [each.source for each in settings.mapping if each.source != each.name],
+        "tags": [tag.text for tag in settings.tags if tag.is_selector],
+        "group_by": [f"labels:{key}" for key in settings.group_by],
+        "route_by": filter(None, [settings.route_by]),
+    }
+    warn_of_absent({name: setting for setting in named for name in named[setting]}, nodes)
+
+    listed = {node["default:namespace"] for node in nodes} if settings.namespace_filter else set()
+    if empty := [name for name in settings.namespace_filter if name not in listed]:
+        log.warning("namespace_filter: no pod of %s is listed. Check the name.", _some(empty))
+
+
+def warn_of_absent(settings_by_name: dict[str, str], nodes: list[Attributes]) -> None:
+    for name, setting in settings_by_name.items():
+        if nodes and name not in OCCASIONAL and not any(name in node for node in nodes):
+            log.warning("%s: no node has the attribute %s.%s", setting, name, _hint(name, nodes))
+
+
+def warn_of_no_run_once(groups: Iterable[str]) -> None:
+    if names := sorted(groups):
+        log.warning(
+            "No main container of %s is listed, so the filter run_once: true passes over it.",
+            _some(names),
+        )
+
+
+def _hint(name: str, nodes: list[Attributes]) -> str:
+    known = DEFAULT_NAMES.union(*nodes[:SAMPLE])
+    if name in known:
+        return " It comes with a setting that is off."
+    near = f"default:{name}" if f"default:{name}" in known else closest(name, known, 0.6)
+    return f" Did you mean {near}?" if near else ""
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(names[:5]) + more

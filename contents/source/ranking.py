@@ -1,0 +1,147 @@
+"""Which containers are kept, which are numbered together, and in what order."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ..kube.pod import Pod, whole_number
+from ..settings.source import Selection
+from ..workload import IDLE, ONE_OFF, Health, PodContainer, Workload, has_finished, ordinal_of
+
+# Each revision of a Knative service is a Deployment, and an old one may have the youngest pods.
+KNATIVE_GENERATION = "serving.knative.dev/configurationGeneration"
+
+
+class LabelGroup(NamedTuple):
+    """Pods of one namespace that share a label of group_by, which is written key=value."""
+
+    namespace: str
+    label: str
+
+    @property
+    def name(self) -> str:
+        return self.label.partition("=")[2]
+
+    @property
+    def id(self) -> str:
+        return f"{self.namespace}/{self.label}"
+
+
+Group = Workload | LabelGroup
+
+
+class Rank(NamedTuple):
+    """The lowest is the best place to run a job. The first field that differs decides."""
+
+    health: Health
+    # Mid-rollout, the old pods have the old migrations and are about to be killed.
+    revisions_behind: int
+    workload_age: tuple[int, int]
+    ordinal: float
+    # A scale-down removes the newest pods first, so the oldest keeps its index longest.
+    created: int
+    name: str
+
+
+class Numbering(NamedTuple):
+    group: Group
+    number: int
+    pod_count: int
+    run_once: bool
+
+
+def why_left_out(replica: PodContainer, selection: Selection) -> str | None:
+    _, pod, container = replica
+    if ONE_OFF in pod.labels:
+        return "it is a one-off pod of the run step"
+    if container.native_sidecar and not selection.include_sidecars:
+        return "it is a native sidecar, and include_sidecars is off"
+    if pod.init_containers and not container.native_sidecar and container not in pod.containers:
+        return "it is an init container"
+    if selection.main_container_only and not container.main:
+        return "it is not the main container, and main_container_only is on"
+    if container.state == "terminated":
+        return "the container has ended"
+    if selection.running and (replica.status or "").lower() != "running":
+        return f"its status is {replica.status}, and running is on"
+    if has_finished(pod) and not selection.running:
+        return f"the pod has finished ({pod.status})"
+    return None
+
+
+def group_of(replica: PodContainer, keys: Sequence[str]) -> Group:
+    for key in keys:
+        if value := replica.pod.labels.get(key):
+            return LabelGroup(replica.pod.namespace, f"{key}={value}")
+    return replica.workload
+
+
+def series_of(container: str, is_main: bool, group: Group, selection: Selection) -> str:
+    """Name the containers of a group that are numbered together. No name means the main ones."""
+    # A rollout may rename the main container, and each workload of a group names its own.
+    mains_together = selection.main_container_only or isinstance(group, LabelGroup)
+    return "" if is_main and mains_together else container
+
+
+def revisions_behind(pods: Iterable[Pod]) -> dict[str | None, int]:
+    """For each revision of one workload, how many newer ones have pods."""
+    generation: dict[str | None, int] = {}
+    began: dict[str | None, int] = {}
+    for pod in pods:
+        generation[pod.revision] = max(pod.generation, generation.get(pod.revision, 0))
+        began[pod.revision] = min(pod.created, began.get(pod.revision, pod.created))
+    # With no generation to go by, a revision is guessed to be as old as its oldest pod.
+    newest_first = sorted({(generation[each], began[each]) for each in began}, reverse=True)
+    behind = {age: position for position, age in enumerate(newest_first)}
+    return {each: behind[generation[each], began[each]] for each in began}
+
+
+def ranked(replicas: Iterable[PodContainer]) -> list[tuple[Rank, PodContainer]]:
+    """One group's containers, from the best to the worst."""
+    by_workload, found = defaultdict(list), []
+    for replica in replicas:
+        by_workload[replica.workload].append(replica)
+    for workload, own in by_workload.items():
+        pods, by_ordinal = [replica.pod for replica in own], workload.traits.numbers_its_pods
+        behind, age = revisions_behind(pods), _age(pods) if len(by_workload) > 1 else (0, 0)
+        for replica, pod in zip(own, pods, strict=True):
+            revision, ordinal = (0, ordinal_of(pod)) if by_ordinal else (behind[pod.revision], 0)
+            found.append(
+                (Rank(replica.health, revision, age, ordinal, pod.created, pod.name), replica)
+            )
+    return sorted(found, key=lambda pair: pair[0])
+
+
+def best_first(replicas: Iterable[PodContainer]) -> list[PodContainer]:
+    return [replica for _, replica in ranked(replicas)]
+
+
+def _age(pods: list[Pod]) -> tuple[int, int]:
+    generation = max(whole_number(pod.labels.get(KNATIVE_GENERATION)) for pod in pods)
+    return -generation, -min(pod.created for pod in pods)
+
+
+def by_group(
+    replicas: Iterable[PodContainer], keys: Sequence[str]
+) -> dict[Group, list[PodContainer]]:
+    groups = defaultdict(list)
+    for replica in replicas:
+        groups[group_of(replica, keys)].append(replica)
+    return groups
+
+
+def number_all(replicas: list[PodContainer], selection: Selection) -> list[Numbering]:
+    """Number each series of one cluster's containers from 1. The result is in the order given."""
+    found = {}
+    for group, own in by_group(replicas, selection.group_by).items():
+        in_order, by_series = best_first(own), defaultdict(list)
+        best_main = next((each for each in in_order if each.container.main), None)
+        for replica in in_order:
+            name, main = replica.container.name, replica.container.main
+            by_series[series_of(name, main, group, selection)].append(replica)
+        for series in by_series.values():
+            pod_count = sum(replica.pod.phase != IDLE for replica in series)
+            for number, replica in enumerate(series, 1):
+                count = 0 if replica.pod.phase == IDLE else pod_count
+                found[id(replica)] = Numbering(group, number, count, replica is best_main)
+    return [found[id(replica)] for replica in replicas]

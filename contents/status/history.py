@@ -1,0 +1,81 @@
+"""What has run for a workload, for the history command and the status step."""
+
+import logging
+from contextlib import suppress
+
+from ..cli.output import say
+from ..cli.tables import (
+    as_json,
+    blanks_as_null,
+    runs_table,
+)
+from ..errors import NothingRan
+from ..kube.client import Api
+from ..kube.cluster import get_controller
+from ..kube.errors import ApiError
+from ..record.decision import Work
+from ..record.format import LOCK
+from ..record.history import Attempt
+from ..record.lock import Record
+from ..record.search import as_it_stands, may_hold, owners_for, read_leases, readable
+from ..settings.steps import History, Report
+from ..step.access import WorkloadAccess, run_workload_step
+from ..text import Json
+from ..workload import Workload
+
+log = logging.getLogger(__name__)
+
+
+def main(arguments: list[str]) -> int:
+    return run_workload_step(History, _print_history, arguments, preface="")
+
+
+def _print_history(settings: History, access: WorkloadAccess) -> int:
+    workload = access.node.workload
+    if not (runs := runs_of(access.api, workload, settings)):
+        if workload.traits.api_version:
+            with suppress(ApiError):
+                get_controller(access.api, workload)  # A misspelt name must not read as "no run".
+        log.info("No run of %s is on record for %s.", settings.task or "any task", workload.id)
+    if settings.output == "json":
+        say(as_json(runs))
+    elif runs:
+        say(runs_table(runs))
+    return 0
+
+
+def runs_of(api: Api, workload: Workload, wanted: Report) -> list[Json]:
+    """From the oldest. A lock that is named shows all its lines, and any other this workload's."""
+    once_for = Work.for_key("", wanted.key).digests[0] if wanted.key else ""
+
+    def read(manifest: Json) -> list[Json] | NothingRan:
+        if not may_hold(manifest, wanted.task, wanted.lock):
+            return []
+        if not isinstance(record := readable(manifest), Record):
+            return record
+        history = as_it_stands(api, record)
+        return [
+            run_object(each, history.lock)
+            for each in history.attempts
+            if wanted.task in ("", each.task) and once_for in ("", each.once_for)
+            if wanted.lock or not history.lock or each.workload == workload.id
+        ]
+
+    owners = f"={LOCK}" if wanted.lock else owners_for(workload)
+    found = read_leases(api, workload.namespace, owners, read)
+    runs = [run for each in found if isinstance(each, list) for run in each]
+    if damage := [each for each in found if not isinstance(each, list)]:
+        if not runs:
+            raise damage[0]
+        for each in damage:
+            log.warning("%s", each)
+    return sorted(runs, key=lambda run: run["started"] or "")
+
+
+def run_object(attempt: Attempt, lock: str) -> Json:
+    same = ["id", "kind", "task", "started", "exit_code", "seconds", "once_per", "workload"]
+    same += ["revision", "image", "pod", "container", "one_off", "by", "note", "settles"]
+    given = {name: getattr(attempt, name) for name in same}
+    return blanks_as_null(
+        given | {"lock": lock, "outcome": attempt.outcome.value, "execution": attempt.link}
+    )

@@ -1,0 +1,1 @@
+"""What the workflow steps share: their node, their pod, signing in, and waiting."""

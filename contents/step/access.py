@@ -1,0 +1,163 @@
+"""How a workflow step begins: it reads its settings, finds its workload, and signs in."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from ..auth.listed_by import UNLOADABLE, SignInMethod
+from ..auth.sign_in import default_namespace, method_for, methods_by_cluster, token_in
+from ..cli.flags import step_flags
+from ..cli.output import STDERR, STDOUT, reported_as_step, say_data, show_debug
+from ..deadline import Deadline
+from ..errors import BadSetting, NothingRan
+from ..kube.client import Api, connect
+from ..kube.cluster import find_pod
+from ..settings.reading import read_settings
+from ..settings.steps import WorkloadStep
+from ..text import digest
+from ..workload import Workload, workload_of
+from .node import RememberedPod, StepNode, node_for_workload, read_node
+from .pick import LiveWorkload
+from .waiting import Waiter
+
+Settings = TypeVar("Settings", bound=WorkloadStep)
+
+ENTRY_SECONDS = 60
+UNSET_OPTION = re.compile(
+    r"\$\{(option|secureOption|job|node|data|globals|export|result)\.[^{}\s]+\}"
+)
+
+
+@dataclass(frozen=True)
+class WorkloadAccess:
+    """What a step acts on, the way to its cluster, and the time that it has."""
+
+    node: StepNode
+    waiter: Waiter
+    in_terminal: bool
+    prints_data: bool
+    # What a terminal's command needs to reach the same cluster, beyond its user's own kubeconfig.
+    cluster_flags: tuple[str, ...] = ()
+    # The pod that the node names, or that an earlier step of this execution entered for it.
+    pod: str = ""
+
+    @property
+    def api(self) -> Api:
+        return self.waiter.api
+
+    @property
+    def node_id(self) -> str:
+        """What tells this step's node from the execution's others."""
+        return digest(
+            os.environ.get("RD_NODE_NAME", ""), self.node.pod, self.node.container, length=8
+        )
+
+    def live(self) -> LiveWorkload:
+        return LiveWorkload(self.api, self.node)
+
+    def report(self, **values: object) -> None:
+        if self.prints_data:
+            say_data(**values)
+
+
+def run_workload_step(
+    kind: type[Settings],
+    step: Callable[[Settings, WorkloadAccess], int],
+    arguments: list[str],
+    preface: str = "Nothing ran. ",
+) -> int:
+    def sign_in_and_run(settings: Settings) -> int:
+        return step(settings, access_for(settings, in_terminal=bool(arguments)))
+
+    return run_step(kind, sign_in_and_run, arguments, preface)
+
+
+def run_step(
+    kind: type[Settings], step: Callable[[Settings], int], arguments: list[str], preface: str
+) -> int:
+    """Rundeck gives no arguments. A terminal gives the command's name and its flags."""
+
+    def read_and_run() -> int:
+        flags = step_flags(kind, arguments) if arguments else _without_unset_options()
+        settings = read_settings(kind, os.environ, flags)
+        show_debug(settings.debug)
+        if getattr(settings, "shell", None) == "" and not settings.workload:
+            # Rundeck hands this attribute to the executor, but not to a workflow step.
+            shell = os.environ.get("RD_NODE_KUBE_POD_SHELL", "").strip()
+            of_node: dict[str, Any] = {"shell": shell}
+            settings = replace(settings, **of_node)
+        return step(settings)
+
+    # Rundeck shows each line of stderr as an error.
+    return reported_as_step(read_and_run, preface, STDERR if arguments else STDOUT)
+
+
+def _without_unset_options() -> dict[str, str]:
+    """Rundeck 6.1 leaves these in the settings that keep ${HOME}. Jobs expect them to be empty."""
+    return {
+        name: UNSET_OPTION.sub("", os.environ.get(f"RD_CONFIG_{name.upper()}", ""))
+        for name in ("command", "variables", "input")
+    }
+
+
+def access_for(settings: WorkloadStep, *, in_terminal: bool) -> WorkloadAccess:
+    if not (settings.workload or in_terminal):
+        return _access_by_node(settings)
+    if not settings.workload:
+        raise BadSetting("Name the workload, such as prod/deployment/billing.")
+    if not (settings.workload.namespace or in_terminal):
+        raise BadSetting("workload: a job must name it in full, as NAMESPACE/KIND/NAME.")
+    method = _own_method(settings, in_terminal)
+    api = connect(method, token_in(settings), Deadline(ENTRY_SECONDS))
+    workload = with_namespace(settings.workload, method)
+    flags = ("--kubeconfig", settings.config_file) if in_terminal and settings.config_file else ()
+    return WorkloadAccess(
+        node_for_workload(workload),
+        Waiter(api, workload, settings.timeout),
+        in_terminal,
+        settings.print_data,
+        (*flags, "--context", method.context) if settings.contexts else flags,
+    )
+
+
+def with_namespace(workload: Workload, method: SignInMethod) -> Workload:
+    return workload._replace(namespace=workload.namespace or default_namespace(method))
+
+
+def _access_by_node(settings: WorkloadStep) -> WorkloadAccess:
+    listed = read_node(os.environ)
+    node = listed.ungrouped()
+    method, token = method_for(node, settings)
+    waiter = Waiter(
+        connect(method, token, Deadline(ENTRY_SECONDS)), node.workload, settings.timeout
+    )
+    if not (node.workload.kind and node.workload.name):
+        # A node of the official plugin names only its pod.
+        if not (pod := find_pod(waiter.api, namespace := node.workload.namespace, node.pod)):
+            raise NothingRan(f"The pod {namespace}/{node.pod} is gone. Refresh the nodes.")
+        node = node._replace(workload=workload_of(pod))
+        waiter = Waiter(waiter.api, node.workload, settings.timeout)
+    LiveWorkload(waiter.api, node).check_route_of_workload()
+    own_pod = (
+        RememberedPod(os.environ, listed).recall() if listed.stands_for_workload else listed.pod
+    )
+    flags = ("--context", method.context) if node.config_file == UNLOADABLE else ()
+    return WorkloadAccess(node, waiter, False, settings.print_data, flags, own_pod or "")
+
+
+def _own_method(settings: WorkloadStep, in_terminal: bool) -> SignInMethod:
+    # The server's own kubeconfig or service account would let a job reach past Rundeck's ACLs.
+    if not (in_terminal or settings.config_file or settings.url):
+        raise BadSetting(
+            "workload: this needs config_file, or url and a token, in the project's settings "
+            "for this step (project.plugin.WorkflowNodeStep.<step>.config_file). "
+            "Or clear it, and let the job's filter select a node of the workload."
+        )
+    methods = methods_by_cluster(settings, settings.contexts)
+    if len(methods) > 1:
+        raise BadSetting(
+            f"contexts: a step acts on one cluster. Choose from: {', '.join(methods)}."
+        )
+    return methods.popitem()[1]

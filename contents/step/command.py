@@ -1,0 +1,76 @@
+"""A command, wherever it runs and whichever step started it, and the ways in which it can end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
+
+from ..errors import NothingRan
+
+# The exit codes of a command that a signal has ended.
+SIGKILLED, SIGTERMED = 137, 143
+
+
+class Outcome(str, Enum):
+    PREPARING = "preparing"  # A one-off pod is on its way, and has not been given the command.
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    KILLED = "killed"
+    DIED = "died"
+    DISCONNECTED = "disconnected"
+    VANISHED = "vanished"
+
+
+HOLDING = (Outcome.PREPARING, Outcome.RUNNING)
+UNKNOWN = {
+    Outcome.KILLED: "its job was killed or its time ran out",
+    Outcome.DIED: "the command was killed, or died with its pod",
+    Outcome.DISCONNECTED: "the connection to its pod was lost, and the command may have run on",
+    Outcome.VANISHED: "the step that ran it vanished, and the command may have run on",
+}
+
+
+class Result(NamedTuple):
+    """How a command ended. The cause is for whoever is watching, and is not stored."""
+
+    outcome: Outcome
+    exit_code: int | None = None
+    cause: str = ""
+    seconds: int | None = None
+
+    @classmethod
+    def of_exit_code(cls, code: int, seconds: int | None = None) -> "Result":
+        return cls(Outcome.FAILED if code else Outcome.SUCCEEDED, code, seconds=seconds)
+
+
+class NeverStarted(NothingRan):
+    """There is proof that the command has not started, and that it never will."""
+
+
+class Interrupted(NeverStarted):
+    """Only a broken connection or a stall was in the way, so another try may do."""
+
+
+class Command(ABC):
+    def start(self, confirm: Callable[[], None]) -> None:
+        """Call confirm at the last moment. Any failure but OutcomeUnknown means nothing ran."""
+        raise NeverStarted("Only the step that prepared a command can start it.")
+
+    def look(self) -> Result | None:
+        """How it ended, or None while it lives. One that has not started is kept from starting."""
+        return Result(Outcome.VANISHED)
+
+    @abstractmethod
+    def follow(self, may_stop: Callable[[], bool]) -> Result:
+        """Pass on its output up to its end. If the job is killed and may_stop agrees, stop it."""
+
+    def last_output(self) -> bytes:
+        """For a command that has ended with nobody following it."""
+        return b""
+
+    def clear(self) -> None:  # noqa: B027
+        """Remove what it has left, once the record has no more need of that."""
+
+    def close(self) -> None:  # noqa: B027
+        """Hang up. That changes nothing for the command."""

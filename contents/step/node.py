@@ -1,0 +1,125 @@
+"""What a step's node stands for, and which pod its execution chose for it."""
+
+import hashlib
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ..auth.listed_by import CONFIG_FILE, KEY_PATH, LISTED_BY, ListedBy
+from ..errors import NothingRan
+from ..settings.source import Selection
+from ..source.ranking import Group, LabelGroup
+from ..whole_file import replacing
+from ..workload import Workload
+
+# Each step renews its record, so this is the longest that one step may take.
+KEEP_SECONDS = 7 * 24 * 3600
+CLEARING_SECONDS = 24 * 3600
+FOLDER = "kubernetes-workloads"
+
+
+class StepNode(NamedTuple):
+    workload: Workload
+    pod: str
+    container: str
+    listed_by: ListedBy
+    config_file: str
+    key_path: str
+    is_main: bool = True
+
+    @property
+    def group(self) -> Group:
+        label = self.listed_by.group
+        return LabelGroup(self.workload.namespace, label) if label else self.workload
+
+    @property
+    def stands_for_workload(self) -> bool:
+        return self.listed_by.selection.one_per_workload
+
+    def ungrouped(self) -> "StepNode":
+        selection = replace(self.listed_by.selection, group_by=())
+        return self._replace(listed_by=replace(self.listed_by, group="", selection=selection))
+
+
+def read_node(environment: Mapping[str, str]) -> StepNode:
+    def attribute(name: str) -> str:
+        return environment.get("RD_NODE_" + name.upper().replace(":", "_"), "")
+
+    namespace, pod = attribute("default:namespace") or "default", attribute("default:name")
+    # Both go into a URL's path or a selector, where other characters have a meaning.
+    if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", f"{namespace}/{pod}"):
+        raise NothingRan(
+            f'The node "{attribute("name")}" is not a pod: its default:namespace and default:name '
+            "do not name one. Use this plugin's steps only on the nodes of a Kubernetes source."
+        )
+    return StepNode(
+        Workload(namespace, attribute("default:workload_kind"), attribute("default:workload")),
+        pod,
+        attribute("default:container_name"),
+        # The official plugin's nodes do not have the attribute.
+        ListedBy.decode(attribute(LISTED_BY)) if attribute(LISTED_BY) else ListedBy(),
+        attribute(CONFIG_FILE),
+        attribute(KEY_PATH),
+        is_main=attribute("default:main_container") != "false",
+    )
+
+
+def node_for_workload(workload: Workload) -> StepNode:
+    """As if a source had listed one node for this workload."""
+    listed_by = ListedBy(selection=Selection(one_per_workload=True, main_container_only=True))
+    return StepNode(
+        workload, pod="", container="", listed_by=listed_by, config_file="", key_path=""
+    )
+
+
+class RememberedPod:
+    def __init__(self, environment: Mapping[str, str], node: StepNode) -> None:
+        folder, execution = environment.get("RD_PLUGIN_TMPDIR"), environment.get("RD_JOB_EXECID")
+        key = repr((execution, node.listed_by.encode(), node.workload, node.container))
+        name = hashlib.sha256(key.encode()).hexdigest()
+        can_move = node.stands_for_workload
+        self._file = Path(folder, FOLDER, name) if folder and execution and can_move else None
+
+    def recall(self) -> str | None:
+        with suppress(OSError):
+            return self._file.read_text() if self._file else None
+        return None
+
+    def record(self, pod: str) -> None:
+        if not self._file:
+            return
+        if self.recall() == pod:
+            self._file.touch()
+            return
+        try:
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(self._file) as file:
+                file.write(pod.encode())
+        except OSError as error:
+            raise NothingRan(
+                f"Cannot note the chosen pod in {self._file.parent}: {error.strerror}. "
+                "Let Rundeck's user write there."
+            ) from None
+        _clear_now_and_then(self._file.parent)
+
+
+def _clear_now_and_then(folder: Path) -> None:
+    """Looking at every record takes long, so one step a day does it for all."""
+    # Another step may be clearing up too.
+    with suppress(OSError):
+        last_time = folder / "cleared"
+        if last_time.exists() and _age(last_time) < CLEARING_SECONDS:
+            return
+        last_time.touch()
+        for record in folder.iterdir():
+            with suppress(OSError):
+                if _age(record) > KEEP_SECONDS:
+                    record.unlink()
+
+
+def _age(file: Path) -> float:
+    return time.time() - file.stat().st_mtime

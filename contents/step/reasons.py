@@ -1,0 +1,109 @@
+"""Why a pod is not up, or a workload has none, in the cluster's own words."""
+
+from ..errors import NotYet
+from ..kube.controller import Controller
+from ..kube.pod import Container, Pod, Problem
+from ..text import excerpt
+from ..workload import has_finished
+
+STARTING = ("ContainerCreating", "PodInitializing")
+
+
+def held_up(
+    what: str, controller: Controller | None, pods: list[Pod], otherwise: str = ""
+) -> NotYet:
+    """Wait for something that these pods, or the lack of any, stand in the way of."""
+    troubled = [pod for pod in pods if not pod.ready or pod.deleting or crashing(pod)]
+    # A pod that crashes says more than one that is only starting, leaving or long finished.
+    troubled.sort(key=lambda pod: (has_finished(pod), pod.deleting, not crashing(pod), pod.name))
+    if troubled:
+        pod = troubled[0]
+        reason = f"the pod {pod.name} {why_not_up(pod)}"
+        if controller and _holds_up_its_successor(controller, pod):
+            reason += (
+                f". It is of an older revision, and a {controller.workload.kind} may wait for it "
+                f"for ever. To free it: kubectl -n {pod.namespace} delete pod {pod.name}"
+            )
+        return NotYet(what, reason, pod)
+    return NotYet(what, (controller and _why_no_pod(controller)) or otherwise)
+
+
+def suspects(controller: Controller | None, pods: list[Pod], revision: str | None) -> list[Pod]:
+    """The pods whose trouble may be why this revision is not up."""
+    return [
+        pod
+        for pod in pods
+        if revision in (None, pod.revision)
+        or (controller and _holds_up_its_successor(controller, pod))
+    ]
+
+
+def _holds_up_its_successor(controller: Controller, pod: Pod) -> bool:
+    is_old = pod.revision != controller.status.get("updateRevision", pod.revision)
+    return (
+        controller.workload.traits.numbers_its_pods and is_old and not (pod.ready or pod.deleting)
+    )
+
+
+def why_not_up(pod: Pod) -> str:
+    """The rest of a sentence that starts with the pod's name."""
+    if pod.failure:
+        return f"has failed ({_quoted(pod.failure)})"
+    if pod.deleting:
+        return "is being deleted"
+    if not pod.host_name:
+        return "is not scheduled" + (f" ({_quoted(pod.problem)})" if pod.problem else "")
+    for container in pod.init_containers:
+        if trouble := _trouble(container, runs_to_its_end=not container.native_sidecar):
+            kind = "a sidecar" if container.native_sidecar else "an init container"
+            return f"has {kind} {container.name} that {trouble}"
+    for container in pod.containers:
+        if trouble := _trouble(container, runs_to_its_end=False):
+            return f"has a container {container.name} that {trouble}"
+    is_running = all(container.state == "running" for container in pod.containers)
+    return "runs, but is not ready" if is_running else "is still starting"
+
+
+def crashing(pod: Pod) -> Container | None:
+    for container in (*pod.init_containers, *pod.containers):
+        if (
+            container.state != "running"
+            and container.termination
+            and container.termination.exit_code
+        ):
+            return container
+    return None
+
+
+def _trouble(container: Container, *, runs_to_its_end: bool) -> str | None:
+    waiting, ended = container.waiting_for, container.termination
+    if container.state == "running":
+        return "is still running" if runs_to_its_end else None
+    if waiting and waiting.reason not in (*STARTING, "CrashLoopBackOff"):
+        return f"cannot start ({_quoted(waiting)})"
+    if ended and ended.reason == "OOMKilled":
+        return "ran out of memory (OOMKilled)"
+    if ended and (ended.exit_code or not runs_to_its_end):
+        said = f" ({excerpt(ended.message)})" if ended.message else ""
+        return f"ended with exit code {ended.exit_code}{said}"
+    return "keeps crashing" if waiting and waiting.reason == "CrashLoopBackOff" else None
+
+
+def _why_no_pod(controller: Controller) -> str:
+    for condition in controller.status.get("conditions") or ():
+        if (condition.get("type"), condition.get("status")) == ("ReplicaFailure", "True"):
+            return excerpt(condition.get("message", ""))
+    reasons = {
+        "it is scaled to zero": controller.spec.get("replicas") == 0,
+        "it is paused": controller.spec.get("paused"),
+        "no Kubernetes Node suits it": controller.status.get("desiredNumberScheduled") == 0,
+        "with OnDelete, it replaces a pod only when you delete it": controller.updates_on_delete,
+        f"its partition keeps the pods below {controller.partition} as they are": (
+            controller.partition
+        ),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")
+
+
+def _quoted(problem: Problem) -> str:
+    return f"{problem.reason}: {excerpt(problem.message)}" if problem.message else problem.reason

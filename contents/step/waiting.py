@@ -1,0 +1,109 @@
+"""Wait for the cluster: say what for, and on giving up, add what its events and logs say."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from ..cli.kill import was_killed
+from ..deadline import Deadline
+from ..errors import NothingRan, NotYet, Stuck, Underway
+from ..kube.client import Api
+from ..kube.cluster import last_warning
+from ..kube.errors import EXPECTED, OUTAGE
+from ..kube.logs import last_ended_log
+from ..text import printable
+from ..workload import Workload
+from .reasons import crashing
+
+log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 1
+SHORTEST_LOOK, LONGEST_LOOK = 5, 60
+DIAGNOSIS_SECONDS = 5
+LAST_LINES = {"tailLines": "10", "limitBytes": "4096"}
+
+
+class GaveUp(NothingRan):
+    pass
+
+
+class _Outage(NotYet):
+    pass
+
+
+class Waiter:
+    """All the waits of one step share its timeout."""
+
+    def __init__(self, api: Api, workload: Workload, seconds: float) -> None:
+        self._api, self._workload, self._deadline = api, workload, Deadline(seconds)
+        self._last_said = ""
+        # A cluster that has never answered is more likely misconfigured than briefly away.
+        self.rides_out_outages = False
+
+    @property
+    def api(self) -> Api:
+        """A step may last for days, so each look at the cluster gets a time limit of its own."""
+        return self._api.within(min(max(self._deadline.remaining(), SHORTEST_LOOK), LONGEST_LOOK))
+
+    @property
+    def seconds(self) -> float:
+        return self._deadline.seconds
+
+    @property
+    def has_time(self) -> bool:
+        return bool(self._deadline.remaining())
+
+    def start_afresh(self) -> None:
+        self._deadline = Deadline(self.seconds)
+
+    def until(self, look: Callable[[], Value]) -> Value:
+        """Look again and again, for as long as that raises NotYet."""
+        pause = FIRST_PAUSE
+        while True:
+            try:
+                return look()
+            except Stuck as stuck:
+                raise GaveUp(diagnosed(self._api, self._workload, stuck)) from None
+            except NotYet as not_yet:
+                waiting, self.rides_out_outages = not_yet, True
+                if isinstance(waiting, Underway):
+                    self.start_afresh()
+            except OUTAGE as error:
+                if not self.rides_out_outages:
+                    raise
+                waiting = _Outage("the cluster to answer", str(error))
+            if was_killed():
+                raise GaveUp(f"The step was stopped, waiting for {waiting}.")
+            if not self._deadline.remaining():
+                is_silent = isinstance(waiting, _Outage)
+                cause = (
+                    f"{waiting}." if is_silent else diagnosed(self._api, self._workload, waiting)
+                )
+                raise GaveUp(
+                    f"Gave up after {self._deadline.seconds:g} seconds, waiting for {cause}"
+                )
+            if str(waiting) != self._last_said:
+                log.info("Waiting for %s.", waiting)
+                self._last_said = str(waiting)
+            time.sleep(min(pause, self._deadline.remaining()))
+            pause = min(pause * 1.5, LONGEST_PAUSE)
+
+
+def diagnosed(api: Api, workload: Workload, waiting: NotYet) -> str:
+    """Add the last warning event and a crash's last lines, where the account may read them."""
+    api, pod, text = api.within(DIAGNOSIS_SECONDS), waiting.pod, f"{waiting}."
+    if pod and (container := crashing(pod)):
+        query = {"container": container.name, **LAST_LINES}
+        with suppress(*EXPECTED):
+            output = b"".join(last_ended_log(api, pod, query))
+            lines = map(printable, output.decode(errors="replace").splitlines())
+            return "\n  ".join([f"{text} Its last lines:", *lines]) if output else text
+    about = ("Pod", pod.name) if pod else (workload.kind, workload.name)
+    with suppress(*EXPECTED):
+        if (warning := last_warning(api, workload.namespace, *about)) and warning not in text:
+            return f"{text} The last warning about {about[1]}: {warning}."
+    return text

@@ -1,1 +1,0 @@
-"""What the steps share: find the workload, sign in, wait, and enter a pod."""

@@ -1,0 +1,151 @@
+"""An oidc auth-provider whose issuer accepts each refresh token once."""
+
+import base64
+import errno
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import parse_qsl
+
+import pytest
+import yaml
+
+from ..scripts import run_source
+
+
+def jwt(expires):
+    claims = base64.urlsafe_b64encode(json.dumps({"exp": expires}).encode()).decode()
+    return f"e30.{claims.rstrip('=')}.c"
+
+
+@pytest.fixture
+def issuer(serve, authority, tmp_path):
+    def respond(request):
+        form = dict(parse_qsl(request.body.decode()))
+        if request.command == "GET":
+            return request.reply({"token_endpoint": f"{server.url}/token"})
+        is_known = request.headers["Authorization"] == "Basic YXBwOnB3" or "client_id" in form
+        if not is_known or form["refresh_token"] != f"refresh-{server.renewals}":
+            return request.reply(
+                {
+                    "error": "invalid_grant",
+                    "error_description": f"{form['refresh_token']} is spent",
+                },
+                400,
+            )
+        server.renewals += 1
+        tokens = {"id_token": jwt(server.expiry), "refresh_token": f"refresh-{server.renewals}"}
+        return request.reply(tokens)
+
+    pair = authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem
+    pair.write_to_path(tmp_path / "issuer.pem")
+    server = serve(respond, tmp_path / "issuer.pem")
+    server.renewals, server.expiry = 0, 2**33
+    return server
+
+
+@pytest.fixture
+def expired(kubeconfig, issuer, live, tmp_path):
+    def write(**changes):
+        config = {"id-token": jwt(1), "refresh-token": "refresh-0", "idp-issuer-url": issuer.url}
+        config |= {"client-id": "app", "client-secret": "pw"}
+        config |= {"idp-certificate-authority": str(tmp_path / "ca.crt")} | changes
+        user = {"auth-provider": {"name": "oidc", "config": config}}
+        return Path(kubeconfig({"test": live.url}, user))
+
+    return write
+
+
+@pytest.mark.parametrize("client", [{}, {"client-secret": None}], ids=["secret", "public"])
+def test_each_new_refresh_token_is_saved_and_nothing_else_changes(
+    source, expired, issuer, tmp_path, client
+):
+    path, link, issuer.expiry = expired(**client), tmp_path / "link", 2
+    path.write_text(f"{path.read_text()}noted: 2026-01-05T08:00:00Z\n")
+    path.chmod(0o640)
+    link.symlink_to(path)
+    before = path.read_text()
+    assert [source(config_file=link).code for _ in range(2)] == [0, 0]
+    expected = before.replace("refresh-0", "refresh-2").replace(jwt(1), jwt(2))
+    assert yaml.safe_load(path.read_text()) == yaml.safe_load(expected)
+    assert "noted: 2026-01-05T08:00:00Z" in path.read_text()
+    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o640)
+
+
+def test_sources_that_start_together_renew_once(expired, issuer, live):
+    path = expired()
+    with ThreadPoolExecutor() as pool:
+        codes = list(pool.map(lambda _: run_source(config_file=path).code, range(4)))
+    assert (codes, issuer.renewals, live.tokens) == ([0] * 4, 1, {jwt(2**33)})
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"idp-certificate-authority": None}, "CERTIFICATE_VERIFY_FAILED"),
+        ({"refresh-token": "spent"}, "400"),
+    ],
+)
+def test_a_failed_renewal_leaves_the_file(source, expired, issuer, live, changes, cause):
+    before = (path := expired(**changes)).read_text()
+    source(config_file=path).assert_failed(3, "auth-provider", cause)
+    assert (path.read_text(), issuer.renewals, live.tokens) == (before, 0, set())
+
+
+@pytest.mark.parametrize(
+    ("call", "number"),
+    [("tempfile.mkstemp", errno.EROFS), ("os.fsync", errno.ENOSPC), ("os.replace", errno.EBUSY)],
+)
+def test_no_token_is_spent_if_the_next_could_not_be_saved(
+    source, expired, issuer, monkeypatch, call, number
+):
+    def fail(*_, **__):
+        raise OSError(number, os.strerror(number))
+
+    before = (path := expired()).read_text()
+    monkeypatch.setattr(call, fail)
+    source(config_file=path).assert_failed(3, os.strerror(number), "not renewed")
+    assert (issuer.requests, path.read_text()) == ([], before)
+    assert list(path.parent.glob(".kubernetes-workloads-*")) == []
+    assert source(config_file=expired(**{"id-token": jwt(2**33)})).code == 0
+
+
+def test_a_refresh_token_is_not_sent_over_plain_http(source, expired, issuer, serve):
+    issuer.respond = lambda request: request.reply({"token_endpoint": "http://idp.test/token"})
+    proxy = serve(lambda request: request.reply({}, 502))
+    refused = source(config_file=expired(), environment={"http_proxy": proxy.url})
+    refused.assert_failed(3, "others could read a refresh token")
+    assert proxy.requests == []
+
+
+def test_an_issuer_on_this_machine_is_reached_without_the_proxy(source, expired, issuer, serve):
+    plain, proxy = serve(issuer.respond), serve(lambda request: request.reply({}, 502))
+    issuer.url = plain.url
+    run = source(config_file=expired(), environment={"http_proxy": proxy.url})
+    assert (run.code, issuer.renewals, proxy.requests) == (0, 1, [])
+
+
+def test_a_refusal_of_the_second_way_to_ask_does_not_hide_the_first(source, expired, issuer):
+    def take_only_basic(request, respond=issuer.respond):
+        if b"client_id" in request.body:
+            return request.reply({"error": "invalid_client"}, 401)
+        return respond(request)
+
+    issuer.respond = take_only_basic
+    source(config_file=expired(**{"refresh-token": "old"})).assert_failed(3, "invalid_grant")
+
+
+def test_a_refusal_has_the_issuers_reason_without_the_token(source, expired):
+    source(config_file=expired(**{"refresh-token": "old"})).assert_failed(
+        3, "invalid_grant: [token] is spent"
+    )
+
+
+@pytest.mark.parametrize(
+    "respell", [lambda text: json.dumps(yaml.safe_load(text), indent="\t"), "{}---\n".format]
+)
+def test_a_kubeconfig_as_kubectl_accepts_it_is_read_and_renewed(source, expired, issuer, respell):
+    path = expired()
+    path.write_text(respell(path.read_text()))
+    assert ([source(config_file=path).code for _ in "12"], issuer.renewals) == ([0, 0], 1)

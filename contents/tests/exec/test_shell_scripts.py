@@ -1,0 +1,120 @@
+"""The scripts that run in a container, here under the local sh."""
+
+import os
+import random
+import shutil
+import subprocess
+
+import pytest
+
+from contents.exec.copier import main as copier
+
+from ..scripts import EXECUTOR, command_line, step_environment
+
+
+@pytest.mark.parametrize("code", [0, 1, 42])
+@pytest.mark.parametrize("shell", ["", "sh"])
+def test_the_exit_code_and_both_streams_are_the_commands(node_of, execute, code, shell):
+    command = f"cat; printf 'no\n end'; printf \"it's\" >&2; exit {code}"
+    assert execute(node_of(), command, shell=shell) == (code, "no\n end", "it's")
+
+
+def test_forwarded_options_stay_text(node_of, execute):
+    value = 'it\'s "$(false)" `x` \\n\n\té'
+    options = {"environment": {"RD_OPTION_A": value}, "forward_options": True}
+    assert execute(node_of(), 'printf %s "$RD_OPTION_A"', **options) == (0, value, "")
+
+
+def test_a_command_that_signals_its_own_group_keeps_its_exit_code(node_of, execute):
+    assert execute(node_of(), 'trap "" TERM; kill 0; exit 3').code == 3
+
+
+@pytest.mark.parametrize("shell", [*filter(None, map(shutil.which, ("sh", "bash")))])
+def test_an_image_with_a_shell_and_nothing_else(live, migrate, shell):
+    live.path = "/nowhere"
+    migrate(shell=shell, time_limit="90m").assert_failed(255, "Nothing ran", "no sleep")
+    ended = migrate(shell=shell, command="echo out; echo err >&2; echo more; exit 3")
+    assert (ended[:2], "err\n" in ended.stderr, "missing" in ended.stderr) == (
+        (3, "out\nmore\n"),
+        True,
+        False,
+    )
+
+
+def test_a_missing_shell(node_of, execute):
+    execute(node_of(), shell="no-such-sh").assert_failed(255, "no shell no-such-sh")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo started; sleep 600",
+        "sleep 600 & echo started",
+        "timeout 600 sh -c 'echo started; sleep 600'; true",
+        "trap 'exit 0' TERM; sleep 600 & echo started; wait",
+        "(trap '' TERM; echo started; exec sleep 600 >/dev/null 2>&1) & wait",
+    ],
+)
+def test_a_kill_ends_the_command_and_all_that_it_started(live, node_of, command):
+    # The pipe ends only when every process that holds it is gone.
+    os.mkfifo(live.folder / "held")
+    environment = step_environment(node_of(), RD_EXEC_COMMAND=f"exec 7>held; {command}")
+    step = subprocess.Popen(command_line(EXECUTOR), env=environment, stdout=subprocess.PIPE)
+    with open(live.folder / "held") as held:
+        assert step.stdout.readline() == b"started\n"
+        step.terminate()
+        assert step.wait() == 143
+        assert held.read() == ""
+
+
+@pytest.fixture
+def copy(provider, node_of, tmp_path):
+    def run(content, destination, mode=0o644):
+        (tmp_path / "file").write_bytes(content)
+        (tmp_path / "file").chmod(mode)
+        paths = {"RD_FILE_COPY_FILE": str(tmp_path / "file")}
+        paths["RD_FILE_COPY_DESTINATION"] = destination
+        return provider(copier, step_environment(node_of(), **paths))
+
+    return run
+
+
+@pytest.mark.parametrize("size", [0, 1_000_000])
+@pytest.mark.parametrize("path", ["new 'a'/\"b\" $(false) * é", "-rf"])
+def test_a_copy_arrives_whole_with_its_mode(live, copy, size, path):
+    content = random.Random(1).randbytes(size)
+    assert copy(content, path, 0o750) == (0, f"{path}\n", "")
+    assert (live.folder / path).read_bytes() == content
+    assert (live.folder / path).stat().st_mode & 0o777 == 0o750
+    assert len(list((live.folder / path).parent.iterdir())) == 1
+
+
+def test_a_copy_that_cannot_be_written(copy):
+    copy(b"x", ".").assert_failed(255, "is a folder")
+    copy(b"x", "/proc/none/file").assert_failed(255, "writable")
+
+
+def test_a_copy_goes_through_links(live, copy):
+    (live.folder / "real").mkdir()
+    (live.folder / "real/second").symlink_to("not yet")
+    (live.folder / "first").symlink_to(live.folder / "real/second")
+    (live.folder / "loop").symlink_to("loop")
+    for content in (b"new", b"newer"):
+        assert copy(content, "first").code == 0
+        assert (live.folder / "real/not yet").read_bytes() == content
+    assert (live.folder / "first").is_symlink()
+    copy(b"x", "loop").assert_failed(255, "cannot be followed")
+
+
+def test_a_pipe_is_written_to_and_stays_a_pipe(live, copy):
+    os.mkfifo(pipe := live.folder / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    assert (copy(b"piped", "pipe").code, os.read(reader, 9), pipe.is_fifo()) == (0, b"piped", True)
+    os.close(reader)
+
+
+def test_a_tilde_is_the_home_folder(live, copy):
+    assert copy(b"x", "~/sql/x.sql") == (0, "~/sql/x.sql\n", "")
+    for path in ("~", "~postgres/x.sql"):
+        copy(b"x", path).assert_failed(255, "full path")
+    assert [path.name for path in sorted(live.folder.rglob("*"))] == ["sql", "x.sql"]

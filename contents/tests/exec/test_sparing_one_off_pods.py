@@ -1,0 +1,60 @@
+"""A one-off pod whose command may be running is neither deleted nor forgotten."""
+
+import pytest
+
+from contents.record import lock
+from contents.run.step import main as run
+
+from ..kubelet import PULLING, RUNNING, ended, state
+from ..leases import rewrite_last_run, store, stored
+
+
+@pytest.fixture
+def backfill(step):
+    usual = {"task": "backfill", "command": "backfill", "place": "one-off", "timeout": 0.01}
+    return lambda **settings: step(run, **usual | {"once_per": "key", "key": "1"} | settings)
+
+
+@pytest.mark.parametrize("at_first", [RUNNING, PULLING], ids=["runs", "starts just then"])
+def test_another_step_leaves_a_vanished_steps_pod_to_run(
+    live, kubelet, backfill, monkeypatch, at_first
+):
+    kubelet.last = ended(0)
+    backfill(shell="none")
+    rewrite_last_run(live, outcome="running")
+    del kubelet.pod["metadata"]["deletionTimestamp"]
+    kubelet.pod["status"], kubelet.last, kubelet.when_deleted = at_first, RUNNING, ended(143)
+    live.server.requests.clear()
+
+    monkeypatch.setattr(lock, "SILENCE_SECONDS", 0)
+    backfill(shell="none", key="2", execution="2").assert_failed(255, "its command runs")
+    assert (live.writes, "deletionTimestamp" in kubelet.pod["metadata"]) == ([], False)
+    assert (kubelet.made, stored(live)["runs"][-1]["outcome"]) == (1, "running")
+
+
+def test_a_pod_that_would_succeed_gets_no_command_once_the_lock_is_lost(live, kubelet, backfill):
+    def take_the_lock():
+        store(live, stored(live) | {"runs": []})
+        live.objects["leases"][0]["metadata"]["resourceVersion"] = "theirs"
+
+    kubelet.on_create, kubelet.last = take_the_lock, ended(0)
+    backfill().assert_failed(255, "another took the lock")
+    assert (kubelet.received, stored(live)["runs"]) == ([], [])
+
+
+def test_an_init_container_that_succeeded_is_no_proof_that_the_command_never_started(
+    kubelet, backfill, web_deployment
+):
+    web_deployment["spec"]["template"]["spec"]["initContainers"] = [{"name": "wait"}]
+    [report] = state({"terminated": {"exitCode": 0}})["containerStatuses"]
+    kubelet.first = PULLING
+    kubelet.when_deleted = PULLING | {
+        "phase": "Failed",
+        "initContainerStatuses": [report | {"name": "wait"}],
+    }
+    assert backfill(shell="none").code == 254
+
+
+def test_a_pod_that_starts_as_the_timeout_passes_is_followed_to_its_end(live, kubelet, backfill):
+    kubelet.first, kubelet.last = PULLING, ended(0)
+    assert (backfill(shell="none").code, stored(live)["runs"][-1]["outcome"]) == (0, "succeeded")

@@ -1,0 +1,370 @@
+"""Steps meet at one lock in simulated time, with one mishap in each test."""
+
+import json
+import math
+from itertools import pairwise
+from types import SimpleNamespace
+
+import pytest
+from greenlet import getcurrent
+
+from contents import deadline
+from contents.cli import kill
+from contents.errors import Failure
+from contents.kube.errors import OUTAGE, Conflict, NetworkError, NotFound
+from contents.record import lifecycle as life
+from contents.record import lock
+from contents.record import messages as verdicts
+from contents.record.decision import Execution, Work
+from contents.record.format import leases_of
+from contents.record.history import MARK
+from contents.record.turns import Cluster, Place, TurnTaking, new_attempt
+from contents.run.mark import add_mark
+from contents.step import waiting
+from contents.step.command import Command, Interrupted, Outcome, Result
+from contents.workload import Workload
+
+from ..leases import HISTORY
+from ..world import World
+
+WORKLOAD = Workload("prod", "Deployment", "web")
+[LEASE, *_] = leases_of("migrate", WORKLOAD, "workload", "db")
+FOR_GOOD = 10_000
+USUAL = {
+    "key": "1",
+    "force": False,
+    "marks": None,
+    "one_off": False,
+    "timeout": 600,
+    # Between taking the lock and being ready to send the command.
+    "stalls": 0,
+    "lasts": 5,
+    "result": Result.of_exit_code(0),
+    # What the step makes of its command's end, if not the truth.
+    "sees": None,
+    "cut_off": (0, 0),
+    # From the moment that its run is on record, before it has heard so.
+    "then_cut_off_until": 0,
+    "killed_at": math.inf,
+}
+
+
+class Scene(World):
+    """Nothing goes wrong here by chance."""
+
+    def __init__(self):
+        super().__init__(seed=0, trouble=0)
+        self.commands, self.cleared, self.steps = {}, [], []
+
+    def travel(self):
+        self.sleep(0.01)
+        assert self.now < FOR_GOOD, "a step never ended"
+        start, end = getcurrent().process.cut_off
+        if start <= self.now < end:
+            raise NetworkError("lost")
+
+    def create(self, resource, body):
+        def write():
+            if self.lease:
+                raise Conflict("", "create", resource, 409, "")
+            return self.keep(body, uid=f"uid-{self.version}", namespace="prod")
+
+        return self.serve(write)
+
+    def update(self, resource, body):
+        def write():
+            if not self.lease:
+                raise NotFound("", "update", resource, 404, "")
+            if body["metadata"]["resourceVersion"] != self.version:
+                raise Conflict("", "update", resource, 409, "")
+            if (step := getcurrent().process).then_cut_off_until:
+                step.cut_off = (0, step.then_cut_off_until)
+            return self.keep(body)
+
+        return self.serve(write)
+
+    def keep(self, body, **more):
+        self.version += 1
+        metadata = body["metadata"] | more | {"resourceVersion": self.version}
+        self.lease = json.dumps(body | {"metadata": metadata})
+        return self.lease
+
+    def delete_the_lease(self):
+        self.lease = None
+
+    def rewrite_runs(self, change):
+        lease = json.loads(self.lease)
+        annotations = lease["metadata"]["annotations"]
+        record = json.loads(annotations[HISTORY])
+        annotations[HISTORY] = json.dumps(record | {"runs": change(record["runs"])})
+        self.keep(lease)
+
+    @property
+    def runs(self):
+        return json.loads(json.loads(self.lease)["metadata"]["annotations"][HISTORY])["runs"]
+
+    @property
+    def outcomes(self):
+        return [each["outcome"] for each in self.runs]
+
+    @property
+    def started(self):
+        return [each.key for each in self.commands.values()]
+
+    def step(self, at=0, **details):
+        step = SimpleNamespace(**USUAL | details, is_killed=False, clock=0, code=None)
+        step.who = Execution(*[str(len(self.steps))] * 2)
+        self.steps.append(step)
+
+        def take():
+            try:
+                step.code = exit_code(self, step)
+            except Failure as failure:
+                step.code = failure.exit_code
+            except SystemExit as stop:
+                step.code = stop.code
+            except OUTAGE:
+                step.code = 255
+
+        self.spawn(take, at, step)
+
+    def play(self):
+        """Each step's exit code."""
+        self.run()
+        for earlier, later in pairwise(self.commands.values()):
+            assert earlier.end <= later.start, "two commands ran at once"
+        return [step.code for step in self.steps]
+
+
+class Scripted(Command):
+    def __init__(self, scene, attempt, step):
+        self.scene, self.id, self.step = scene, attempt.id, step
+
+    def start(self, confirm):
+        scene, step = self.scene, self.step
+        scene.sleep(step.stalls)
+        confirm()
+        scene.commands[self.id] = SimpleNamespace(
+            key=step.key, start=scene.now, end=scene.now + step.lasts, result=step.result
+        )
+
+    def look(self):
+        if not (ran := self.scene.commands.get(self.id)):
+            raise Interrupted("It never started.")
+        return ran.result if self.scene.now >= ran.end else None
+
+    def follow(self, may_stop):
+        while not (result := self.look()):
+            if kill.was_killed() and may_stop():
+                ran = self.scene.commands[self.id]
+                ran.end, ran.result = self.scene.now, Result(Outcome.KILLED)
+            self.scene.sleep(1)
+        if self.step.sees:
+            self.scene.sleep(2)
+        return self.step.sees or result
+
+    def clear(self):
+        self.scene.cleared.append(self.id)
+
+
+class Anywhere(Place):
+    def __init__(self, scene, step):
+        self.scene, self.step = scene, step
+
+    def work(self):
+        return Work.for_key("migrate", self.step.key)
+
+    def locate(self, work):
+        attempt = new_attempt(self.step.who, work, WORKLOAD, "")
+        if self.step.one_off:
+            return attempt._replace(one_off=True, outcome=Outcome.PREPARING)
+        return attempt
+
+    def prepare(self, attempt):
+        return Scripted(self.scene, attempt, self.step)
+
+
+def exit_code(scene, step):
+    waiter, place = waiting.Waiter(scene, WORKLOAD, step.timeout), Anywhere(scene, step)
+    cluster = Cluster(place.prepare, lambda record: record.history)
+    locks = [lock.Lock(scene, LEASE, step.timeout)]
+    turns = TurnTaking(locks, cluster, waiter, step.who, step.force)
+    if step.marks:
+        mark = place.locate(place.work())._replace(kind=MARK, outcome=step.marks)
+        waiter.until(lambda: add_mark(turns, place.work(), mark))
+        return 0
+    attempt, result = turns.run(lambda: place)
+    return turns.messages.of_own(attempt, result) if result else turns.messages.of_earlier(attempt)
+
+
+@pytest.fixture
+def scene(monkeypatch, capfd):
+    made = Scene()
+    for module in (deadline, lock, life, waiting):
+        monkeypatch.setattr(module, "time", made)
+    for module in (kill, lock, verdicts, waiting):
+        monkeypatch.setattr(
+            module, "was_killed", lambda: made.now >= getcurrent().process.killed_at
+        )
+    monkeypatch.setattr(kill, "exit_code", lambda: kill.KILLED)
+    monkeypatch.setattr(lock, "Thread", made.thread)
+    monkeypatch.setattr(lock, "Event", made.event)
+    monkeypatch.setattr(waiting, "diagnosed", lambda *_: "")
+    return made
+
+
+@pytest.mark.parametrize("one_off", [False, True])
+def test_a_step_that_is_slow_to_start_keeps_its_turn(scene, one_off):
+    scene.step(one_off=one_off, stalls=100)
+    scene.step(at=1, key="2")
+    assert (scene.play(), scene.started) == ([0, 0], ["1", "2"])
+
+
+def test_an_outage_that_both_steps_met_is_not_the_holders_silence(scene):
+    scene.step(one_off=True, stalls=120, cut_off=(5, 108))
+    scene.step(at=1, key="2", cut_off=(5, 100))
+    assert (scene.play(), scene.started) == ([0, 0], ["1", "2"])
+
+
+def test_a_one_off_pod_gets_no_command_once_another_step_has_the_lock(scene):
+    scene.step(one_off=True, stalls=60, cut_off=(5, 55))
+    scene.step(at=1, key="2", lasts=60)
+    assert (scene.play(), scene.started, scene.outcomes) == ([255, 0], ["2"], ["succeeded"])
+
+
+def test_a_step_that_stalled_before_the_start_does_not_start_beside_the_next(scene):
+    scene.step(stalls=60, cut_off=(5, 55))
+    scene.step(at=1, key="2", lasts=60)
+    assert (scene.play(), scene.started) == ([255, 0], ["2"])
+
+
+def test_a_step_that_stalled_and_kept_the_lock_tries_again(scene):
+    scene.step(stalls=25, cut_off=(5, 30))
+    assert (scene.play(), scene.started, scene.outcomes) == ([0], ["1"], ["succeeded"])
+
+
+@pytest.mark.parametrize("one_off", [False, True])
+def test_a_run_whose_lease_is_deleted_takes_the_lock_again(scene, one_off):
+    scene.step(one_off=one_off, lasts=100)
+    scene.spawn(scene.delete_the_lease, 5)
+    scene.step(at=20, key="2")
+    scene.step(at=25)
+    assert (scene.play(), scene.started) == ([0, 0, 0], ["1", "2"])
+    assert scene.outcomes == ["succeeded"] * 2
+
+
+@pytest.mark.parametrize("cut_off", [(0, 0), (5, 27)])
+def test_a_run_whose_lease_is_restored_in_place_takes_the_lock_again(scene, cut_off):
+    scene.step(lasts=200, result=Result(Outcome.DIED), cut_off=cut_off)
+    scene.spawn(lambda: scene.rewrite_runs(lambda runs: []), 100)
+    scene.step(at=120)
+    assert (scene.play(), scene.started, scene.outcomes) == ([254, 254], ["1"], ["died"])
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_step_that_has_taken_over_also_puts_the_run_back(scene, is_deleted):
+    scene.step(lasts=200, timeout=1, cut_off=(2, FOR_GOOD))
+    scene.step(at=1)
+    scene.spawn(
+        scene.delete_the_lease if is_deleted else lambda: scene.rewrite_runs(lambda _: []), 100
+    )
+    scene.step(at=120)
+    assert (scene.play(), scene.started) == ([0, 0, 0], ["1"])
+
+
+def test_a_command_that_gave_an_exit_code_has_run_whatever_became_of_its_line(scene):
+    scene.step(lasts=65, result=Result(Outcome.DIED, 137), cut_off=(1, 60))
+    scene.spawn(lambda: scene.rewrite_runs(lambda runs: []), 40)
+    assert (scene.play(), scene.outcomes) == ([254], ["died"])
+
+
+def test_an_unknown_outcome_is_recorded_although_the_lease_is_gone(scene):
+    scene.step(result=Result(Outcome.DIED))
+    scene.spawn(scene.delete_the_lease, 2)
+    scene.step(at=20)
+    assert (scene.play(), scene.started) == ([254, 254], ["1"])
+
+
+@pytest.mark.parametrize(
+    ("cut_off", "code", "outcomes"), [((0, 0), 254, ["vanished"]), ((1, 60), 255, [])]
+)
+def test_only_a_step_that_was_cut_off_takes_a_missing_line_to_mean_that_nothing_ran(
+    scene, cut_off, code, outcomes
+):
+    lasts = cut_off[1] + 5
+    scene.step(lasts=lasts, result=Result(Outcome.VANISHED), cut_off=cut_off)
+    scene.spawn(lambda: scene.rewrite_runs(lambda runs: []), lasts - 3 if code == 254 else 40)
+    assert (scene.play(), scene.outcomes) == ([code], outcomes)
+
+
+def test_an_outcome_is_recorded_after_an_outage_however_short_the_timeout(scene):
+    scene.step(timeout=1, cut_off=(2, 50), result=Result.of_exit_code(7))
+    assert (scene.play(), scene.outcomes) == ([7], ["failed"])
+    assert scene.cleared == list(scene.commands)
+
+
+def test_an_outcome_that_cannot_be_recorded_is_left_for_the_next_step_to_find(scene):
+    scene.step(timeout=1, cut_off=(2, FOR_GOOD), result=Result.of_exit_code(7))
+    assert (scene.play(), scene.outcomes, scene.cleared) == ([7], ["running"], [])
+
+
+@pytest.mark.parametrize("code", [0, 7])
+def test_a_step_that_missed_the_end_takes_the_outcome_that_another_saw(scene, code):
+    result = Result.of_exit_code(code)
+    scene.step(lasts=60, cut_off=(2, 70), result=result, sees=Result(Outcome.VANISHED))
+    scene.step(at=1)
+    assert (scene.play(), scene.outcomes) == ([code, code], [result.outcome])
+
+
+def test_a_step_that_saw_the_end_corrects_another_that_did_not(scene):
+    scene.step(lasts=60, cut_off=(2, 70))
+    scene.step(at=1, sees=Result(Outcome.VANISHED))
+    assert (scene.play(), scene.outcomes) == ([0, 254], ["succeeded"])
+
+
+def test_a_kill_ends_the_steps_own_command(scene):
+    scene.step(lasts=100, killed_at=10)
+    assert (scene.play(), scene.outcomes) == ([kill.KILLED], ["killed"])
+
+
+@pytest.mark.parametrize("one_off", [False, True])
+def test_a_kill_before_the_start_starts_nothing_and_blocks_nothing(scene, one_off):
+    scene.step(one_off=one_off, stalls=5, killed_at=2)
+    assert (scene.play(), scene.started, scene.outcomes) == ([kill.KILLED], [], [])
+
+
+@pytest.mark.parametrize(
+    ("back_at", "outcome"), [(45, "succeeded"), (62, "succeeded"), (FOR_GOOD, "killed")]
+)
+def test_a_kill_of_a_step_that_took_over_ends_the_command_only_if_its_own_step_stays_away(
+    scene, back_at, outcome
+):
+    scene.step(lasts=100, timeout=1, cut_off=(2, back_at))
+    scene.step(at=1, killed_at=60)
+    assert (scene.play()[1], scene.outcomes) == (kill.KILLED, [outcome])
+
+
+@pytest.mark.parametrize("key", ["1", "2"])
+def test_force_waits_for_a_command_whose_step_is_gone(scene, key):
+    scene.step(lasts=100, timeout=1, cut_off=(2, FOR_GOOD))
+    scene.step(at=1, key=key, force=True)
+    assert (scene.play(), scene.started) == ([0, 0], sorted({"1", key}))
+
+
+@pytest.mark.parametrize("details", [{}, {"cut_off": (2, 150)}, {"one_off": True, "stalls": 60}])
+def test_a_run_that_lives_cannot_be_marked(scene, details):
+    scene.step(lasts=100, **details)
+    scene.step(at=1, marks=Outcome.FAILED)
+    assert (scene.play(), scene.outcomes) == ([0, 255], ["succeeded"])
+
+
+@pytest.mark.parametrize(("until", "code", "outcomes"), [(10, 0, ["succeeded"]), (90, 255, [])])
+def test_a_lock_that_was_taken_with_no_reply_is_used_or_given_back(scene, until, code, outcomes):
+    scene.step(timeout=1, then_cut_off_until=until)
+    assert (scene.play(), scene.outcomes, len(scene.started)) == ([code], outcomes, len(outcomes))
+
+
+def test_two_steps_that_arrive_together_start_one_command_and_both_end_as_it_did(scene):
+    for _ in range(2):
+        scene.step(result=Result.of_exit_code(7))
+    assert (scene.play(), scene.started, scene.outcomes) == ([7, 7], ["1"], ["failed"])

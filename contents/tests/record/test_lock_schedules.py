@@ -1,0 +1,275 @@
+"""Steps race for one lock in seeded schedules, and what really ran is counted from outside."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+from itertools import pairwise
+from types import SimpleNamespace
+
+import pytest
+
+from contents import deadline
+from contents.errors import Failure, OutcomeUnknown
+from contents.kube.errors import OUTAGE, NetworkError
+from contents.record import lifecycle as life
+from contents.record import lock
+from contents.record.decision import Execution, Work
+from contents.record.format import leases_of
+from contents.record.history import MARK, ROLLOUT
+from contents.record.turns import Cluster, NothingToChange, Place, TurnTaking, new_attempt
+from contents.run.mark import add_mark
+from contents.step import waiting
+from contents.step.command import Command, Interrupted, Outcome, Result
+from contents.workload import Workload
+
+from ..world import World
+
+WORKLOAD = Workload("prod", "Deployment", "web")
+
+
+class InContainer(Command):
+    """As run.sh and visit.sh: the first of a start and a cancellation wins."""
+
+    def __init__(self, world, attempt, step=None):
+        self.world, self.id, self.step = world, attempt.id, step
+
+    def start(self, confirm):
+        confirm()
+        # The step may stall here, and what it has sent may arrive after the step is gone.
+        self.world.sleep(self.world.random.uniform(0, 90) * self.world.happens(0.5))
+        self.world.spawn(self.arrive, self.world.random.uniform(0, 90) * self.world.happens(0.5))
+
+    def arrive(self):
+        world = self.world
+        if self.is_open() and world.boxes[self.id] == "waiting":
+            code = None if world.happens() else world.random.choice([0, 0, 7])
+            end = world.now + world.random.choice([0.01, 3, 45, 150])
+            world.boxes[self.id] = ran = SimpleNamespace(
+                **vars(self.step), id=self.id, start=world.now, end=end, code=code
+            )
+            world.commands.append(ran)
+
+    def is_open(self):
+        return self.id in self.world.boxes
+
+    def cancel(self):
+        self.world.boxes[self.id] = "cancelled"
+
+    def look(self):
+        world = self.world
+        world.travel()
+        if world.boxes.get(self.id) == "waiting":
+            self.cancel()
+        match world.boxes.get(self.id):
+            case None:
+                return Result(Outcome.VANISHED)
+            case "cancelled":
+                raise Interrupted("It never started.")
+            case ran if ran == "waiting" or world.now < ran.end:
+                return None
+            case ran:
+                return Result(Outcome.DIED) if ran.code is None else Result.of_exit_code(ran.code)
+
+    def follow(self, may_stop):
+        heard = self.world.now
+        while self.world.now < heard + 100:
+            self.world.sleep(2)
+            with suppress(NetworkError):
+                if result := self.look():
+                    return result
+                heard = self.world.now
+                self.world.seen["came back"] += not self.step
+        raise OutcomeUnknown("It cannot be reached.")
+
+    def clear(self):
+        with suppress(NetworkError):
+            self.world.travel()
+            box = self.world.boxes.pop(self.id, None)
+            assert getattr(box, "end", 0) <= self.world.now, "a command that lives was cleared away"
+
+
+class InOneOffPod(InContainer):
+    """As one-off.sh: nobody can cancel it, but it gives up after a minute with no command."""
+
+    def start(self, confirm):
+        self.world.travel()
+        self.world.boxes[self.id], self.world.expires[self.id] = "waiting", self.world.now + 60
+        self.world.sleep(self.world.random.choice([1, 20]))
+        super().start(confirm)
+
+    def is_open(self):
+        return super().is_open() and self.world.now < self.world.expires[self.id]
+
+    def cancel(self):
+        if not self.is_open():
+            super().cancel()
+
+
+class Change(InContainer):
+    def start(self, confirm):
+        confirm()
+        self.world.changes[self.id] = SimpleNamespace(**vars(self.step), at=self.world.now)
+        try:
+            self.world.travel()
+        except NetworkError:
+            raise OutcomeUnknown("The reply was lost.") from None
+
+    def look(self):
+        self.world.travel()
+        if self.id not in self.world.changes:
+            raise NothingToChange
+        return Result(Outcome.SUCCEEDED)
+
+    def follow(self, may_stop):
+        return Result(Outcome.SUCCEEDED, 0)
+
+
+def command_of(world, attempt, step=None):
+    kind = Change if attempt.kind == ROLLOUT else InOneOffPod if attempt.one_off else InContainer
+    return kind(world, attempt, step)
+
+
+class Simulated(Place):
+    def __init__(self, world, step):
+        self.world, self.step = world, step
+
+    def work(self):
+        return Work.for_key(self.step.task, self.step.key)
+
+    def locate(self, work):
+        attempt = new_attempt(self.step.who, work, WORKLOAD, "")
+        if self.step.does == "rollout":
+            return attempt._replace(kind=ROLLOUT, once_for=attempt.id)
+        if self.step.does == "one-off":
+            return attempt._replace(one_off=True, outcome=Outcome.PREPARING)
+        return attempt
+
+    def prepare(self, attempt):
+        self.world.travel()
+        if self.step.does == "pod":
+            self.world.boxes[attempt.id] = "waiting"
+        return command_of(self.world, attempt, self.step)
+
+
+def exit_code(world, step, lease):
+    waiter = waiting.Waiter(world, WORKLOAD, 600)
+    cluster = Cluster(lambda attempt: command_of(world, attempt), lambda record: record.history)
+    turns = TurnTaking([lock.Lock(world, lease, 60)], cluster, waiter, step.who, step.force)
+    place = Simulated(world, step)
+    if step.does in ("succeeded", "failed"):
+        mark = place.locate(place.work())._replace(kind=MARK, outcome=Outcome(step.does))
+        waiter.until(lambda: add_mark(turns, place.work(), mark))
+        return 0
+    attempt, result = turns.run(lambda: place)
+    return turns.messages.of_own(attempt, result) if result else turns.messages.of_earlier(attempt)
+
+
+def play(seed, trouble, monkeypatch):
+    world = World(seed, trouble)
+    world.boxes, world.expires, world.changes, world.commands = {}, {}, {}, []
+    world.steps, world.exits, world.seen = [], [], Counter()
+    for module in (deadline, lock, life, waiting):
+        monkeypatch.setattr(module, "time", world)
+    monkeypatch.setattr(lock, "Thread", world.thread)
+    monkeypatch.setattr(lock, "Event", world.event)
+    monkeypatch.setattr(waiting, "diagnosed", lambda *_: "")
+    choose, world.has_lock = world.random.choice, seed % 2
+    lease, *_ = leases_of("a", WORKLOAD, "workload", "db" if world.has_lock else "")
+
+    def take(step):
+        try:
+            code = exit_code(world, step, lease)
+        except Failure as failure:
+            code = failure.exit_code
+        except OUTAGE:
+            code = 255
+        world.exits.append(SimpleNamespace(**vars(step), code=code, at=world.now))
+
+    for _ in range(world.random.randint(2, 7)):
+        does = choose(
+            ["pod", "one-off"] * 5 + ["succeeded", "failed"] + ["rollout"] * 2 * world.has_lock
+        )
+        task = "restart" if does == "rollout" else choose("aab") if world.has_lock else "a"
+        execution, delay = choose("12345"), choose([0, 0, 0.05, 2, 50, 120, 300])
+        step = SimpleNamespace(does=does, task=task, key=choose("112"), arrival=delay)
+        step.who, step.force = Execution(execution, execution), world.random.random() < 0.15
+        world.steps.append(step)
+        world.spawn(lambda step=step: take(step), delay)
+    world.run()
+    return world
+
+
+def work(each):
+    return each.task, each.key
+
+
+def check(world):
+    lease = json.loads(world.lease or "{}").get("metadata", {}).get("annotations", {})
+    lines = json.loads(lease.get("kubernetes-workloads/history", '{"runs": []}'))["runs"]
+    outcomes = {line["id"]: line["outcome"] for line in lines if line.get("kind", "run") == "run"}
+
+    def was_marked(about, outcomes, by):
+        return any(
+            work(s) == work(about) and s.does in outcomes and s.arrival <= by for s in world.steps
+        )
+
+    # Never two at once.
+    for earlier, later in pairwise(world.commands):
+        assert earlier.end <= later.start
+    for change in world.changes.values():
+        assert not any(ran.start <= change.at < ran.end for ran in world.commands)
+
+    # Never two starts. Force counts only for what had ended when its step arrived.
+    for position, later in enumerate(world.commands):
+        if same := [ran for ran in world.commands[:position] if work(ran) == work(later)]:
+            is_forced = later.force and same[-1].start <= later.arrival
+            may_repeat = (same[-1].code or is_forced) and later.who not in [r.who for r in same]
+            assert may_repeat or was_marked(
+                later, ["failed", "succeeded"] if later.force else ["failed"], later.start
+            )
+
+    # Under a lock, nothing follows a command that died until someone has dealt with it.
+    starts = [(ran.start, ran) for ran in world.commands] + [
+        (c.at, c) for c in world.changes.values()
+    ]
+    for died in (ran for ran in world.commands if ran.code is None and world.has_lock):
+        for at, step in sorted(
+            (pair for pair in starts if pair[0] > died.start), key=lambda p: p[0]
+        ):
+            assert step.force or was_marked(died, ["failed", "succeeded"], at)
+            if work(step) == work(died):
+                break
+
+    # Never a false outcome, in an exit code or on record.
+    for ending in (each for each in world.exits if each.does in ("pod", "one-off")):
+        ended = [r.code for r in world.commands if work(r) == work(ending) and r.end <= ending.at]
+        marked = [0] * was_marked(ending, ["succeeded"], ending.at)
+        assert ending.code in (254, 255, *ended, *marked)
+    true_outcomes = {0: "succeeded", 7: "failed", None: "died"}
+    for ran in world.commands:
+        assert outcomes.pop(ran.id) in ("running", true_outcomes[ran.code])
+    assert set(outcomes.values()) <= {"preparing", "running"}
+
+
+@pytest.mark.parametrize("first", range(0, 1200, 100))
+def test_never_two_starts_never_two_at_once_and_never_a_false_success(first, monkeypatch, capfd):
+    seen = Counter()
+    for seed in range(first, first + 100):
+        print("seed", seed)
+        check(world := play(seed, (0.03, 0.1, 0.3)[seed % 3], monkeypatch))
+        seen.update([ending.code for ending in world.exits], **world.seen)
+        seen.update(ran.does for ran in (*world.commands, *world.changes.values()))
+        seen["killed"] += len(world.steps) - len(world.exits)
+    # The schedules do reach every kind of step and of ending.
+    kinds = (0, 7, 254, 255, "killed", "came back", "pod", "one-off", "rollout")
+    assert all(seen[kind] for kind in kinds), seen
+
+
+def test_without_faults_each_step_ends_as_a_command_did(monkeypatch, capfd):
+    for seed in range(200):
+        check(world := play(seed, 0, monkeypatch))
+        assert len(world.exits) == len(world.steps)
+        for ending in world.exits:
+            assert ending.code in (
+                (0, 255) if ending.does in ("succeeded", "failed") else (0, 7)
+            ), seed

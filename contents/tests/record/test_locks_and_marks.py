@@ -1,0 +1,358 @@
+"""One lock for several tasks and workloads, once for each image, and marks."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from contents.rollout.step import main as rollout
+from contents.run.mark import main as mark
+from contents.status.history import main as history
+
+from ..controllers import deploy
+from ..leases import rewrite_last_run, store, stored
+
+WEB = "prod/deployment/web"
+LOCKED = {"lock": "orders-db", "once_per": "image"}
+DIES = "kill -9 $$"
+RELEASE = Path(__file__).parents[1] / "release"
+
+
+@pytest.fixture
+def worker(live, web_deployment, node_of):
+    deploy(live, "worker")
+    return node_of(label_selector="app=worker")
+
+
+def test_a_task_runs_once_for_its_lock_and_image(live, migrate, worker):
+    assert migrate(**LOCKED).stdout == "web-7f4b-0\n"
+    assert (
+        "already ran for this image"
+        in migrate(node=worker, **LOCKED | {"lock": " Orders-DB"}).stdout
+    )
+    deploy(live, revision="restarted")
+    live.objects["deployments"][-1]["metadata"]["uid"] = "restored"
+    assert "already ran" in migrate(execution="2", **LOCKED).stdout
+    assert migrate(node=worker, task="seed", **LOCKED).stdout == "worker-7f4b-0\n"
+    assert migrate(node=worker, **LOCKED | {"lock": "other-db"}).stdout == "worker-7f4b-0\n"
+    deploy(live, revision="new", number=2)
+    assert migrate(**LOCKED).stdout == "web-new-0\n"
+    assert len(live.started) == 4
+
+
+def test_with_an_image_no_pod_with_old_code_will_do(live, migrate):
+    deploy(live, revision="new", number=2)
+    del live.pods[3:]
+    for settings in ({"once_per": "image"}, {"once_per": "key", "key": "2", "image": "app:2"}):
+        migrate(wait_for="nothing", **settings).assert_failed(255, "of the image app:2")
+
+
+@pytest.mark.parametrize(
+    ("stored_as", "is_the_same"),
+    [
+        ("mirror.test:5000/hub/team/app:1", True),
+        ("team/app:1@sha256:0a", True),
+        ("team/app:10", False),
+        ("registry.test/orders/team/app:1", False),
+        ("other-team/app:1", False),
+    ],
+)
+def test_an_image_that_a_webhook_has_rewritten(live, migrate, stored_as, is_the_same):
+    for kind in ("deployments", "replicasets"):
+        live.objects[kind][0]["spec"]["template"]["spec"]["containers"][0]["image"] = stored_as
+    assert migrate(image="registry.test/team/app:1", **LOCKED).code == (0 if is_the_same else 255)
+    is_pinned = "@" in stored_as
+    assert ("already ran" in migrate(execution="2", **LOCKED).stdout) == (
+        is_the_same and not is_pinned
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"lock": "db"}, "Set once_per to image"),
+        (LOCKED | {"scope": "namespace"}, "scope=namespace"),
+        *(
+            (LOCKED | {"image": name}, "does not tell")
+            for name in ("app", "app:latest", "r.test:5000/app")
+        ),
+    ],
+)
+def test_what_would_not_run_once_is_refused(live, migrate, settings, cause):
+    migrate(**settings).assert_failed(255, cause)
+    assert live.writes == []
+
+
+def test_an_unknown_outcome_stops_everything_until_the_printed_mark(live, migrate, step, terminal):
+    migrate(task="done", **LOCKED)
+    migrate(command=DIES, **LOCKED).assert_failed(254)
+    for task in ("migrate", "done", "other"):
+        for dry_run in (True, False):
+            (stopped := migrate(execution="2", task=task, dry_run=dry_run, **LOCKED)).assert_failed(
+                254
+            )
+    restart = {"action": "restart", "wait": False, "lock": "orders-db"}
+    step(rollout, **restart).assert_failed(254, "changed nothing")
+    assert live.objects["deployments"][0]["metadata"]["resourceVersion"] == "0"
+
+    # Force lets one step past, and not the execution that made the trouble.
+    migrate(task="other", force=True, **LOCKED).assert_failed(254)
+    assert migrate(execution="3", task="other", force=True, **LOCKED).code == 0
+    assert step(rollout, execution="3", force=True, **restart).code == 0
+    migrate(execution="4", task="done", **LOCKED).assert_failed(254)
+
+    before = stored(live)["runs"]
+    [words] = re.findall("kubernetes-workloads (mark .*)", stopped.stderr)
+    assert terminal(mark, *shlex.split(words)).code == 0
+    assert "as was marked" in migrate(execution="5", **LOCKED).stdout
+    assert (stored(live)["runs"][:-1], len(live.started)) == (before, 3)
+    assert "succeeded (marked)" in terminal(history, "history", WEB).stdout
+
+
+@pytest.mark.parametrize(("command", "code"), [("true", 0), ("exit 3", 0), (DIES, 254)])
+def test_a_forced_run_replaces_the_unknown_outcome(migrate, command, code):
+    migrate(command=DIES, **LOCKED)
+    migrate(execution="2", command=command, force=True, **LOCKED)
+    assert migrate(execution="3", task="other", **LOCKED).code == code
+
+
+@pytest.mark.parametrize(
+    "naming", [{}, LOCKED, {"once_per": "key", "key": "1", "scope": "namespace"}]
+)
+def test_a_mark_by_the_run_steps_settings_needs_no_pod(live, migrate, step, node_of, naming):
+    pods, live.pods, said = live.pods, [], {"task": "migrate", "reason": "by hand"}
+    assert step(mark, outcome="succeeded", **said, **naming).code == 0
+    live.pods = pods
+    assert "by ada: by hand" in migrate(**naming).stdout
+    # Each node of an execution marks, and then runs.
+    for name in "ab":
+        assert (
+            step(mark, node_of() | {"name": name}, "2", outcome="failed", **said, **naming).code
+            == 0
+        )
+        assert migrate(execution="2", **naming).code == 0
+    assert (len(live.started), len(stored(live)["runs"])) == (1, 3)
+    # A later step of the first node is no repeat.
+    step(mark, node_of() | {"name": "a"}, "2", outcome="failed", **said, **naming)
+    assert migrate(execution="3", **naming).stdout == "web-7f4b-0\n"
+
+
+def test_a_mark_that_is_unclear_changes_nothing(live, migrate, step):
+    for number, task in enumerate("ab"):
+        migrate(task=task)
+        rewrite_last_run(live, number, id=f"abc{number}")
+    live.server.requests.clear()
+    good = {"run": "abc0", "outcome": "failed", "reason": "why"}
+    step(mark, **good | {"reason": " "}).assert_failed(255, "reason: ")
+    step(mark, **good | {"outcome": ""}).assert_failed(255, "outcome: ")
+    step(mark, **good | {"run": ""}).assert_failed(255, "by its id")
+    step(mark, **good | {"run": "f"}).assert_failed(255, "No run")
+    step(mark, **good | {"run": "ABC"}).assert_failed(255, "abc0 (a), abc1 (b)")
+    assert live.writes == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"once_per": "image"}),
+        ({"once_per": "key", "key": "1"}, {"once_per": "image"}),
+        ({"once_per": "key", "key": "1", "scope": "namespace"}, {"once_per": "key", "key": "1"}),
+    ],
+)
+def test_adding_a_lock_repeats_nothing_and_runs_beside_nothing(live, migrate, before, after):
+    migrate(**before)
+    assert "already ran" in migrate(execution="2", lock="db", **after).stdout
+    rewrite_last_run(live, outcome="killed")
+    migrate(execution="2", lock="db", **after).assert_failed(254)
+    rewrite_last_run(live, outcome="running")
+    migrate(execution="2", lock="db", once_per="key", key="2").assert_failed(
+        255, "the lock of migrate"
+    )
+    assert len(live.started) == 1
+
+
+def test_a_rebuilt_server_repeats_numbers_but_no_uuid(live, migrate):
+    def attempt(number, uuid, first="0", **settings):
+        job = {"executionuuid": uuid, "retryinitialexecid": first}
+        return migrate(once_per="execution", execution=number, job=job, **settings).code
+
+    assert [attempt("1", "a"), attempt("1", "a"), attempt("2", "b", "1")] == [0, 0, 0]
+    assert [
+        attempt("1", "c", command="exit 3"),
+        attempt("2", "d", "1"),
+        attempt("3", "e", "1"),
+    ] == [3, 0, 0]
+    assert (len(live.started), stored(live)["format"]) == (3, 1)
+
+
+def test_format_1_stays_until_a_write_needs_more_and_then_loses_nothing(live, migrate, terminal):
+    def shown():
+        return json.loads(terminal(history, "history", WEB, "-o", "json").stdout)
+
+    live.add("leases", json.loads((RELEASE / "lease-format-1.json").read_text()))
+    before, fields = shown(), list(stored(live)["runs"][0])
+    migrate(once_per="image", task="migrate", force=True, execution="8")
+    assert (list(stored(live)), list(stored(live)["runs"][-1])) == (
+        ["format", "task", "runs"],
+        fields,
+    )
+    migrate(once_per="key", key="2", note="ticket ${x} é")
+    assert (stored(live)["format"], shown()[:3], shown()[-1]["note"]) == (
+        2,
+        before,
+        "ticket ${x} é",
+    )
+
+
+def test_a_lease_of_format_2_still_counts_and_keeps_what_later_releases_add(live, migrate):
+    live.add("leases", json.loads((RELEASE / "lease-format-2.json").read_text()))
+    assert "already ran" in migrate(execution="9", **LOCKED).stdout
+    assert "long ago" in migrate(lock="orders-db", once_per="key", key="old").stdout
+    assert "as was marked" in migrate(lock="orders-db", once_per="key", key="marked").stdout
+    rewrite_last_run(live, colour=["red"])
+    store(live, before := stored(live) | {"queue": {"a": 1}})
+    assert migrate(task="new", **LOCKED).code == 0
+    assert stored(live) | {"runs": stored(live)["runs"][:-1]} == before
+
+
+def test_what_is_done_or_unknown_outlasts_any_number_of_failures(live, migrate):
+    for key, command in (("done", "true"), ("undone", "true"), ("lost", DIES)):
+        migrate(once_per="key", key=key, command=command)
+    migrate(once_per="key", key="undone", command="false", force=True, execution="2")
+    migrate(once_per="key", key="bad", command="false")
+    record = stored(live)
+    store(
+        live,
+        record
+        | {"runs": record["runs"] + [record["runs"][-1] | {"id": str(n)} for n in range(300)]},
+    )
+    migrate(once_per="key", key="new")
+    assert len(stored(live)["runs"]) == 201
+    assert "already ran" in migrate(once_per="key", key="done", execution="3").stdout
+    migrate(once_per="key", key="lost", execution="3").assert_failed(254)
+    assert migrate(once_per="key", key="undone", execution="3").stdout == "web-7f4b-0\n"
+
+
+def test_2000_done_keys_and_200_runs_fit(live, migrate):
+    job = {"url": "https://rundeck.example/project/operations/execution/show/123456"}
+    job |= {"serverurl": "https://rundeck.example", "executionuuid": "u" * 36}
+    by_key = {"lock": "db", "once_per": "key"}
+    migrate(key="first", job=job, note="release 1.4.2", **by_key)
+    [first] = stored(live)["runs"]
+    more = [first | {"id": f"{n:016x}", "occasion": f"{n:032x}"} for n in range(2198)]
+    store(live, stored(live) | {"runs": [first, *more]})
+    migrate(key="last", **by_key)
+    assert (len(stored(live)["runs"]), len(stored(live)["done"])) == (200, 2000)
+    assert len(json.dumps(stored(live))) < 256 * 1024
+    assert "already ran" in migrate(key="first", execution="2", **by_key).stdout
+    assert migrate(key="first", task="other", **by_key).stdout == "web-7f4b-0\n"
+
+
+def test_a_rollout_takes_its_turn_and_leaves_a_line(live, migrate, step, terminal, web_deployment):
+    migrate(**LOCKED)
+    rewrite_last_run(live, outcome="running")
+    change = {"action": "set-image", "image": "app:2", "wait": False, "timeout": 0.1}
+    step(rollout, lock="orders-db", **change).assert_failed(255, "the lock of migrate")
+    assert web_deployment["metadata"]["resourceVersion"] == "0"
+    assert "migrate is running in the pod" in step(rollout, action="restart", wait=False).stderr
+    rewrite_last_run(live, outcome="succeeded")
+    assert step(rollout, lock="orders-db", note="v2", **change).code == 0
+    line = json.loads(
+        terminal(history, "history", WEB, "--lock", "orders-db", "-o", "json").stdout
+    )[-1]
+    assert [line[key] for key in ("kind", "outcome", "image", "note")] == [
+        "rollout",
+        "succeeded",
+        "app:2",
+        "v2",
+    ]
+
+
+@pytest.mark.parametrize("recorded", ["app", "app:latest", "app:main"])
+def test_a_run_on_a_tag_never_counts_for_a_digest(live, migrate, recorded):
+    migrate()
+    rewrite_last_run(live, image=recorded)
+    pinned = f"{recorded}@sha256:0a"
+    assert "already ran" not in migrate(dry_run=True, image=pinned, **LOCKED).stdout
+
+
+@pytest.mark.parametrize("naming", [{}, {"once_per": "key", "key": "1"}])
+@pytest.mark.parametrize(
+    ("command", "outcome", "starts"), [("true", "failed", 2), ("false", "succeeded", 1)]
+)
+def test_a_mark_from_before_the_lock_counts(live, migrate, step, naming, command, outcome, starts):
+    migrate(command=command, **naming)
+    step(mark, task="migrate", outcome=outcome, reason="why", **naming)
+    assert (migrate(execution="2", **LOCKED).code, len(live.started)) == (0, starts)
+
+
+def test_a_failure_from_before_the_lock_never_undoes_a_success_under_it(live, migrate):
+    by_key = {"once_per": "key", "key": "1"}
+    migrate(command="false", **by_key)
+    migrate(execution="2", lock="db", **by_key)
+    [run] = stored(live, 1)["runs"]
+    store(
+        live,
+        stored(live, 1)
+        | {"runs": [run, *(run | {"id": str(n), "occasion": "x"} for n in range(200))]},
+        1,
+    )
+    migrate(lock="db", once_per="key", key="2")
+    assert "long ago" in migrate(execution="3", lock="db", **by_key).stdout
+
+
+def test_a_mark_waits_for_a_step_that_may_know_only_format_1(live, migrate, step):
+    migrate(once_per="key", key="1")
+    rewrite_last_run(live, outcome="running")
+    other = {"task": "migrate", "once_per": "key", "key": "0", "timeout": 0.1}
+    step(mark, outcome="failed", reason="why", **other).assert_failed(255, "the lock of migrate")
+    assert stored(live)["format"] == 1
+
+
+def test_a_run_that_is_being_repeated_under_a_lock_cannot_be_marked(live, migrate, step):
+    migrate(command=DIES)
+    migrate(execution="2", force=True, **LOCKED)
+    rewrite_last_run(live, 1, outcome="running")
+    run = stored(live)["runs"][0]["id"]
+    step(mark, run=run, outcome="failed", reason="why").assert_failed(255, "running again")
+
+
+def test_a_misspelt_lock_or_image_does_not_pass_unseen(migrate, step):
+    firsts = [migrate(**LOCKED | {"lock": name}).stderr for name in ("db", "db", "bd")]
+    assert ["first use of the lock" in each for each in firsts] == [True, False, True]
+    again = {"task": "migrate", "lock": "db", "once_per": "image", "outcome": "failed"}
+    misspelt, right = (step(mark, **again, image=i, reason="r") for i in ("ap:1", "app:1"))
+    assert "for the image ap:1." in misspelt.stdout
+    assert ["No run of migrate" in each.stderr for each in (misspelt, right)] == [True, False]
+
+
+@pytest.mark.parametrize("outcome", ["running", "died", "failed"])
+def test_a_mark_that_leaves_out_the_lock_changes_nothing(live, migrate, step, worker, outcome):
+    migrate(**LOCKED)
+    rewrite_last_run(live, outcome=outcome)
+    said = {"task": "migrate", "once_per": "image", "outcome": "succeeded", "reason": "why"}
+    step(mark, **said).assert_failed(255, "under the lock orders-db")
+    if outcome != "failed":
+        step(mark, worker, **said).assert_failed(255, "under the lock orders-db")
+    assert len(live.objects["leases"]) == 1
+
+
+def test_an_unknown_outcome_from_before_the_lock_is_warned_of_until_it_is_settled(migrate):
+    by_key = {"once_per": "key", "lock": "db"}
+    migrate(once_per="key", key="1", command=DIES)
+    assert "has an unknown outcome" in migrate(execution="2", key="2", **by_key).stderr
+    assert migrate(execution="3", key="1", force=True, **by_key).code == 0
+    assert "unknown" not in migrate(execution="4", key="3", **by_key).stderr
+
+
+def test_a_forced_failure_under_a_lock_outlasts_a_success_from_before_it(live, migrate):
+    by_key = {"once_per": "key", "key": "1"}
+    migrate(**by_key)
+    migrate(execution="2", lock="db", force=True, command="false", **by_key)
+    [run] = stored(live, 1)["runs"]
+    others = [run | {"id": str(n), "occasion": "x", "settles": ""} for n in range(200)]
+    store(live, stored(live, 1) | {"runs": [run, *others]}, 1)
+    migrate(lock="db", once_per="key", key="2")
+    assert migrate(execution="3", lock="db", **by_key).stdout == "web-7f4b-0\n"

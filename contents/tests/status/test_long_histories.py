@@ -1,0 +1,121 @@
+"""status skims a history that is spelt as the plugin writes it, and reads any other whole."""
+
+import json
+import random
+
+import pytest
+
+from contents.record.decision import Work
+from contents.record.format import OWNER, encode, leases_of
+from contents.record.history import MARK, ROLLOUT, Attempt, History
+from contents.status.step import main as status
+from contents.step.command import Outcome
+from contents.workload import Workload
+
+from ..controllers import deploy
+from ..leases import HISTORY, store, stored
+from ..pods import at
+
+WORKLOADS = [Workload("prod", "Deployment", name) for name in ("web", "api", "gone")]
+WEB = WORKLOADS[0].id
+
+
+def lines(chance, start, tasks, workloads):
+    """Short, and of one sort, or some left-out line would nearly always make status read all."""
+    once_per, trouble = chance.choice(["image", "key", "revision"]), chance.choice([0, 0, 0.3])
+    for minute in range(start, start + chance.randint(1, 5)):
+        task, workload, version = *map(chance.choice, (tasks, workloads)), chance.randint(1, 5)
+        image = chance.choice([f"app:{version}", f"mirror.test/app:{version}"])
+        work = {
+            "image": Work.for_image(task, image),
+            "key": Work.for_key(task, str(version)),
+            "revision": Work.for_revision(task, f"uid-{workload.name}", f"r{version}"),
+        }[once_per]
+        made = Attempt(str(minute), once_per, work.digests[0], at(minute), *"abcd", workload.id)
+        outcome = chance.choice([Outcome.SUCCEEDED, Outcome.FAILED])
+        odd = [{"outcome": Outcome.DIED}] * 4 + [{"kind": MARK}, {"note": 'é "b"'}, {"note": "[1]"}]
+        made = made._replace(task=task, image=image, one_off=version > 3, outcome=outcome)
+        yield made._replace(**chance.choice(odd) if chance.random() < trouble else {})
+        if len(tasks) > 1 and chance.random() < 0.2:
+            yield made._replace(id=f"r{minute}", kind=ROLLOUT, task="restart")
+
+
+def lease(lease_id, history):
+    metadata = {"name": lease_id.lease_name, "namespace": "prod"}
+    metadata |= {"labels": {OWNER: lease_id.owner_label}}
+    return {"metadata": metadata | {"annotations": {HISTORY: encode(history)[1]}}}
+
+
+def ran(work, outcome="succeeded"):
+    made = Attempt(work.digests[0] + outcome, work.once_per, work.digests[0], at(1), *"abcd", WEB)
+    return made._replace(task="migrate", image=work.image, outcome=Outcome(outcome))
+
+
+def by_image(name):
+    return Work.for_image("migrate", name)
+
+
+def by_key(text):
+    return Work.for_key("migrate", text)
+
+
+@pytest.mark.parametrize(
+    ("before", "under", "flags", "state"),
+    [
+        ([ran(by_image("mirror.test/app:1")), ran(by_image("app:2"))], [], [], "done"),
+        ([], [ran(by_image("app:1"), "failed"), ran(by_image("app:2"))], [], "failed"),
+        ([ran(by_key("1"), "failed"), ran(by_key("2"))], [], ["--key=1"], "failed"),
+        ([], [ran(by_key("1"), "died"), ran(by_key("1")), ran(by_image("app:1"))], [], "done"),
+        (
+            [ran(by_image("app:1")), ran(by_image("app:2"))],
+            [ran(by_image("app:3"))],
+            ["--lock=db"],
+            "done",
+        ),
+    ],
+)
+def test_an_old_line_that_decides(live, terminal, before, under, flags, state):
+    lock, own, _ = leases_of("migrate", WORKLOADS[0], "workload", "db")
+    live.add("leases", lease(own, History("migrate", attempts=before)))
+    live.add("leases", lease(lock, History(lock="db", attempts=under)))
+    [row] = json.loads(terminal(status, "status", "-o", "json", *flags).stdout)
+    assert row["state"] == state
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_skimming_changes_no_row(live, terminal, seed):
+    chance = random.Random(seed)
+    lock, own, _ = leases_of("migrate", WORKLOADS[0], "workload", "db")
+
+    def rows(*flags):
+        return json.loads(terminal(status, "status", "-o", "json", *flags).stdout)
+
+    for _ in range(25):
+        live.objects["replicasets"] = []
+        for name in ("web", "api"):
+            deploy(live, name, f"r{(number := chance.randint(1, 5))}", number)
+        before = list(lines(chance, 0, ["migrate"], WORKLOADS[:1]))
+        under = list(lines(chance, 9, ["migrate", "seed"], WORKLOADS))
+        live.objects["leases"] = [
+            lease(own, History("migrate", attempts=before)),
+            lease(lock, History(lock="db", attempts=under)),
+        ][: chance.randint(1, 2)]
+        flags = chance.choice([(), (), ("--key", "3"), ("prod/deploy/web", "--lock", "db")])
+        skimmed = rows(*flags)
+        for position in range(len(live.objects["leases"])):
+            store(live, json.dumps(stored(live, position), indent=1), position)
+        assert sorted(skimmed, key=str) == sorted(rows(*flags), key=str)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"by":"a"', '"by":"a\n"'), ('"by":"a"', '"by":1'), ('"by":"a"', '"by":"a\\"'), ("},{", "}{")],
+)
+def test_damage_to_an_old_line_shows(live, terminal, old, new):
+    [own] = leases_of("migrate", WORKLOADS[0], "workload", "")
+    lines = [Attempt(str(n), "key", str(n), at(n), *"abcd", WEB) for n in range(5)]
+    done = [each._replace(outcome=Outcome.SUCCEEDED) for each in lines]
+    [made] = live.add("leases", lease(own, History("migrate", attempts=done)))
+    assert " done " in terminal(status, "status").stdout
+    store(live, made["metadata"]["annotations"][HISTORY].replace(old, new, 1))
+    assert " damaged " in terminal(status, "status").stdout
