@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "contents/pods-resource-model.py"
-RELEASE = "6e44fde"
+RELEASE = "d31f938"  # 1.2.0
 # Medians of the same program differ by up to this much from run to run.
 MARGIN = 1.1
 # A child's peak memory starts at its parent's size, so a small process does the measuring.

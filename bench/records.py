@@ -3,15 +3,16 @@
 import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from contents.kube.pod import read_pod
 from contents.record.decision import Execution, Work
 from contents.record.format import HISTORY, OWNER, LeaseId, encode
-from contents.record.history import History
+from contents.record.history import History, Run
 from contents.record.search import PAGE_SIZE
-from contents.record.turns import new_attempt
-from contents.step.command import Outcome
+from contents.record.turns import signed
+from contents.step.command import Result
 from contents.workload import Workload, workload_of
 
 from . import fleet
@@ -79,11 +80,12 @@ def _history(workload: Workload) -> History:
         execution = Execution(
             who, who, "deploy", f"https://rundeck.example/execution/show/{number}"
         )
-        run = new_attempt(
-            execution, Work.for_image("migrate", f"registry.example/shop:{number}"), workload, ""
+        run = replace(
+            Work.for_image("migrate", f"registry.example/shop:{number}").as_a(Run),
+            workload=workload.id,
+            pod=f"{workload.name}-7759db9465-bx8cb",
+            container="app",
+            revision="7759db9465",
         )
-        run = run._replace(
-            pod=f"{workload.name}-7759db9465-bx8cb", container="app", revision="7759db9465"
-        )
-        runs.append(run._replace(outcome=Outcome.SUCCEEDED, exit_code=0, seconds=3))
-    return History("migrate", attempts=runs)
+        runs.append(signed(run, execution).ended(Result.of_exit_code(0, seconds=3)))
+    return History("migrate", lines=runs)

@@ -45,12 +45,8 @@ class NothingRan(Failure):
     exit_code = 255
 
 
-class ClusterFailed(Exception):
-    """Names one cluster of several. Its cause says what happened there, and gives the exit code."""
-
-
 class NotYet(Exception):
-    """The pod, if any, is the one whose events and log may say more."""
+    """The answer may change by waiting. The pod is one whose events and log may say more."""
 
     def __init__(self, what: str, reason: str = "", pod: "Pod | None" = None) -> None:
         super().__init__(f"{what}: {reason}" if reason else what)

@@ -73,24 +73,23 @@ def source() -> NoReturn:
 
 def start(provider: str, script: str) -> NoReturn:
     signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))
+    # Imports and lists make many objects and hardly any garbage, so look for that only rarely.
+    gc.set_threshold(100_000)
     try:
         _hand_over(script)
         if sys.version_info < (3, 10):  # noqa: UP036
             raise MissingSoftware(f"Python {sys.version.split()[0]} is too old.")
         _use_bundled_packages()
         _register_package()
-        # What imports make either dies young or lasts, so look for garbage only among the young.
-        usual = gc.get_threshold()
-        gc.set_threshold(2000, 1_000_000)
         main = load(provider)
-        gc.freeze()
-        gc.set_threshold(*usual)
     except ImportError as error:
         cause = f"{sys.executable or 'python3'} lacks a package that kubernetes brings: {error}."
     except MissingSoftware as error:
         cause = str(error)
     else:
-        sys.exit(main(sys.argv[1:]))
+        exit_code = main(sys.argv[1:])
+        gc.freeze()  # Python would otherwise search everything for garbage as it exits.
+        sys.exit(exit_code)
     print("kubernetes-workloads:", cause, _way_out(provider), file=sys.stderr)
     sys.exit(NOTHING_RAN if provider in NODE_STEPS + COMMANDS else MISSING_SOFTWARE)
 

@@ -187,5 +187,5 @@ def _cron_job_name(job: str, pod: Pod) -> str | None:
 def containers_of(pods: Iterable[Pod]) -> Iterator[PodContainer]:
     for pod in pods:
         workload = workload_of(pod)
-        for container in (*pod.containers, *pod.init_containers):
+        for container in pod.all_containers:
             yield PodContainer(workload, pod, container)

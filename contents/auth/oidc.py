@@ -7,18 +7,19 @@ import base64
 import fcntl
 import json
 import os
+import ssl
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from http.client import HTTPException
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError
-from urllib.parse import quote_plus, urlencode
-from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
+from urllib.parse import quote_plus
 
+import requests
 import yaml
+from requests.adapters import HTTPAdapter
 
 from ..deadline import Deadline
 from ..errors import BadCredentials
@@ -48,12 +49,12 @@ def _is_fresh(token: object) -> bool:
 
 
 def _renewed(file: Path, user: str, deadline: Deadline) -> str:
-    # The file itself is replaced, so it is the folder that steps and sources take turns at.
+    # The folder is locked, since a lock on the file would be lost when that is replaced.
     folder = os.open(file.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
         data = file.read_bytes()
-        # Nodes rather than values, so that all else is written back as it was spelt.
+        # It is read as YAML nodes and not as values, so all else is written back as it was spelt.
         document: Any = next(yaml.compose_all(_untabbed(data), yaml.SafeLoader))
         entry = next(e for e in _child(document, "users").value if _child(e, "name").value == user)
         config = _child(entry, "user", "auth-provider", "config")
@@ -86,64 +87,85 @@ def _save(file: Path, data: bytes, consequence: str) -> None:
 
 
 def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
-    if data := config.get("idp-certificate-authority-data"):
-        with tempfile.NamedTemporaryFile(buffering=0) as ca_file:
-            ca_file.write(base64.b64decode(data))
-            tls = tls_context(ca_file.name, verify=True)
-    else:
-        tls = tls_context(config.get("idp-certificate-authority"), verify=True)
+    session = requests.Session()
+    session.trust_env = False  # A login in .netrc would go to the issuer.
+    session.mount("https://", _Trusting(_issuers_tls(config)))
 
-    def ask(url: str, form: Json | None = None, authorization: str = "") -> Any:
+    def ask(url: str, form: Json | None = None, auth: Any = None) -> requests.Response:
         if is_exposed(url):
             raise ValueError(f"others could read a refresh token on its way to {url}")
-        request = Request(url, urlencode(form).encode() if form else None)
-        if authorization:
-            request.add_unredirected_header("Authorization", authorization)
-        seconds = min(REQUEST_SECONDS, deadline.remaining() + 1)
-        proxies = ProxyHandler(None if ambient_proxy(url) else {})
-        opener = build_opener(proxies, HTTPSHandler(context=tls))
-        with opener.open(request, timeout=seconds) as reply:
-            return json.load(reply)
+        return session.request(
+            "POST" if form else "GET",
+            url,
+            data=form,
+            auth=auth,
+            proxies={"all": ambient_proxy(url) or ""},
+            timeout=min(REQUEST_SECONDS, deadline.remaining() + 1),
+            allow_redirects=not form,
+        )
 
-    refusals: list[str] = []
     try:
-        issuer = config["idp-issuer-url"].rstrip("/")
-        endpoint = ask(f"{issuer}/.well-known/openid-configuration")["token_endpoint"]
-        form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
-        client = {"client_id": config["client-id"], "client_secret": config.get("client-secret")}
-        basic = ":".join(quote_plus(str(value or "")) for value in client.values())
-        try:
-            tokens = ask(endpoint, form, f"Basic {base64.b64encode(basic.encode()).decode()}")
-        except HTTPError as refusal:
-            refusals.append(_reason_in(refusal, config))
-            # Some issuers take the client's name only in the form.
-            tokens = ask(endpoint, form | {key: value for key, value in client.items() if value})
-        refresh_token = tokens.get("refresh_token") or config["refresh-token"]
-        return {"id-token": str(tokens["id_token"]), "refresh-token": str(refresh_token)}
+        issuer, refresh_token = config["idp-issuer-url"].rstrip("/"), config["refresh-token"]
+        replies = [ask(f"{issuer}/.well-known/openid-configuration")]
+        if replies[0].status_code == HTTPStatus.OK:
+            endpoint = replies[0].json()["token_endpoint"]
+            form = {"grant_type": "refresh_token", "refresh_token": refresh_token}
+            client = {
+                "client_id": config["client-id"],
+                "client_secret": config.get("client-secret"),
+            }
+            basic = tuple(quote_plus(str(value or "")) for value in client.values())
+            replies = [ask(endpoint, form, basic)]
+            if not replies[0].ok:
+                # Some issuers take the client's name only in the form.
+                replies.append(ask(endpoint, form | {k: v for k, v in client.items() if v}))
+        if replies[-1].status_code == HTTPStatus.OK:
+            tokens = replies[-1].json()
+            refresh_token = tokens.get("refresh_token") or refresh_token
+            return {"id-token": str(tokens["id_token"]), "refresh-token": str(refresh_token)}
+        # Some issuers repeat the token that they refuse.
+        cause = ", then ".join(dict.fromkeys(map(_refusal, replies)))
+        cause = cause.replace(refresh_token, "[token]")
     except KeyError as error:
         cause = f"there is no {error.args[0]}"
-    except HTTPError as refusal:
-        cause = excerpt(", then ".join(dict.fromkeys([*refusals, _reason_in(refusal, config)])))
-    except (OSError, HTTPException, ValueError, TypeError) as error:
-        cause = excerpt(str(error))
+    except (OSError, ValueError, TypeError) as error:
+        cause = str(error)
     raise BadCredentials(
-        f"The kubeconfig's oidc auth-provider cannot renew its token: {cause}. "
+        f"The kubeconfig's oidc auth-provider cannot renew its token: {excerpt(cause)}. "
         "Check idp-issuer-url and idp-certificate-authority, or sign in to the issuer again."
     )
+
+
+def _refusal(reply: requests.Response) -> str:
+    with suppress(ValueError, LookupError, TypeError):
+        said = reply.json()
+        reason = ": ".join(filter(None, (said["error"], said.get("error_description"))))
+        return f"HTTP {reply.status_code} ({reason})"
+    return f"HTTP {reply.status_code}"
+
+
+def _issuers_tls(config: Json) -> ssl.SSLContext:
+    if not (data := config.get("idp-certificate-authority-data")):
+        return tls_context(config.get("idp-certificate-authority"), verify=True)
+    with tempfile.NamedTemporaryFile(buffering=0) as ca_file:
+        ca_file.write(base64.b64decode(data))
+        return tls_context(ca_file.name, verify=True)
+
+
+class _Trusting(HTTPAdapter):
+    """Trust what kubectl does. requests alone knows no system CAs, and no partial chains."""
+
+    def __init__(self, tls: ssl.SSLContext) -> None:
+        super().__init__()
+        self._tls = tls
+
+    def cert_verify(self, conn: Any, url: str, verify: object, cert: object) -> None:
+        conn.conn_kw["ssl_context"] = self._tls
 
 
 def _untabbed(data: bytes) -> bytes:
     """JSON is YAML, except for the tabs that it may be indented with."""
     return data.replace(b"\t", b" ") if data.lstrip().startswith(b"{") else data
-
-
-def _reason_in(refusal: HTTPError, config: Json) -> str:
-    with suppress(OSError, HTTPException, ValueError, LookupError, TypeError):
-        said = json.load(refusal)
-        reason = ": ".join(filter(None, (said["error"], said.get("error_description"))))
-        # Some issuers repeat the token that they refuse.
-        return f"{refusal} ({reason.replace(config['refresh-token'], '[token]')})"
-    return str(refusal)
 
 
 def _child(node: Any, *path: str) -> Any:

@@ -10,10 +10,9 @@ from urllib.parse import urlsplit
 
 from ..deadline import Deadline
 from ..errors import BadCredentials, BadSetting, MissingPackage, NothingRan
-from ..garbage import without_collecting
 from ..settings.reading import server_url
 from ..settings.source import SignInSettings, Source
-from ..settings.steps import Executor
+from ..settings.steps import ExecutorSettings
 from ..source.routes import Route
 from ..step.node import StepNode
 from ..text import as_text, sanitize
@@ -202,7 +201,7 @@ def method_for(node: StepNode, own: SignInSettings) -> tuple[SignInMethod, str]:
 def _token_for(node: StepNode, own: SignInSettings) -> str:
     listed_by = node.listed_by
     # Rundeck reads a key that a node names only for an executor or a copier.
-    if listed_by.key_path and isinstance(own, Executor):
+    if listed_by.key_path and isinstance(own, ExecutorSettings):
         if listed_by.key_path != node.key_path:
             raise _mixed(KEY_PATH)
         if not own.node_token:
@@ -213,7 +212,7 @@ def _token_for(node: StepNode, own: SignInSettings) -> str:
         return own.node_token
     if own.url == listed_by.method.url and token_in(own):
         return token_in(own)
-    if not isinstance(own, Executor):
+    if not isinstance(own, ExecutorSettings):
         raise BadCredentials(
             f"There is no token for {listed_by.method.url}. In the project's configuration, "
             "give this step that url and a token_storage_path."
@@ -255,8 +254,7 @@ def is_listed_server(method: SignInMethod, server: str) -> bool:
 def _by_the_client(method: SignInMethod, deadline: Deadline) -> Credentials:
     try:
         # Importing kubernetes takes longer than all else that a step with a token does.
-        with without_collecting():
-            from .context import credentials_of, of_service_account
+        from .context import credentials_of, of_service_account
     except ImportError as error:
         raise MissingPackage(
             f"{sys.executable} lacks a package that kubernetes brings: {error}. Name a Python "

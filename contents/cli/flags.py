@@ -1,10 +1,14 @@
 """Settings as flags, for a terminal, in our spelling and in kubectl's."""
 
 import argparse
+import fcntl
 import inspect
 import re
+import select
 import shlex
 import sys
+import termios
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any, NoReturn
 
@@ -63,22 +67,16 @@ def add_flags(parser: argparse.ArgumentParser, kind: type[SignInSettings]) -> No
 def with_namespace_flag(flags: dict[str, Any]) -> dict[str, Any]:
     """-n is the workload's namespace, or else the filter."""
     workload, given = flags.get("workload", ""), flags.pop("namespace", [])
-    others = [
-        workload.count("/") > 1,
-        "namespace_filter" in flags,
-        flags.pop("all_namespaces", False),
-    ]
-    if len(given) + sum(others) > 1:
+    is_for_all = flags.pop("all_namespaces", False)
+    if len(given) + is_for_all + (workload.count("/") > 1) + ("namespace_filter" in flags) > 1:
         raise BadSetting("The namespace is given twice. Keep one.")
     if workload and "namespace_filter" in flags:
         raise BadSetting("namespace_filter is for all workloads. Name this one's with -n.")
     if given and not given[0].strip():
         raise BadSetting("--namespace is blank. Is a variable not set?")
-    if given:
-        flags |= (
-            {"workload": f"{given[0]}/{workload}"} if workload else {"namespace_filter": given[0]}
-        )
-    return flags
+    if given and workload:
+        return flags | {"workload": f"{given[0]}/{workload}"}
+    return flags | {"namespace_filter": given[0]} if given else flags
 
 
 def step_flags(kind: type[SignInSettings], arguments: list[str]) -> dict[str, Any]:
@@ -132,6 +130,23 @@ def step_flags(kind: type[SignInSettings], arguments: list[str]) -> dict[str, An
             parser.error("give the input with -i, or with --input, but not both")
         flags["input"] = sys.stdin.buffer.read(LARGEST_INPUT + 1)
     return with_namespace_flag(flags)
+
+
+def refuse_unread_input(seconds: float = 0) -> None:
+    if has_unread_input(seconds):
+        raise BadSetting(
+            "There is input on stdin, which the command would not get. "
+            "Pass it on with -i, or add </dev/null if it is not for the command."
+        )
+
+
+def has_unread_input(seconds: float = 0) -> bool:
+    """Whether bytes wait in a file or a pipe, as with psql <file. None of them is taken."""
+    with suppress(OSError):
+        if (stdin := sys.__stdin__) and not stdin.isatty():
+            select.select([stdin], [], [], seconds)
+            return any(fcntl.ioctl(stdin, termios.FIONREAD, bytes(4)))
+    return False
 
 
 def _flag(setting: str) -> str:

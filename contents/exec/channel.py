@@ -14,11 +14,11 @@ from ..auth.credentials import Credentials
 from ..errors import NothingRan
 from ..kube.client import CONNECT_SECONDS, USER_AGENT
 from ..kube.errors import Resource, Transient, network_error, status_error
+from ..kube.logs import Sink
 from ..text import excerpt
 
 log = logging.getLogger(__name__)
 
-Sink = Callable[[bytes], object]
 
 STDIN, STDOUT, STDERR, STATUS = range(4)
 # Nothing here needs to close stdin, which only v5 can, so both behave alike.
@@ -40,7 +40,7 @@ class ConnectionLost(Exception):
 
 
 class ExitStatus(NamedTuple):
-    """The runtime's last word. There is no code if it could not run the program."""
+    """How the container runtime says that a program ended. It has no code if it never ran."""
 
     code: int | None
     message: str

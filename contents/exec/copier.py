@@ -10,7 +10,7 @@ from typing import BinaryIO
 from ..cli.output import reported_as_step, show_debug
 from ..errors import NothingRan, OutcomeUnknown
 from ..settings.reading import read_settings
-from ..settings.steps import Executor
+from ..settings.steps import ExecutorSettings
 from .channel import Channel, ConnectionLost
 from .executor import enter
 from .script import FRAME_BYTES, Tail, program, start_script
@@ -24,7 +24,7 @@ def main(_arguments: list[str]) -> int:
 
 
 def _copy() -> int:
-    settings = read_settings(Executor, os.environ)
+    settings = read_settings(ExecutorSettings, os.environ)
     show_debug(settings.debug)
     source = os.environ.get("RD_FILE_COPY_FILE", "")
     destination = os.environ.get("RD_FILE_COPY_DESTINATION", "")
@@ -38,7 +38,7 @@ def _copy() -> int:
         channel = enter(settings, lambda api, into: start_script(api.credentials, into, words))
         with closing(channel):
             upload(channel, file, facts.st_size)
-    print(destination)
+    print(destination)  # Rundeck takes the first line of stdout for the remote path.
     return 0
 
 
@@ -51,10 +51,8 @@ def _open(path: str) -> BinaryIO:
 
 def receiver(shell: str, facts: os.stat_result, destination: str) -> list[str]:
     # With ./ before it, a relative path cannot be taken for an option.
-    path, partial = (
-        posixpath.join(".", destination),
-        f".kubernetes-workloads-{secrets.token_hex(8)}",
-    )
+    path = posixpath.join(".", destination)
+    partial = f".kubernetes-workloads-{secrets.token_hex(8)}"
     mode = f"{stat.S_IMODE(facts.st_mode) & 0o777:o}"
     return program(shell, ("paths.sh", "receive.sh"), path, partial, str(facts.st_size), mode)
 
@@ -80,7 +78,7 @@ def upload(channel: Channel, file: BinaryIO, size: int) -> None:
 
 
 def _send(channel: Channel, file: BinaryIO, size: int) -> None:
-    # Even an empty file waits for the word.
+    # Without this word, an empty file would be put in place as soon as the script was ready.
     channel.send(b"go\n")
     while size:
         if not (chunk := file.read(min(size, FRAME_BYTES))):

@@ -18,7 +18,7 @@ from ..kube.controller import current_revision
 from ..kube.errors import EXPECTED
 from ..kube.pod import REVISION_LABELS, Pod
 from ..settings.reading import read_settings
-from ..settings.steps import Executor
+from ..settings.steps import ExecutorSettings
 from ..source.ranking import revisions_behind
 from ..step.access import ENTRY_SECONDS
 from ..step.command import Outcome
@@ -44,7 +44,7 @@ def main(_arguments: list[str]) -> int:
 
 
 def _execute() -> int:
-    settings = read_settings(Executor, os.environ)
+    settings = read_settings(ExecutorSettings, os.environ)
     show_debug(settings.debug)
     if not (text := os.environ.get("RD_EXEC_COMMAND")):
         raise NothingRan("The step has no command (RD_EXEC_COMMAND).")
@@ -74,8 +74,8 @@ def _announce_kill() -> None:
     log.error("The job was killed. Ending the command, whose work may be half done.")
 
 
-def enter(settings: Executor, prepare: Callable[[Api, PodContainer], Script]) -> Script:
-    """prepare leaves a script waiting in the container, and so can safely be tried again."""
+def enter(settings: ExecutorSettings, prepare: Callable[[Api, PodContainer], Script]) -> Script:
+    """prepare only leaves a script waiting in the container, so it is safe to try again."""
     node, deadline = read_node(os.environ), Deadline(ENTRY_SECONDS)
     remembered = RememberedPod(os.environ, node)
     earlier = remembered.recall()
@@ -88,19 +88,19 @@ def enter(settings: Executor, prepare: Callable[[Api, PodContainer], Script]) ->
         live = LiveWorkload(api, node)
         replica = live.running_container(earlier)
         script = prepare(api, replica)
-        warn_if_outdated(live, replica)
+        _warn_if_outdated(live, replica)
         return script, replica.pod.name
 
     # A thread that is abandoned here cannot start anything: only the caller sends the input.
     [(script, pod)] = gather({f"the pod {node.pod}": sign_in_and_enter}, deadline)
-    # Only now, or a pod that cannot be entered would hold on to the whole execution.
+    # A pod that could not be entered is not noted, so the next step is free to choose another.
     remembered.record(pod)
     if pod != (expected := earlier or node.pod):
         log.info("Using %s in place of %s for %s.", pod, expected, node.group.id)
     return script
 
 
-def warn_if_outdated(live: LiveWorkload, replica: PodContainer) -> None:
+def _warn_if_outdated(live: LiveWorkload, replica: PodContainer) -> None:
     # Nothing that goes wrong in finding this out may stop the step.
     with suppress(NotYet, *EXPECTED):
         if replica.pod.revision and _has_newer_siblings(live, replica):
@@ -121,18 +121,18 @@ def _has_newer_siblings(live: LiveWorkload, replica: PodContainer) -> bool:
     if was_looked_at and not (
         listed_by.selection.label_selector or listed_by.selection.field_selector
     ):
-        return is_outdated(replica, live.pods)
-    labels = controller.selector if controller else likely_selector(replica)
+        return _is_outdated(replica, live.pods)
+    labels = controller.selector if controller else _likely_selector(replica)
     siblings = list_pods(api, workload.namespace, [labels], use_cache=bool(labels))
-    return is_outdated(replica, with_generations(api, siblings))
+    return _is_outdated(replica, with_generations(api, siblings))
 
 
-def is_outdated(replica: PodContainer, pods: list[Pod]) -> bool:
+def _is_outdated(replica: PodContainer, pods: list[Pod]) -> bool:
     siblings = [p for p in pods if workload_of(p) == replica.workload and not has_finished(p)]
     return revisions_behind(siblings).get(replica.pod.revision, 0) > 0
 
 
-def likely_selector(replica: PodContainer) -> str:
+def _likely_selector(replica: PodContainer) -> str:
     """Labels that a pod's replicas very likely share, for an account that cannot ask."""
     labels, name = replica.pod.labels, replica.workload.name
     own_revision = (*REVISION_LABELS, "pod-template-generation")

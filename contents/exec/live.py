@@ -14,11 +14,10 @@ from ..kube.client import Api
 from ..kube.cluster import find_pod, why_stopped
 from ..kube.errors import EXPECTED, ApiError, NetworkError, ServerTrouble, advise
 from ..step.access import ENTRY_SECONDS
-from ..step.command import SIGKILLED, SIGTERMED, Command, Interrupted, NeverStarted, Outcome, Result
-from ..text import excerpt
+from ..step.command import SIGKILLED, SIGTERMED, Command, NeverStarted, Outcome, Result
 from ..workload import PodContainer, workload_of
 from .channel import CannotEnter, Channel, ConnectionLost
-from .runner import Ending, Found, Output, Refused, Runner, Visit, runner_program, visit_program
+from .runner import Ending, Found, Output, Runner, Visit, runner_program, visit_program
 from .script import NO_PROGRAM, Launch, NoShell, Tail, open_exec, start_script
 
 log = logging.getLogger(__name__)
@@ -55,18 +54,13 @@ class LiveCommand(Command):
     def start(self, confirm: Callable[[], None]) -> None:
         assert self._runner
         confirm()
-        try:
-            self._launch.send(self._runner.channel)
-        except ConnectionLost as lost:
-            raise Interrupted(f"The command could not be sent: {lost}.") from None
+        self._launch.send(self._runner.channel)
 
     def follow(self, may_stop: Callable[[], bool]) -> Result:
         self._is_followed = True
         try:
             result = self._stream(self._runner) if self._runner else None
             return result or self._come_back(may_stop)
-        except Refused as refusal:
-            raise _never_started(refusal) from None
         finally:
             if self._output.has_gaps:
                 log.warning("Lines of the output may be missing, from when it was not followed.")
@@ -74,8 +68,6 @@ class LiveCommand(Command):
     def look(self) -> Result | None:
         try:
             return self._look(kill=False)
-        except Refused as refusal:
-            raise _never_started(refusal) from None
         except ConnectionLost as lost:
             raise CannotEnter(f"Cannot look into the pod {self._where[1]}: {lost}") from None
 
@@ -190,15 +182,9 @@ class LiveCommand(Command):
         return Result(Outcome.DIED, code, death) if death else Result(outcome, code, cause)
 
 
-def _never_started(refusal: Refused) -> NeverStarted:
-    if str(refusal) == "input":
-        return NeverStarted("The input was cut off, or does not fit in the container's /dev/shm.")
-    if str(refusal) == "late":
-        return Interrupted("The command did not reach its pod in time.")
-    return NeverStarted(f"{excerpt(str(refusal))}.")
-
-
 class BareCommand(Command):
+    """With shell=none, connecting starts the program, and nothing in the container can help us."""
+
     def __init__(self, api: Api, replica: PodContainer, words: list[str]) -> None:
         self._api, self._replica, self._words = api, replica, words
         self._channel: Channel | None = None
@@ -208,7 +194,7 @@ class BareCommand(Command):
         credentials = self._api.within(ENTRY_SECONDS).credentials
         confirm()
         try:
-            self._channel = open_exec(credentials, self._replica, self._words, stdin=False)
+            self._channel = open_exec(credentials, self._replica, self._words)
         except (NetworkError, ServerTrouble) as error:
             # A gateway may give up on a request that it has passed on. A 429 went no further.
             if isinstance(error, ServerTrouble) and error.status == 429:
@@ -283,10 +269,7 @@ def _death(api: Api, replica: PodContainer) -> str | None:
     # A StatefulSet gives the name to a new pod at once.
     if not pod or pod.deleting or pod.created != was.created:
         cause = f"The pod {was.name} was deleted while the command ran."
-    elif (now := pod.container(container.name)) and (now.id, now.state) == (
-        container.id,
-        "running",
-    ):
+    elif (now := pod.container(container.name)) and now.is_still(container):
         return None
     else:
         reason = now.termination.reason if now and now.termination else None

@@ -15,19 +15,17 @@ from ..kube.cluster import PODS, delete_pod, find_pod, watch_pod
 from ..kube.errors import EXPECTED, OUTAGE, Conflict, ServerTrouble, Transient, advise
 from ..kube.logs import follow_log, log_of, read_log
 from ..kube.pod import Pod
-from ..record.history import Attempt
 from ..step.access import WorkloadAccess
 from ..step.command import Command, Interrupted, NeverStarted, Outcome, Result
 from ..step.waiting import LAST_LINES, GaveUp
 from ..text import Json
 from . import one_off_status as status
 from .channel import Channel, ConnectionLost
-from .one_off_status import workers
 from .script import Launch
 
 log = logging.getLogger(__name__)
 
-# Beyond its grace period. A deleted pod stays for as long as its Kubernetes Node is down.
+# A deleted pod stays while its Kubernetes Node is down, so wait only this long past its grace.
 STOP_SECONDS = 60
 TICK_SECONDS = 0.25
 # one-off.sh prints these around the command's output, so a log that lacks one is not whole.
@@ -35,15 +33,16 @@ START, END = b"kubernetes-workloads-start\n", b"kubernetes-workloads-end\n"
 
 
 class OneOffCommand(Command):
-    def __init__(self, access: WorkloadAccess, attempt: Attempt) -> None:
-        self._access, self._waiter, self._namespace = (
-            access,
-            access.waiter,
+    def __init__(self, access: WorkloadAccess, pod: str, container: str) -> None:
+        self._access, self._waiter = access, access.waiter
+        self._namespace, self._name, self._container = (
             access.node.workload.namespace,
+            pod,
+            container,
         )
-        self._name, self._container = attempt.pod, attempt.container
-        self._output = OneOffOutput(access, attempt, at_end=self._let_it_end)
-        self._log_has_bookends = True
+        self._output = OneOffOutput(access, pod, container, at_end=self._let_it_end)
+        # Only the step that has made the pod is attached to it.
+        self._channel: Channel | None = None
         # The pod as the watch last saw it.
         self._last: Pod | None = None
         self._was_seen_running = self._is_deleted = False
@@ -73,7 +72,7 @@ class OneOffCommand(Command):
 
         self._watch(must_delete, is_followed=True)
         if self._last and self._was_seen_running:
-            self._output.finish(self._last, self._log_has_bookends, is_cut_short=self._is_deleted)
+            self._output.finish(self._last, is_cut_short=self._is_deleted)
         if held_up and self._is_deleted and self._why_never_started(self._last):
             raise NeverStarted(str(held_up))
         result = self._result(self._last)
@@ -93,8 +92,15 @@ class OneOffCommand(Command):
                 "The pod %s is left for the next run to delete. %s", self._name, advise(error)
             )
 
+    def close(self) -> None:
+        if self._channel:
+            self._channel.close()
+
     def _let_it_end(self) -> None:
-        """Only the step that made the pod is connected to it."""
+        """one-off.sh stays until it hears that the end of its log has been read."""
+        if self._channel:
+            with suppress(ConnectionLost):
+                self._channel.send(b"\n")
 
     def _watch(self, must_delete: Callable[[], bool], *, is_followed: bool) -> None:
         """Until the command has ended or, if we have deleted it, the pod is gone."""
@@ -107,12 +113,12 @@ class OneOffCommand(Command):
                 self._last = pod
                 if self._was_seen_running and is_followed:
                     self._output.begin()
+                if self._is_deleted:
+                    continue
                 has_seen_enough = self._was_seen_running and not is_followed
-                if not self._is_deleted and (
-                    has_seen_enough or status.has_ended(pod, self._container)
-                ):
+                if has_seen_enough or status.has_ended(pod, self._container):
                     return
-                if pod.deleting and not self._is_deleted:
+                if pod.deleting:
                     log.warning(
                         "The one-off pod %s is being deleted. Waiting for its end.", pod.name
                     )
@@ -154,36 +160,23 @@ class OneOffCommand(Command):
         return status.result_of(last, self._container)
 
     def _why_never_started(self, pod: Pod | None) -> str | None:
-        seen = self._was_seen_running
-        return (
-            status.why_never_started(pod, self._container, was_seen_running=seen) if pod else None
-        )
+        return status.why_never_started(pod, self._container, self._was_seen_running)
 
 
 class NewOneOffCommand(OneOffCommand):
-    def __init__(
-        self,
-        access: WorkloadAccess,
-        attempt: Attempt,
-        manifest: Json,
-        launch: Launch | None,
-    ) -> None:
+    def __init__(self, access: WorkloadAccess, manifest: Json, launch: Launch | None) -> None:
         """With no launch, the command is in the manifest, and making the pod starts it."""
-        super().__init__(access, attempt)
-        self._manifest, self._launch = manifest, launch
-        self._channel: Channel | None = None
-        self._may_exist = False
-        self._log_has_bookends = launch is not None
+        name, [main, *_] = manifest["metadata"]["name"], manifest["spec"]["containers"]
+        super().__init__(access, name, main["name"])
+        self._manifest, self._launch, self._may_exist = manifest, launch, False
+        self._output.has_markers = launch is not None
 
     def start(self, confirm: Callable[[], None]) -> None:
         if self._launch:
             self._waiter.until(lambda: self._create(confirm=lambda: None))
             self._channel = self._waiter.until(self._attach)
             confirm()
-            try:
-                self._launch.send(self._channel)
-            except ConnectionLost as lost:
-                raise Interrupted(f"The command could not be sent: {lost}.") from None
+            self._launch.send(self._channel)
             return
         try:
             self._waiter.until(lambda: self._create(confirm))
@@ -193,15 +186,6 @@ class NewOneOffCommand(OneOffCommand):
             raise OutcomeUnknown(
                 f"{advise(error)} The pod {self._name} may have been made, and may be running."
             ) from error
-
-    def close(self) -> None:
-        if self._channel:
-            self._channel.close()
-
-    def _let_it_end(self) -> None:
-        if self._channel:
-            with suppress(ConnectionLost):
-                self._channel.send(b"\n")
 
     def _create(self, confirm: Callable[[], None]) -> None:
         # A quota would refuse a repeat before the server noticed that the name is taken.
@@ -234,18 +218,21 @@ class NewOneOffCommand(OneOffCommand):
 
 
 class OneOffOutput:
+    """The pod's log, without the markers."""
+
     def __init__(
-        self, access: WorkloadAccess, attempt: Attempt, at_end: Callable[[], None]
+        self, access: WorkloadAccess, pod: str, container: str, at_end: Callable[[], None]
     ) -> None:
-        self._access, self._container, self._at_end = access, attempt.container, at_end
-        self._resource = log_of(access.node.workload.namespace, attempt.pod)
+        self._access, self._container, self._at_end = access, container, at_end
+        self._resource = log_of(access.node.workload.namespace, pod)
+        self.has_markers = True
         self._ended, self._unseen, self._held = Event(), {START, END}, b""
         self._following: Future[bool] | None = None
 
     def begin(self) -> None:
         self._following = self._following or in_background(lambda: self._follow(self._container))
 
-    def finish(self, pod: Pod, has_bookends: bool, *, is_cut_short: bool) -> None:
+    def finish(self, pod: Pod, *, is_cut_short: bool) -> None:
         """Wait for the rest, and then pass on the logs of a CronJob's other containers."""
         self._ended.set()
         if not (following := self._following):
@@ -254,8 +241,8 @@ class OneOffOutput:
             if was_killed():
                 return
         try:
-            is_whole = following.result() and not (has_bookends and self._unseen)
-            for other in workers(pod, self._container)[1:]:
+            is_whole = following.result() and not (self.has_markers and self._unseen)
+            for other in status.workers(pod, self._container)[1:]:
                 log.info("The output of the container %s:", other)
                 is_whole &= self._follow(other)
             if not (is_whole or is_cut_short):
@@ -280,12 +267,12 @@ class OneOffOutput:
 
     def _write(self, data: bytes) -> None:
         data = self._held + data
-        # An unfinished line may end in the first half of a bookend.
+        # An unfinished line may end in the first half of a marker.
         cut = max(data.rfind(b"\n") + 1, len(data) - len(START))
         data, self._held = data[:cut], data[cut:]
-        for bookend in [each for each in self._unseen if each in data]:
-            self._unseen.remove(bookend)
-            data = data.replace(bookend, b"", 1)
-            if bookend == END:
+        for marker in [each for each in self._unseen if each in data]:
+            self._unseen.remove(marker)
+            data = data.replace(marker, b"", 1)
+            if marker == END:
                 self._at_end()
         output.write(output.STDOUT, data)

@@ -18,12 +18,11 @@ def check_started(pod: Pod, container: str) -> None:
     """Raise unless the container runs or has run."""
     if has_run(pod, container):
         return
-    everyone = (*pod.init_containers, *pod.containers)
     cause = why_not_up(pod)
     if any(each.id or each.name in cause.split() for each in pod.init_containers):
         names = ", ".join(each.name for each in pod.init_containers)
         cause += f" (skip_containers can leave out any of: {names})"
-    waits = (each.waiting_for for each in everyone)
+    waits = (each.waiting_for for each in pod.all_containers)
     if has_finished(pod) or any(wait and wait.reason in HOPELESS for wait in waits):
         raise Stuck(f"The one-off pod {pod.name} {cause}", pod=pod)
     raise NotYet(f"the one-off pod {pod.name} to start", f"it {cause}", pod)
@@ -48,9 +47,11 @@ def has_ended(pod: Pod, container: str) -> bool:
     return has_finished(pod) or all(each and each.state == "terminated" for each in found)
 
 
-def why_never_started(pod: Pod, container: str, *, was_seen_running: bool = False) -> str | None:
+def why_never_started(pod: Pod | None, container: str, has_started: bool = False) -> str | None:
     """For a pod that has ended or been deleted: the cause, if the command provably never began."""
-    if not (was_seen_running or has_run(pod, container)):
+    if not pod:
+        return None
+    if not (has_started or has_run(pod, container)):
         return why_not_up(pod) if not pod.host_name or _is_the_kubelets_last_word(pod) else None
     if not (ended := (found := pod.container(container)) and found.termination):
         return None
@@ -67,12 +68,12 @@ def why_never_started(pod: Pod, container: str, *, was_seen_running: bool = Fals
 
 def _is_the_kubelets_last_word(pod: Pod) -> bool:
     """On a Kubernetes Node that is cut off, a pod may run although its status says it waits."""
-    endings = (each.termination for each in (*pod.init_containers, *pod.containers))
+    endings = (each.termination for each in pod.all_containers)
     return has_finished(pod) and bool(pod.failure or any(e and e.exit_code for e in endings))
 
 
 def result_of(pod: Pod | None, container: str) -> Result:
-    """For a pod whose command may have started, as it was last seen. As in a Job, the worst."""
+    """How a command ended, by its pod's last state. Of several containers, the worst counts."""
     results = [_result_in(pod, name) for name in (workers(pod, container) if pod else [container])]
     return max(results, key=lambda each: (each.outcome in UNKNOWN, bool(each.exit_code)))
 

@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 from ..cli.kill import was_killed
 from ..deadline import Deadline
-from .channel import STDERR, STDOUT, Channel, ConnectionLost, Sink
+from ..kube.logs import Sink
+from ..step.command import Interrupted, NeverStarted
+from ..text import excerpt
+from .channel import STDERR, STDOUT, Channel, ConnectionLost
 from .script import program
 
 HEARTBEAT_SECONDS = 5
 # run.sh stops its output after 30 silent seconds, so by then it is time to come back anyway.
 PATIENCE_SECONDS = 25
-# Beyond the grace period.
+# After a kill and its grace period, the script has this long to say that the command has ended.
 CONFIRMATION_SECONDS = 15
 CLEARING_SECONDS = 5
 # It is given the stream's number, the bytes, and what to do while it waits for a slow reader.
@@ -32,10 +35,6 @@ class Ending(NamedTuple):
     def of(cls, words: list[str]) -> "Ending":
         code, seconds, stopped = words[1:4]
         return cls(int(code), int(seconds), stopped)
-
-
-class Refused(Exception):
-    """The script says that the command has not started and never will, and why."""
 
 
 class Output:
@@ -60,6 +59,8 @@ def runner_program(run_id: str, shell: str, grace: int, linger: int) -> list[str
 
 
 class Runner:
+    """The connection that starts a command, and streams its output."""
+
     def __init__(self, channel: Channel, run_id: str, output: Output, grace: int) -> None:
         self.channel, self._id, self._output, self._grace = channel, run_id, output, grace
         # Whether the container had somewhere to write, so that a visit can find the command.
@@ -83,7 +84,7 @@ class Runner:
         status = self.channel.read(stdout, stderr, self._is_over, silence)
         match self._heard:
             case [["never", *why]]:
-                raise Refused(" ".join(why))
+                raise _never_started(" ".join(why))
             case [first, _]:
                 return Ending.of(first), first[-1] == "whole"
         if status:
@@ -137,6 +138,8 @@ def visit_program(run_id: str, shell: str) -> list[str]:
 
 
 class Visit:
+    """A later connection, by this step or another, which asks what has become of the command."""
+
     def __init__(self, channel: Channel, run_id: str, output: Output, grace: int) -> None:
         self.channel, self._id, self._output, self._grace = channel, run_id, output, grace
 
@@ -148,15 +151,12 @@ class Visit:
             lambda data: parts[-1][1].extend(data),
             lambda words: parts.append((words, bytearray())),
         )
-        deadline, counts = (
-            Deadline(PATIENCE_SECONDS + (self._grace if kill else 0)),
-            self._output.counts,
-        )
+        deadline = Deadline(PATIENCE_SECONDS + (self._grace if kill else 0))
 
         def is_answered() -> bool:
             return parts[-1][0][:1] == ["state"]
 
-        verb = "kill" if kill else "look"
+        verb, counts = "kill" if kill else "look", self._output.counts
         self.channel.send(f"{verb} {counts[STDOUT]} {counts[STDERR]}\n".encode())
         self.channel.read(reader, len, lambda: is_answered() or not deadline.remaining())
         if not is_answered():
@@ -174,7 +174,7 @@ class Visit:
 
 def _state(life: str, *notes: str) -> Ending | Found:
     if notes[:1] == ("cancelled",):
-        raise Refused("late")
+        raise _never_started("late")
     if notes[:1] != ("started",):
         return Found.NO_TRACE
     if "ended" in notes:
@@ -183,7 +183,7 @@ def _state(life: str, *notes: str) -> Ending | Found:
 
 
 class MessageReader:
-    """A message is a line of words after a control character and the run's id. See kw_tell."""
+    """Tell a script's messages from the command's output, with which they share a stream."""
 
     def __init__(self, run_id: str, output: Sink, hear: Callable[[list[str]], object]) -> None:
         self._marker, self._output, self._hear = f"\x1e{run_id} ".encode(), output, hear
@@ -202,3 +202,11 @@ class MessageReader:
                 self._output(before)
             if line_end:
                 self._hear(message.decode(errors="replace").split())
+
+
+def _never_started(why: str) -> NeverStarted:
+    if why == "input":
+        return NeverStarted("The input was cut off, or does not fit in the container's /dev/shm.")
+    if why == "late":
+        return Interrupted("The command did not reach its pod in time.")
+    return NeverStarted(f"{excerpt(why)}.")

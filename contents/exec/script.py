@@ -16,6 +16,7 @@ from ..cli.kill import was_killed
 from ..deadline import Deadline
 from ..errors import NothingRan
 from ..kube.errors import Resource
+from ..step.command import Interrupted
 from ..text import excerpt
 from ..workload import PodContainer
 from .channel import CannotEnter, Channel, ConnectionLost
@@ -64,21 +65,17 @@ def program(shell: str, scripts: tuple[str, ...], *arguments: str) -> list[str]:
 
 
 def open_exec(
-    credentials: Credentials, replica: PodContainer, words: list[str], *, stdin: bool
+    credentials: Credentials, replica: PodContainer, words: list[str], **streams: str
 ) -> Channel:
     _, pod, container = replica
-    streams = dict.fromkeys(
-        ("stdout", "stderr", "stdin") if stdin else ("stdout", "stderr"), "true"
-    )
+    query = {"container": container.name, "command": words, "stdout": "true", "stderr": "true"}
     endpoint = Resource("v1", "Pod", pod.namespace, pod.name, "exec")
-    return Channel(
-        credentials, endpoint, {"container": container.name, "command": words, **streams}
-    )
+    return Channel(credentials, endpoint, query | streams)
 
 
 def start_script(credentials: Credentials, replica: PodContainer, words: list[str]) -> Channel:
     _, pod, container = replica
-    channel = open_exec(credentials, replica, words, stdin=True)
+    channel = open_exec(credentials, replica, words, stdin="true")
     try:
         _await_ready(channel, f"the container {container.name} of the pod {pod.name}", words[0])
     except Exception:
@@ -113,28 +110,31 @@ def _await_ready(channel: Channel, where: str, shell: str) -> None:
 
 
 class Launch(NamedTuple):
+    """What a waiting script is sent, to make it start a command."""
+
     command: str
     variables: Mapping[str, str]
     input: bytes = b""
     # In seconds, and 0 for none.
     time_limit: int = 0
     # Otherwise only the last command of the text decides its exit code, as with ssh.
-    stops_at_a_failure: bool = False
+    strict: bool = False
 
     def send(self, channel: Channel) -> None:
-        """If this fails, the end has not left this machine, and the command cannot start."""
-        channel.send(self._line)
-        for start in range(0, len(self.input), FRAME_BYTES):
-            if was_killed():
-                raise ConnectionLost("the job was killed")
-            channel.send(self.input[start : start + FRAME_BYTES])
+        try:
+            channel.send(self._line)
+            for start in range(0, len(self.input), FRAME_BYTES):
+                if was_killed():
+                    raise ConnectionLost("the job was killed")
+                channel.send(self.input[start : start + FRAME_BYTES])
+        except ConnectionLost as lost:
+            # The end has not left this machine, and without it the command cannot start.
+            raise Interrupted(f"The command could not be sent: {lost}.") from None
 
     @property
     def _line(self) -> bytes:
-        text, options, pipe_test = map(
-            shlex.quote,
-            strictly(self.command) if self.stops_at_a_failure else (self.command, "", ""),
-        )
+        parts = strictly(self.command) if self.strict else (self.command, "", "")
+        text, options, pipe_test = map(shlex.quote, parts)
         exports = (f"export {shlex.quote(f'{n}={v}')}; " for n, v in self.variables.items())
         line = (
             f"kw_size={len(self.input)} kw_limit={self.time_limit} "
@@ -153,7 +153,8 @@ def forwarded_options(wanted: bool) -> dict[str, str]:
 def strictly(text: str) -> tuple[str, str, str]:
     """The text to run, the shell's options, and a text that parses only if this one has no pipe.
 
-    The shell's own parser is asked, since only it can tell a pipe from a quoted bar.
+    Older versions of dash have no pipefail, so they may run only a text that has no pipe. kw_check
+    in prelude.sh asks the shell's own parser, since only that can tell a pipe from a quoted bar.
     """
     # Without pipefail, even turning it off is an error. No script is affected by ignoreeof.
     text, opts_out = _OPTS_OUT.subn(r"\1ignoreeof", text)

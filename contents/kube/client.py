@@ -6,7 +6,6 @@ Only reads are repeated here.
 import json
 import logging
 import ssl
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -22,22 +21,12 @@ from urllib3._collections import HTTPHeaderDict  # Version 1.26 has it only ther
 from .. import __version__
 from ..auth.credentials import Credentials
 from ..auth.listed_by import SignInMethod
-from ..auth.sign_in import check_versions, sign_in
-from ..deadline import AT_ONCE, Deadline
+from ..auth.sign_in import check_versions, sign_in, token_in
+from ..deadline import AT_ONCE, Deadline, gather
+from ..settings.source import ClusterSettings
 from ..text import Json, excerpt
-from .errors import (
-    CutOff,
-    Forbidden,
-    KeptFailing,
-    Resource,
-    Restarting,
-    TooLarge,
-    Transient,
-    Unauthorized,
-    UnexpectedReply,
-    network_error,
-    status_error,
-)
+from . import errors
+from .errors import Resource
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +35,7 @@ Result = TypeVar("Result")
 if not hasattr(urllib3, "BaseHTTPResponse"):
     # Version 1.26 keeps a server's IP address from Python, which then cannot check its certificate.
     urllib3.util.ssl_.is_ipaddress = lambda hostname: False
+
 Query = Mapping[str, str]
 USER_AGENT = f"kubernetes-workloads/{__version__}"
 JSON = "application/json"
@@ -58,8 +48,6 @@ RECOVERY_SECONDS = 10
 PAUSES = (0.25, 0.5, 1, 2, 4)
 # 150,000 pods, which is Kubernetes' own limit, take about 1 GiB in one reply.
 MAX_BYTES = 2 * 1024**3
-# More than this waits on disk, so that input without an end costs no memory.
-IN_MEMORY = 32 * 1024**2
 CHUNK = 64 * 1024
 
 
@@ -75,7 +63,7 @@ class Connection:
         self._session = _open(sign_in(deadline))
         self.server = self._session.credentials.server
         self.has_answered = False
-        # It runs from the last time that a server which had answered could not be reached.
+        # For this long after losing the server, a Forbidden may only mean that it has restarted.
         self.recovery = Deadline(0)
 
     def session(self, deadline: Deadline) -> Session:
@@ -111,9 +99,8 @@ def _open(credentials: Credentials) -> Session:
 
         return Session(credentials, SOCKSProxyManager(proxy.geturl(), user, password, **options))
     headers = urllib3.make_headers(proxy_basic_auth=f"{user}:{password}" if user else None)
-    return Session(
-        credentials, urllib3.ProxyManager(proxy.geturl(), proxy_headers=headers, **options)
-    )
+    pool = urllib3.ProxyManager(proxy.geturl(), proxy_headers=headers, **options)
+    return Session(credentials, pool)
 
 
 class Reply(NamedTuple):
@@ -126,18 +113,17 @@ class Reply(NamedTuple):
         try:
             yield from self.response.stream(CHUNK, decode_content=True)
         except (OSError, urllib3.exceptions.HTTPError) as error:
-            raise network_error(self.credentials, error) from None
+            raise errors.network_error(self.credentials, error) from None
 
     def read(self, on_first_chunk: Callable[[bytes], object] = lambda _: None) -> bytes:
-        def chunks() -> Iterator[bytes]:
-            for position, chunk in enumerate(self.chunks()):
-                if not position:
-                    on_first_chunk(chunk)
-                yield chunk
+        with closing(self), within_parser_limits(f"The reply of {self.credentials.server}"):
+            chunks = self.limited_chunks()
+            on_first_chunk(first := next(chunks, b""))
+            return b"".join([first, *chunks])
 
-        with closing(self):
-            size = self.response.length_remaining or 0
-            return read_limited(chunks(), size, f"The reply of {self.credentials.server}")
+    def limited_chunks(self) -> Iterator[bytes]:
+        size = self.response.length_remaining or 0
+        return limited(self.chunks(), size, f"The reply of {self.credentials.server}")
 
     def close(self) -> None:
         # A body that was read to its end has already returned its connection to the pool.
@@ -184,7 +170,7 @@ class Api(NamedTuple):
             added = [(key, value.encode().decode("latin-1")) for key, value in credentials.headers]
             if verb == "list" and credentials.compresses:
                 added.append(("Accept-Encoding", "gzip"))
-            # A second late, so that whoever waits for this request reports the deadline.
+            # The socket gives up a second after the deadline, so that the error names the deadline.
             limits = (min(limit, remaining + 1) for limit in (CONNECT_SECONDS, READ_SECONDS))
             try:
                 response: Any = session.pool.urlopen(
@@ -201,7 +187,7 @@ class Api(NamedTuple):
             except (OSError, urllib3.exceptions.HTTPError) as error:
                 if self.connection.has_answered:
                     self.connection.recovery = Deadline(RECOVERY_SECONDS)
-                raise network_error(credentials, error) from None
+                raise errors.network_error(credentials, error) from None
             kind = response.headers.get("Content-Type", "")
             log.debug("%s %s: %d %s", method, url, response.status, excerpt(kind))
             reply = Reply(credentials, response)
@@ -209,13 +195,13 @@ class Api(NamedTuple):
                 self.connection.has_answered = True
                 return reply
             answer = response.status, response.headers, reply.read()
-            refusal = status_error(credentials, verb, resource, *answer)
-            if isinstance(refusal, Forbidden) and self.connection.recovery.remaining():
-                raise Restarting(self.server, verb, resource, refusal.status, refusal.said)
+            refusal = errors.status_error(credentials, verb, resource, *answer)
+            if isinstance(refusal, errors.Forbidden) and self.connection.recovery.remaining():
+                raise errors.Restarting(self.server, verb, resource, refusal.status, refusal.said)
             raise refusal
 
         session = self.connection.session(self.deadline)
-        with suppress(Unauthorized):
+        with suppress(errors.Unauthorized):
             return send(session)
         return send(self.connection.renew(session, self.deadline))
 
@@ -261,21 +247,11 @@ def parse_object(body: bytes, kinds: tuple[str, ...], server: str) -> Json:
     except ValueError:
         # Without a length or chunks, a cut connection looks like the end of the body.
         if body.lstrip()[:1] in (b"", b"{"):
-            raise cut_off(server) from None
+            raise errors.CutOff(server) from None
         found = None
     if isinstance(found, dict) and found.get("kind") in kinds:
         return found
-    raise unexpected(server, kinds[0])
-
-
-def cut_off(server: str) -> CutOff:
-    return CutOff(f"{server} keeps cutting off its reply")
-
-
-def unexpected(server: str, kind: str) -> UnexpectedReply:
-    return UnexpectedReply(
-        f"{server} answered with something other than a {kind}, such as a login page"
-    )
+    raise errors.UnexpectedReply.instead_of(kinds[0], server)
 
 
 def connect(method: SignInMethod, token: str, deadline: Deadline) -> Api:
@@ -283,21 +259,40 @@ def connect(method: SignInMethod, token: str, deadline: Deadline) -> Api:
     return Api(Connection(partial(sign_in, method, token), deadline), deadline)
 
 
+def in_each_cluster(
+    settings: ClusterSettings,
+    methods: Mapping[str, SignInMethod],
+    read: Callable[[str, Api], Result],
+) -> list[Result]:
+    """Read all clusters at once, within one timeout. If one fails, the message names it."""
+    deadline = Deadline(settings.timeout)
+
+    def of_cluster(name: str) -> Result:
+        try:
+            return read(name, connect(methods[name], token_in(settings), deadline))
+        except errors.EXPECTED as error:
+            if not settings.contexts:
+                raise
+            raise type(failure := errors.advise(error))(f"Cluster {name}: {failure}") from error
+
+    return gather({f"the cluster {name}": partial(of_cluster, name) for name in methods}, deadline)
+
+
 def retry(action: Callable[[], Result], deadline: Deadline) -> Result:
     pauses = iter(PAUSES)
     while True:
         try:
             return action()
-        except Transient as failure:
+        except errors.Transient as failure:
             pause = max(next(pauses, float("inf")), failure.retry_after)
             if pause >= deadline.remaining():
-                raise KeptFailing(str(failure)) from failure
+                raise errors.KeptFailing(str(failure)) from failure
             log.debug("%s. Trying again in %g s.", failure, pause)
         time.sleep(pause)
 
 
 def limited(chunks: Iterable[bytes], announced_size: int, origin: str) -> Iterator[bytes]:
-    too_large = TooLarge(f"{origin} is larger than the limit of {MAX_BYTES / 1024**3:g} GiB")
+    too_large = errors.TooLarge(f"{origin} is larger than the limit of {MAX_BYTES / 1024**3:g} GiB")
     if announced_size > MAX_BYTES:
         raise too_large
     size = 0
@@ -307,23 +302,11 @@ def limited(chunks: Iterable[bytes], announced_size: int, origin: str) -> Iterat
         yield chunk
 
 
-def read_limited(chunks: Iterable[bytes], announced_size: int, origin: str) -> bytes:
-    with tempfile.SpooledTemporaryFile(IN_MEMORY) as spool:
-        for chunk in limited(chunks, announced_size, origin):
-            try:
-                spool.write(chunk)
-            except OSError as error:
-                folder = tempfile.gettempdir()
-                raise TooLarge(f"{origin} does not fit in {folder}: {error.strerror}") from None
-        spool.seek(0)
-        return spool.read()
-
-
 @contextmanager
 def within_parser_limits(origin: str) -> Iterator[None]:
     try:
         yield
     except RecursionError:
-        raise TooLarge(f"{origin} is nested too deeply") from None
+        raise errors.TooLarge(f"{origin} is nested too deeply") from None
     except MemoryError:
-        raise TooLarge(f"{origin} does not fit in memory") from None
+        raise errors.TooLarge(f"{origin} does not fit in memory") from None

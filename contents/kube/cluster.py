@@ -10,12 +10,12 @@ from functools import partial
 from ..deadline import gather
 from ..errors import NothingRan
 from ..text import Json, excerpt, read_time
-from ..workload import DEPLOYMENT, ONE_OFF, Workload, has_finished, workload_of
+from ..workload import DEPLOYMENT, Workload, has_finished, workload_of
 from .client import JSON, Api, parse_object, retry
 from .controller import Controller, revision_number
 from .errors import OUTAGE, ApiError, NotFound, Resource, is_refusal
 from .paging import COMPACT, METADATA_ONLY, list_all
-from .pod import DEFAULT_CONTAINER, HASH, WORKERS, Container, Labels, Pod, read_labels, read_pod
+from .pod import HASH, WORKERS, Container, Labels, Pod, read_labels, read_pod
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +51,6 @@ def find_pod(api: Api, namespace: str, name: str) -> Pod | None:
     # A list, so that no role needs "get" as well.
     found = list_pods(api, namespace, fields=[f"metadata.name={name}"], annotations=[WORKERS])
     return next(iter(found), None)
-
-
-def one_off_pods(api: Api, namespace: str, lease: str) -> list[Pod]:
-    return list_pods(
-        api, namespace, [f"{ONE_OFF}={lease}"], annotations=[WORKERS, DEFAULT_CONTAINER]
-    )
 
 
 def delete_pod(api: Api, namespace: str, name: str) -> None:
@@ -112,7 +106,7 @@ def patch_controller(api: Api, workload: Workload, patch: Json) -> Controller:
 
 
 def controller_if_readable(api: Api, workload: Workload) -> Controller | None:
-    """For the parts of the plugin that need no more than pods, and only do better with it."""
+    """For the executor and the like, which also work for an account that may list only pods."""
     try:
         return get_controller(api, workload) if workload.traits.api_version else None
     except NoSuchWorkload:
@@ -203,9 +197,9 @@ def _numbers(api: Api, namespace: str, hashes: set[str]) -> Numbers:
 
 
 def last_warning(api: Api, namespace: str, kind: str, name: str) -> str:
-    events = _events(
-        api, namespace, f"involvedObject.kind={kind},involvedObject.name={name},type=Warning"
-    )
+    """Only an event says why a volume is not mounted, for one."""
+    fields = f"involvedObject.kind={kind},involvedObject.name={name},type=Warning"
+    events = _events(api, namespace, fields)
     return excerpt(events[-1].get("message", "")) if events else ""
 
 
@@ -231,10 +225,7 @@ def _time_of(event: Json) -> float:
     return moment.timestamp() if moment else 0
 
 
-def namespace_labels(api: Api, selector: str, name: str = "") -> dict[str, Labels]:
+def labels_by_name(api: Api, kind: str, selector: str = "", name: str = "") -> dict[str, Labels]:
+    """The labels of Namespaces or of Kubernetes Nodes, which is all that is needed of them."""
     query = {"labelSelector": selector, "fieldSelector": name and f"metadata.name={name}"}
-    return dict(list_all(api, Resource("v1", "Namespace"), query, read_labels, METADATA_ONLY))
-
-
-def host_labels(api: Api) -> dict[str, Labels]:
-    return dict(list_all(api, Resource("v1", "Node"), {}, read_labels, METADATA_ONLY))
+    return dict(list_all(api, Resource("v1", kind), query, read_labels, METADATA_ONLY))

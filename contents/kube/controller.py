@@ -5,6 +5,7 @@ Only the controller knows that: the ages of pods are wrong after a rollback.
 
 import json
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from ..workload import Workload
 from .pod import HASH, Container, Labels, Pod, read_pod, whole_number
 
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
+_TERM = re.compile(r"(!?) *([^ ,!=<>(]+) *(?:(!=|==?|[<>]|in|notin) *(\(.*?\)|[^,]*))?")
 _REFERRED_GENERATION = "rollout.argoproj.io/workload-generation"
 NUMBER = "deployment.kubernetes.io/revision"
 # The fields that hold quantities, alone or in a mapping.
@@ -77,19 +79,11 @@ class Controller(NamedTuple):
 
     @property
     def selector(self) -> str:
-        given = self.spec.get("selector") or {}
-        terms = [f"{key}={value}" for key, value in (given.get("matchLabels") or {}).items()]
-        terms += (
-            _OPERATORS[each["operator"]].format(each["key"], ",".join(each.get("values") or ()))
-            for each in given.get("matchExpressions") or ()
-        )
-        return ",".join(terms)
+        return selector_text(self.spec.get("selector") or {})
 
     @property
     def selector_keys(self) -> set[str]:
-        given = self.spec.get("selector") or {}
-        expressions = given.get("matchExpressions") or ()
-        return {*(given.get("matchLabels") or ()), *(each["key"] for each in expressions)}
+        return {key for _, key, _, _ in _TERM.findall(self.selector)}
 
     @property
     def replicas(self) -> int:
@@ -122,7 +116,7 @@ class Controller(NamedTuple):
         pod = read_pod(self.template)
         if found := pod.container(name):
             return found
-        names = ", ".join(each.name for each in (*pod.containers, *pod.init_containers))
+        names = ", ".join(each.name for each in pod.all_containers)
         raise NothingRan(f'{self.workload.id} has no container "{name}". It has: {names}.')
 
     def owns(self, pod: Pod) -> bool:
@@ -133,6 +127,31 @@ class Controller(NamedTuple):
 
 def labels_of(manifest: Json) -> Labels:
     return (manifest.get("metadata") or {}).get("labels") or {}
+
+
+def selector_text(given: Json) -> str:
+    terms = [f"{key}={value}" for key, value in (given.get("matchLabels") or {}).items()]
+    terms += (
+        _OPERATORS[each["operator"]].format(each["key"], ",".join(each.get("values") or ()))
+        for each in given.get("matchExpressions") or ()
+    )
+    return ",".join(terms)
+
+
+def matches(selector: str, value_of: Callable[[str], str | None]) -> bool:
+    """For a selector that the server has accepted."""
+    for negation, key, operator, text in _TERM.findall(selector):
+        value, values = value_of(key), [each.strip("( )") for each in text.split(",")]
+        if operator in ("<", ">"):
+            difference = int(value) - int(text) if value and value.isdecimal() else 0
+            holds = difference < 0 if operator == "<" else difference > 0
+        elif operator:
+            holds = (value in values) != (operator in ("!=", "notin"))
+        else:
+            holds = (value is not None) != bool(negation)
+        if not holds:
+            return False
+    return True
 
 
 def current_revision(controller: Controller) -> str:
@@ -155,9 +174,10 @@ def _read(controller: Controller) -> str | None:
 
 
 def revision_names(controller: Controller) -> list[str]:
-    """The current revision, and the name that release 1.1.0 gave it up to Kubernetes 1.33."""
+    """The current revision, and for a CronJob the other name that stored runs may have for it."""
     names = [current_revision(controller)]
     if controller.workload.traits.runs_jobs:
+        # Up to Kubernetes 1.33, the server wrote this null into each metadata.
         names.append(_template_digest(controller.template, {"creationTimestamp": None}))
     return names
 
@@ -165,11 +185,9 @@ def revision_names(controller: Controller) -> list[str]:
 def _template_digest(template: Json, in_metadata: Json) -> str:
     def respelt(part: Json) -> Json:
         given = {key: value for key, value in part.items() if value is not None}
-        return (
-            given | {"metadata": given["metadata"] | in_metadata}
-            if isinstance(given.get("metadata"), dict)
-            else given
-        )
+        if isinstance(given.get("metadata"), dict):
+            given["metadata"] |= in_metadata
+        return given
 
     plain = json.loads(json.dumps(template), object_hook=respelt)
     return digest(json.dumps(plain, sort_keys=True), length=10)
@@ -199,6 +217,7 @@ def revision_number(manifest: Json) -> int:
 
 
 def are_alike(first: Json, second: Json) -> bool:
+    """Compare pod templates as a controller does: by meaning, and not as text."""
     return _meaning(without_hash(first)) == _meaning(without_hash(second))
 
 

@@ -3,17 +3,17 @@
 import json
 import re
 from collections.abc import Mapping
-from datetime import datetime, timezone
-from email.utils import parsedate_to_datetime
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
+
+import urllib3
 
 from ..auth.credentials import Credentials
 from ..deadline import TimedOut
 from ..errors import (
     BadCredentials,
     BadSetting,
-    ClusterFailed,
     Failure,
     NotAPodList,
     NotPermitted,
@@ -30,6 +30,8 @@ NOT_SIGNED_IN = (
 
 
 class Resource(NamedTuple):
+    """The address of a collection or an object in the API."""
+
     api_version: str
     kind: str
     namespace: str = ""
@@ -57,7 +59,10 @@ class Resource(NamedTuple):
 
 
 class ApiError(Exception):
-    pass
+    """Its message states the fact. The advice and the exit code are added if it ends the work."""
+
+    failure: type[Failure] = Unreachable
+    advice = ""
 
 
 class Transient(ApiError):
@@ -71,23 +76,33 @@ class KeptFailing(ApiError):
 
 
 class NetworkError(Transient):
-    pass
+    advice = "Check the address and the network."
 
 
 class CutOff(Transient):
-    pass
+    advice = "Check any proxy."
+
+    def __init__(self, server: str) -> None:
+        super().__init__(f"{server} keeps cutting off its reply")
 
 
 class TlsError(ApiError):
-    pass
+    advice = (
+        "Check the address, and set the cluster's CA: "
+        "ssl_ca_cert, or certificate-authority in a kubeconfig."
+    )
 
 
 class TooLarge(ApiError):
-    pass
+    failure, advice = NotAPodList, "Check that it is a pod list, and select fewer pods."
 
 
 class UnexpectedReply(ApiError):
-    pass
+    failure, advice = NotAPodList, CHECK_THE_ADDRESS
+
+    @classmethod
+    def instead_of(cls, kind: str, server: str) -> "UnexpectedReply":
+        return cls(f"{server} answered with something other than a {kind}, such as a login page")
 
 
 class StatusError(ApiError):
@@ -99,10 +114,6 @@ class StatusError(ApiError):
         self.status = status
         self.answer = f"HTTP {status}: {said}" if said else f"HTTP {status}"
         super().__init__(f"{server} answered {self.answer}")
-
-
-class Redirect(StatusError):
-    pass
 
 
 class Invalid(StatusError):
@@ -140,9 +151,8 @@ class Restarting(Forbidden, Transient):
 # What an outage looks like, whether or not the request was tried again.
 OUTAGE = (Transient, KeptFailing, TimedOut)
 # Every failure that has advice. Any other is a bug.
-EXPECTED = (Failure, ApiError, TimedOut, ClusterFailed)
+EXPECTED = (Failure, ApiError, TimedOut)
 _BY_STATUS: dict[int, type[StatusError]] = {
-    **dict.fromkeys(range(300, 400), Redirect),
     400: Invalid,
     401: Unauthorized,
     403: Forbidden,
@@ -174,7 +184,8 @@ def status_error(
     error = kind(credentials.server, verb, resource, status, said)
     error.was_exposed = credentials.is_exposed
     if isinstance(error, ServerTrouble):
-        error.retry_after = _retry_after(headers.get("retry-after", ""))
+        with suppress(urllib3.exceptions.InvalidHeader):
+            error.retry_after = urllib3.Retry().parse_retry_after(headers.get("retry-after", ""))
     return error
 
 
@@ -200,22 +211,10 @@ def _message_in(body: bytes) -> str:
         return "" if is_marked_up else body.decode(errors="replace")
 
 
-def _retry_after(header: str) -> float:
-    try:
-        if header.isdecimal():
-            return float(header)
-        return (parsedate_to_datetime(header) - datetime.now(timezone.utc)).total_seconds()
-    except (ValueError, TypeError):
-        return 0
-
-
 def advise(error: BaseException | None) -> Failure:
     match error:
         case Failure():
             return error
-        case ClusterFailed():
-            failure = advise(error.__cause__)
-            return type(failure)(f"Cluster {error}: {failure}")
         case KeptFailing():
             return advise(error.__cause__)
         case Unauthorized(was_exposed=True):
@@ -229,19 +228,8 @@ def advise(error: BaseException | None) -> Failure:
                 f"Timeout: {error}. Check that it answers. "
                 "A source of many pods may need a higher timeout."
             )
-        case TlsError():
-            return Unreachable(
-                f"{error}. Check the address, and set the cluster's CA: "
-                "ssl_ca_cert, or certificate-authority in a kubeconfig."
-            )
-        case NetworkError():
-            return Unreachable(f"{error}. Check the address and the network.")
-        case CutOff():
-            return Unreachable(f"{error}. Check any proxy.")
-        case TooLarge():
-            return NotAPodList(f"{error}. Check that it is a pod list, and select fewer pods.")
-        case UnexpectedReply():
-            return NotAPodList(f"{error}. {CHECK_THE_ADDRESS}")
+        case ApiError(advice=advice) if advice:
+            return error.failure(f"{error}. {advice}")
     return Unreachable(f"{error}.")
 
 
@@ -279,16 +267,15 @@ def _of_status(error: StatusError) -> Failure:
             return BadSetting(
                 f"{server} refused to {error.verb} the {error.resource.kind} ({answer})."
             )
-    kind = "a redirect, which is never followed" if isinstance(error, Redirect) else "an error"
+    kind = "a redirect, which is never followed" if 300 <= error.status < 400 else "an error"
     return NotAPodList(f"{server} answered with {kind} ({answer}). {CHECK_THE_ADDRESS}")
 
 
 def permission(error: StatusError) -> str:
     resource = error.resource
     # A WebSocket opens with a GET, and from Kubernetes 1.35 needs "create" as well.
-    verbs = (
-        '"get" and "create"' if resource.subresource in ("exec", "attach") else f'"{error.verb}"'
-    )
+    is_a_stream = resource.subresource in ("exec", "attach")
+    verbs = '"get" and "create"' if is_a_stream else f'"{error.verb}"'
     if resource.namespace:
         scope = f"in the namespace {resource.namespace}"
     elif resource.kind in ("Namespace", "Node"):

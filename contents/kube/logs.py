@@ -18,7 +18,6 @@ from .pod import Pod
 
 log = logging.getLogger(__name__)
 
-# As in exec/channel.py, whose import would bring in websocket.
 Sink = Callable[[bytes], object]
 
 REQUEST_SECONDS = 120

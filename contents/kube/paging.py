@@ -19,15 +19,11 @@ from .client import (
     Api,
     Query,
     Reply,
-    cut_off,
-    limited,
     parse_object,
-    read_limited,
     retry,
-    unexpected,
     within_parser_limits,
 )
-from .errors import Gone, KeptFailing, Resource, UnexpectedReply
+from .errors import CutOff, Gone, KeptFailing, Resource, UnexpectedReply
 
 log = logging.getLogger(__name__)
 
@@ -84,16 +80,15 @@ def _pages(
 
     def page_at(token: str) -> tuple[list[Record], str]:
         head, early = ahead.pop(token, (Future(), None))
-        # Only now, or the downloads could run any number of pages ahead of the reading.
-        head.add_done_callback(lambda _: ask_ahead(peek_at_token(head.result())))
-        with within_parser_limits(origin := f"The reply of {api.server}"):
+        # The next download starts only with the reading of this page, which keeps memory flat.
+        head.add_done_callback(lambda _: ask_ahead(_peek_at_token(head.result())))
+        with within_parser_limits(f"The reply of {api.server}"):
             # From its cache, the server sends all in one reply, which is too large to hold.
             if query.get("resourceVersion") == "0" and not token:
                 with closing(request(token)) as reply:
-                    chunks = limited(reply.chunks(), reply.response.length_remaining or 0, origin)
-                    return read_page(chunks, kind, api.server, read)
+                    return _read_page(reply.limited_chunks(), kind, api.server, read)
             body = early.result() if early else download(token, head)
-            return read_page(iter([body]), kind, api.server, read)
+            return _read_page(iter([body]), kind, api.server, read)
 
     while token not in followed:
         followed.add(token)
@@ -105,7 +100,7 @@ def _pages(
     raise UnexpectedReply(f"{api.server} repeats a continue token, so its list has no end")
 
 
-def peek_at_token(head: bytes) -> str:
+def _peek_at_token(head: bytes) -> str:
     """Guess the next page's token from this one's first bytes. A wrong guess is never used."""
     if head.startswith(protobuf.MAGIC):
         # It follows the resourceVersion.
@@ -115,7 +110,7 @@ def peek_at_token(head: bytes) -> str:
     return match[1].decode() if match else ""
 
 
-def read_page(
+def _read_page(
     chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Record]
 ) -> tuple[list[Record], str]:
     """Items are read as they arrive, so a page may be of any size. One that is cut off fails."""
@@ -136,9 +131,9 @@ def _of_protobuf(
             records += map(read, part.items)
             token = part.metadata.token or token
     except protobuf.Damaged:
-        raise cut_off(server) from None
+        raise CutOff(server) from None
     except protobuf.OtherKind:
-        raise unexpected(server, kind) from None
+        raise UnexpectedReply.instead_of(kind, server) from None
     return records, token
 
 
@@ -148,25 +143,21 @@ def _of_json(
     records: list[Record] = []
     if (start := _AS_AN_API_SERVER_STARTS.match(head)) and start["kind"] == kind.encode():
         items = chain([head[start.end() :]], chunks)
-        rest = start[0] + _take_leading_items(
-            items, server, lambda item: records.append(read(item))
-        )
+        rest = start[0] + _take_leading(items, server, lambda item: records.append(read(item)))
     else:
-        rest = read_limited(chain([head], chunks), 0, f"The reply of {server}")
+        rest = b"".join([head, *chunks])
     match parse_object(rest, (kind, "PartialObjectMetadataList"), server):
         case {"items": list() | None as last, **page}:
             metadata = page.get("metadata") or {}
             if all(isinstance(each, dict) for each in (metadata, *(last or ()))):
                 return [*records, *map(read, last or ())], str(metadata.get("continue") or "")
-    raise unexpected(server, kind)
+    raise UnexpectedReply.instead_of(kind, server)
 
 
-def _take_leading_items(
-    chunks: Iterator[bytes], server: str, take: Callable[[Json], None]
-) -> bytes:
+def _take_leading(chunks: Iterator[bytes], server: str, take: Callable[[Json], None]) -> bytes:
     """Read items one by one, and return what follows them. The last always stays in that.
 
-    A page that is parsed whole outgrows the CPU's cache, and is far slower.
+    Parsed whole, a list from the cache would take many times its size in memory.
     """
     decoder, text, worth_a_try = json.JSONDecoder(), "", 0
     try:
@@ -178,10 +169,10 @@ def _take_leading_items(
                 while text.startswith(",{", (found := decoder.raw_decode(text, position))[1]):
                     take(found[0])
                     position = found[1] + 1
-            # Or a long item would be parsed again with each chunk.
+            # Wait for twice as much text, or a long item would be parsed again with each chunk.
             worth_a_try = 2 * len(text := text[position:])
             if len(text) > protobuf.LARGEST_ITEM:
-                raise cut_off(server)
+                raise CutOff(server)
     except UnicodeDecodeError:
-        raise cut_off(server) from None
+        raise CutOff(server) from None
     return text.encode()

@@ -59,6 +59,10 @@ class Container(NamedTuple):
     termination: Termination | None = None
     ran_before: bool = False
 
+    def is_still(self, earlier: "Container") -> bool:
+        """Whether it runs, and has not been started again since it was seen."""
+        return (self.id, self.state) == (earlier.id, "running")
+
 
 class Pod(NamedTuple):
     name: str
@@ -84,10 +88,13 @@ class Pod(NamedTuple):
     failure: Problem | None
     grace_seconds: int
 
+    @property
+    def all_containers(self) -> tuple[Container, ...]:
+        return (*self.containers, *self.init_containers)
+
     def container(self, name: str) -> Container | None:
         """The container of this name. No name stands for the main one."""
-        everyone = (*self.containers, *self.init_containers)
-        return next((each for each in everyone if (each.name == name if name else each.main)), None)
+        return next((c for c in self.all_containers if (c.name == name if name else c.main)), None)
 
 
 def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
@@ -106,7 +113,7 @@ def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
         metadata.creationTimestamp.seconds,
         metadata.HasField("deletionTimestamp"),
         _shared_text(status.phase) or None,
-        _shared_text(pod_status(pod, met)) or None,
+        _shared_text(_status_word(pod, met)) or None,
         "Ready" in met,
         _problem(conditions) if len(met) < len(conditions) else None,
         _text(status.podIP) or None,
@@ -242,7 +249,8 @@ def _shared_owner(kind: str, name: str, uid: str) -> Owner:
     return Owner(_shared_text(kind), _text(name), _text(uid) or None)
 
 
-def pod_status(pod: Message, met_conditions: set[str]) -> str:
+def _status_word(pod: Message, met_conditions: set[str]) -> str:
+    """The word under STATUS in kubectl get pods, by the rules of Kubernetes 1.34."""
     status = pod.status
     if pod.metadata.HasField("deletionTimestamp"):
         if status.reason == "NodeLost":

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from ..errors import NothingRan, NotYet, Stuck
-from ..settings.steps import Reading
+from ..settings.steps import ReadSettings
 from ..step import pick
 from ..step.access import WorkloadAccess
 from ..workload import Health, PodContainer, has_finished
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 def readable(
     access: WorkloadAccess,
-    settings: Reading,
+    settings: ReadSettings,
     will_do: Callable[[PodContainer], object],
     wanted: str,
     *,
@@ -34,7 +34,7 @@ def readable(
         pick.check_only_one([each for each in rivals if each.health <= Health.RUNNING])
     replicas = newest_first_if_finished(pick.named(pods, container))
     if pods and not replicas:
-        names = ", ".join(each.name for each in (*pods[0].containers, *pods[0].init_containers))
+        names = ", ".join(each.name for each in pods[0].all_containers)
         raise NothingRan(f'{pods[0].name} has no container "{container}". It has: {names}.')
     if not (found := list(filter(will_do, replicas))):
         labels = f" with {settings.selector}" if settings.selector else ""

@@ -13,10 +13,11 @@ from urllib.parse import quote
 from ..cli.output import STDOUT, write
 from ..deadline import Deadline
 from ..errors import BadSetting, NothingRan
-from ..exec.channel import Channel, ConnectionLost, Sink
+from ..exec.channel import Channel, ConnectionLost
 from ..exec.script import Tail, program, start_script
 from ..kube.client import retry
-from ..settings.steps import Fetch
+from ..kube.logs import Sink
+from ..settings.steps import FetchSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..whole_file import replacing
 from ..workload import PodContainer
@@ -27,10 +28,10 @@ QUIET_SECONDS = 15
 
 
 def main(arguments: list[str]) -> int:
-    return run_workload_step(Fetch, _fetch, arguments, preface="Nothing was fetched. ")
+    return run_workload_step(FetchSettings, _fetch, arguments, preface="Nothing was fetched. ")
 
 
-def _fetch(settings: Fetch, access: WorkloadAccess) -> int:
+def _fetch(settings: FetchSettings, access: WorkloadAccess) -> int:
     def enter() -> Channel:
         [replica] = readable(access, settings, _runs, "a running container")
         return start_script(access.api.credentials, replica, sender(settings.shell, settings.path))
@@ -55,7 +56,7 @@ def _runs(replica: PodContainer) -> bool:
     return replica.container.state == "running"
 
 
-def _destination(settings: Fetch, access: WorkloadAccess) -> Path:
+def _destination(settings: FetchSettings, access: WorkloadAccess) -> Path:
     wanted = settings.destination
     if access.in_terminal:
         folder, wanted = _real(settings.folder), os.path.expanduser(wanted)
@@ -82,7 +83,7 @@ def _usual_folder() -> Path:
     return Path(var, "kubernetes-workloads", "fetched")
 
 
-def _own_folder(settings: Fetch) -> str:
+def _own_folder(settings: FetchSettings) -> str:
     """One that no other node or execution has."""
     node = os.environ.get("RD_NODE_NAME") or os.environ.get("RD_NODE_NODENAME", "")
     parts = [os.environ.get("RD_JOB_EXECID", ""), node, *(settings.workload or ())]

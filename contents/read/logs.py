@@ -9,11 +9,10 @@ from threading import Lock
 from ..cli.output import STDOUT, write_or_fail
 from ..deadline import in_background
 from ..errors import NothingRan, NotYet
-from ..exec.channel import Sink
 from ..kube.cluster import find_pod
 from ..kube.errors import OUTAGE
-from ..kube.logs import follow_log, last_ended_log, log_of, read_log
-from ..settings.steps import Logs
+from ..kube.logs import Sink, follow_log, last_ended_log, log_of, read_log
+from ..settings.steps import LogsSettings
 from ..step.access import ENTRY_SECONDS, WorkloadAccess, run_workload_step
 from ..text import as_text
 from ..workload import PodContainer
@@ -26,10 +25,10 @@ to_stdout = partial(write_or_fail, STDOUT)
 
 
 def main(arguments: list[str]) -> int:
-    return run_workload_step(Logs, _print_logs, arguments, preface="")
+    return run_workload_step(LogsSettings, _print_logs, arguments, preface="")
 
 
-def _print_logs(settings: Logs, access: WorkloadAccess) -> int:
+def _print_logs(settings: LogsSettings, access: WorkloadAccess) -> int:
     def pass_on(replica: PodContainer) -> None:
         if not settings.all_pods:
             return _pass_on(settings, access, replica, to_stdout)
@@ -64,7 +63,7 @@ def _while_read(streams: list[Future[None]]) -> None:
             return
 
 
-def _sources(settings: Logs, access: WorkloadAccess) -> list[PodContainer]:
+def _sources(settings: LogsSettings, access: WorkloadAccess) -> list[PodContainer]:
     def has_a_log(replica: PodContainer) -> bool:
         return replica.container.state == "running" or has_ended_before(replica)
 
@@ -84,7 +83,9 @@ def _sources(settings: Logs, access: WorkloadAccess) -> list[PodContainer]:
         ) from None
 
 
-def _pass_on(settings: Logs, access: WorkloadAccess, replica: PodContainer, sink: Sink) -> None:
+def _pass_on(
+    settings: LogsSettings, access: WorkloadAccess, replica: PodContainer, sink: Sink
+) -> None:
     _, pod, container = replica
     query = {
         "container": container.name,
@@ -96,7 +97,7 @@ def _pass_on(settings: Logs, access: WorkloadAccess, replica: PodContainer, sink
         with suppress(*OUTAGE):
             now = find_pod(access.api, pod.namespace, pod.name)
             same = now.container(container.name) if now else None
-            return not same or (same.id, same.state) != (container.id, "running")
+            return not (same and same.is_still(container))
         return False
 
     api, resource = access.api.within(ENTRY_SECONDS), log_of(pod.namespace, pod.name)

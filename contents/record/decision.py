@@ -1,13 +1,19 @@
-"""What a task runs once for, and whether a step runs it, waits, or ends as an earlier run did."""
+"""What a task runs once for, and whether a step runs it, waits, or ends as an earlier run did.
+
+The digests are users' data: every later release must compute the same.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ..kube.images import check_names_its_code, is_same_code
 from ..step.command import HOLDING, UNKNOWN, Outcome
 from ..text import digest
-from .history import MARK, ROLLOUT, RUN, Attempt, History
+from .history import History, Line, Mark, Run, TaskLine
+
+RunOrMark = TypeVar("RunOrMark", Run, Mark)
 
 
 class Execution(NamedTuple):
@@ -24,12 +30,12 @@ class Execution(NamedTuple):
     def is_retry(self) -> bool:
         return not f"{self.id} ".startswith(f"{self.first_id} ")
 
-    def made(self, attempt: Attempt) -> bool:
-        # Release 1.1.0 recorded no UUID.
-        return attempt.execution in (self.id, None if self.is_retry else self.first_id)
+    def made(self, line: Line) -> bool:
+        # A stored line may have no UUID.
+        return line.execution in (self.id, None if self.is_retry else self.first_id)
 
-    def made_or_retries(self, attempt: Attempt) -> bool:
-        return self.made(attempt) or (self.is_retry and attempt.first_execution == self.first_id)
+    def made_or_retries(self, line: Line) -> bool:
+        return self.made(line) or (self.is_retry and line.first_execution == self.first_id)
 
 
 class Work(NamedTuple):
@@ -58,29 +64,33 @@ class Work(NamedTuple):
         return cls(task, "execution", (digest("execution", execution.first_id),), "", execution)
 
     @classmethod
-    def of(cls, attempt: Attempt) -> "Work":
-        image = attempt.image if attempt.once_per == "image" else ""
-        return cls(attempt.task, attempt.once_per, (attempt.once_for,), image)
+    def of(cls, line: TaskLine) -> "Work":
+        image = line.image if line.once_per == "image" else ""
+        return cls(line.task, line.once_per, (line.once_for,), image)
 
-    def lines_in(self, own: History, *older: History) -> list[Attempt]:
+    def as_a(self, kind: type[RunOrMark]) -> RunOrMark:
+        once_for = self.digests[0]
+        return kind(task=self.task, once_per=self.once_per, once_for=once_for, image=self.image)
+
+    def lines_in(self, own: History, *older: History) -> list[TaskLine]:
         """The lines that count, from the oldest. older has the task's runs from before its lock."""
         lines = self._counted(own, ("image", "revision"))
         for history in older:
-            # A key was then the way to run once for each image.
+            # A run by key from before the lock also counts for the image that it ran in.
             if found := self._counted(history, ("image", "revision", "key")):
                 is_newer = lines and _replaces(found[-1], lines[-1])
                 lines = [*lines, *found] if is_newer else [*found, *lines]
         return lines
 
-    def _counted(self, history: History, by_image: tuple[str, ...]) -> list[Attempt]:
-        own = [each for each in history.attempts if each.task == self.task and each.kind != ROLLOUT]
+    def _counted(self, history: History, by_image: tuple[str, ...]) -> list[TaskLine]:
+        own = [each for each in history.task_lines if each.task == self.task]
         in_image = {a.id: a.once_for for a in own if self.image and self._ran_in(a, by_image)}
         lines = [
             each
             for each in own
             if each.once_for in self.digests
             or each.id in in_image
-            or (each.kind == MARK and each.once_for in in_image.values())
+            or (isinstance(each, Mark) and each.once_for in in_image.values())
         ]
         if self.execution:
             # A server that was rebuilt repeats the numbers of its executions.
@@ -88,26 +98,29 @@ class Work(NamedTuple):
             return [each for each in lines if ours & {each.id, each.settles}]
         names = (history.done_digest(self.task, each) for each in self.digests)
         if not lines and any(name in history.done for name in names):
-            blank = Attempt("", self.once_per, self.digests[0], "", "", "", "", "", "")
-            return [blank._replace(task=self.task, outcome=Outcome.SUCCEEDED)]
+            return [replace(self.as_a(Run), image="", outcome=Outcome.SUCCEEDED)]
         return lines
 
-    def _ran_in(self, attempt: Attempt, by_image: tuple[str, ...]) -> bool:
-        return attempt.once_per in by_image and is_same_code(attempt.image, self.image)
+    def _ran_in(self, line: TaskLine, by_image: tuple[str, ...]) -> bool:
+        return line.once_per in by_image and is_same_code(line.image, self.image)
 
 
-def _replaces(unlocked: Attempt, locked: Attempt) -> bool:
-    """Never a run under way or a success that is folded away, and a mark only by another."""
-    is_open = locked.id and not locked.holds_the_lock and locked.kind in (RUN, unlocked.kind)
-    return bool(is_open) and unlocked.started > locked.started
+def _replaces(unlocked: TaskLine, locked: TaskLine) -> bool:
+    """A line made without the lock counts only if it is newer than the lock's own last line."""
+    # A success that is folded away has no id, and no time to compare.
+    if locked.holds_the_lock or not locked.id:
+        return False
+    is_outranked = isinstance(locked, Mark) and not isinstance(unlocked, Mark)
+    return unlocked.started > locked.started and not is_outranked
 
 
 class Action(Enum):
     RUN = auto()
-    # For the run of this very work, and then end as it did.
+    # Wait for the run of this very work, and then end as it did.
     JOIN = auto()
-    # For another to give the lock back.
+    # Wait for another step to give the lock back.
     WAIT = auto()
+    # End as an earlier run or mark says.
     REPORT = auto()
     # An unknown outcome under the lock stops everything.
     STOP = auto()
@@ -116,39 +129,39 @@ class Action(Enum):
 class Turn(NamedTuple):
     action: Action
     # What the action is about. With RUN, the last line for this work.
-    attempt: Attempt | None = None
+    line: Line | None = None
 
 
 class Candidate(NamedTuple):
     """A step that wants the lock."""
 
     execution: Execution
-    # The outcome of each line, by its id, when the step first looked.
-    on_arrival: Mapping[str, Outcome]
     force: bool = False
+    # The outcome of each line, by its id, when the step first looked.
+    on_arrival: Mapping[str, Outcome] = {}
 
-    def shares(self, attempt: Attempt) -> bool:
+    def shares(self, line: Line) -> bool:
         """Whether it ran on this step's behalf too: in its execution, or while it was waiting."""
-        if not attempt.id or (attempt.kind == MARK and attempt.outcome is Outcome.FAILED):
+        if not line.id or (isinstance(line, Mark) and line.outcome is Outcome.FAILED):
             return False
-        then = self.on_arrival.get(attempt.id, Outcome.RUNNING)
-        has_changed = then in HOLDING or (then in UNKNOWN) != attempt.is_unknown
-        return has_changed or self.execution.made(attempt)
+        then = self.on_arrival.get(line.id, Outcome.RUNNING)
+        has_changed = then in HOLDING or (then in UNKNOWN) != line.is_unknown
+        return has_changed or self.execution.made(line)
 
-    def forces(self, attempt: Attempt) -> bool:
+    def forces(self, line: Line) -> bool:
         # A retry of a forced execution is no new decision to force.
-        is_ours = self.shares(attempt) or self.execution.made_or_retries(attempt)
+        is_ours = self.shares(line) or self.execution.made_or_retries(line)
         return self.force and not is_ours
 
 
-def decide(histories: Sequence[History], work: Work, step: Candidate) -> Turn:
-    """The first history is the one to write to."""
-    earlier = _decisive(work.lines_in(*histories), step)
+def decide(histories: Sequence[History], work: Work | None, step: Candidate) -> Turn:
+    """The first history is the one to write to. A rollout has no work, and only takes its turn."""
+    earlier = _decisive(work.lines_in(*histories), step) if work else None
     if earlier and earlier.holds_the_lock:
         return Turn(Action.JOIN, earlier)
     holder = next(filter(None, (history.holder for history in histories)), None)
     for unknown in histories[0].unsettled if histories[0].lock else ():
-        if holder and (holder.work_id == unknown.work_id or holder.settles == unknown.id):
+        if isinstance(holder, Run) and holder.answers(unknown):
             return Turn(Action.WAIT, holder)
         if not step.forces(unknown):
             return Turn(Action.REPORT if unknown == earlier else Action.STOP, unknown)
@@ -159,11 +172,11 @@ def decide(histories: Sequence[History], work: Work, step: Candidate) -> Turn:
     return Turn(Action.WAIT, holder) if holder else Turn(Action.RUN, earlier)
 
 
-def _decisive(lines: list[Attempt], step: Candidate) -> Attempt | None:
+def _decisive(lines: list[TaskLine], step: Candidate) -> TaskLine | None:
     """A mark replaces all before it. After that, a step ends as its own run did."""
     for line in reversed(lines):
         if step.shares(line):
             return line
-        if line.kind == MARK:
+        if isinstance(line, Mark):
             break
     return lines[-1] if lines else None

@@ -1,40 +1,71 @@
-"""x"""
+"""What the plugin stores in a cluster, and under which names.
+
+This is users' data. Every later release must read formats 1 and 2, and compute the same Lease
+names. Format 2 adds locks, marks, changes and folding, and leaves out fields that are blank.
+"""
 
 import json
+from dataclasses import fields
 from typing import Any, NamedTuple, cast
 
 from ..errors import NothingRan
 from ..step.command import Outcome
 from ..text import Json, digest, slug
 from ..workload import Workload
-from .history import RUN, Attempt, History
+from .history import Change, History, Line, Mark, Run
 
-HISTORY = "kubernetes-workloads/history"
-OWNER = "kubernetes-workloads/owner"
+# The labels of a Lease. Its owner is LOCK, NAMESPACE, or a digest of a workload's id.
 MANAGED_BY = "app.kubernetes.io/managed-by"
-CHANGES = "kubernetes-workloads/changes"
-# On a workload that we stopped: how many pods it had, or "suspended". It is a label, because
-# kubectl rollout undo replaces a Deployment's annotations.
-STOPPED = "kubernetes-workloads/stopped"
+OWNER = "kubernetes-workloads/owner"
 LOCK, NAMESPACE = "lock", "namespace"
+# The annotation of a Lease that holds its history as JSON.
+HISTORY = "kubernetes-workloads/history"
+# The annotation of a workload that holds a receipt for each change, as change:node:id.time.
+CHANGES = "kubernetes-workloads/changes"
+# The label of a stopped workload: how many pods it had, or "suspended". It is no annotation,
+# because kubectl rollout undo replaces a Deployment's annotations.
+STOPPED = "kubernetes-workloads/stopped"
+# The fields of a line in the order of writing, each with its type and its value if it is left out.
+REQUIRED = object()
+FIELDS: dict[str, tuple[Any, object]] = {
+    **dict.fromkeys(("id", "once_per", "occasion", "started", "by"), (str, REQUIRED)),
+    **dict.fromkeys(("execution", "first_execution", "link", "workload"), (str, REQUIRED)),
+    **dict.fromkeys(("revision", "pod", "container", "image"), (str, "")),
+    "one_off": (bool, False),
+    "outcome": (str, REQUIRED),
+    "exit_code": (int | None, None),
+    "seconds": (int | None, None),
+    "task": (str, ""),  # If it is left out, it is the history's own.
+    "kind": (str, "run"),
+    **dict.fromkeys(("note", "settles", "node", "shell"), (str, "")),
+}
+# Each type of line by its kind, and the attributes that are stored under another name.
+KINDS: dict[str, type[Line]] = {"run": Run, "mark": Mark, "rollout": Change}
+STORED_AS = {"once_for": "occasion", "reason": "note", "action": "task"}
+
 FORMAT = 2
 KEPT_RUNS = 200
 # An object's annotations may take 256 KiB together.
 MAX_BYTES = 240_000
-_NAMES = [{"once_for": "occasion"}.get(name, name) for name in Attempt._fields[:-1]]
-_IN_FORMAT_1 = _NAMES.index("task")
-# A field that must be there has no default, and so fails the check of its type.
-_DEFAULTS = {name: Attempt._field_defaults.get(name) for name in _NAMES}
-_TYPES = [str if kind is Outcome else kind for kind in Attempt.__annotations__.values()]
-_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+_BLANKS = {name: blank for name, (_, blank) in FIELDS.items()}
+
+
+class Unreadable(NothingRan):
+    """The history is damaged, or is of a later release."""
 
 
 class LeaseId(NamedTuple):
+    """Which Lease keeps a history."""
+
     namespace: str
     # Of the task, or of the lock.
     name: str
     # A workload's id, LOCK, or nothing if the whole namespace shares the task.
     owner: str
+
+    @property
+    def lock(self) -> str:
+        return self.name if self.owner == LOCK else ""
 
     @property
     def owner_label(self) -> str:
@@ -58,40 +89,33 @@ def leases_of(task: str, workload: Workload, scope: str, lock: str) -> list[Leas
     return [shared if scope == NAMESPACE else own]
 
 
-class Unreadable(NothingRan):
-    """The history is damaged, or is of a later release."""
-
-
 def encode(history: History) -> tuple[History, str]:
     """The history with as many lines in full as fit, and its text."""
+    name = {"lock": history.lock} if history.lock else {"task": history.task}
+    blanks = _BLANKS | {"task": history.task}
     for detailed in (*range(KEPT_RUNS, 0, -10), 1):
         folded = history.folded(detailed)
-        stored = _stored(folded)
-        text = json.dumps(stored, separators=(",", ":"))
+        runs = [
+            {key: value for key, value in stored_fields(line).items() if value != blanks[key]}
+            | dict(line.unknown_fields)
+            for line in folded.lines
+        ]
+        stored = {"format": FORMAT, **name, "runs": runs, "done": folded.done}
+        text = json.dumps(stored | dict(history.unknown_fields), separators=(",", ":"))
         if len(text) <= MAX_BYTES:
-            return folded._replace(format=stored["format"]), text
+            return folded, text
     raise NothingRan(
         f"The history of {history.lock or history.task} is full, with {len(history.unsettled)} "
         "unknown outcomes that are never dropped. Settle them with mark."
     )
 
 
-def _stored(history: History) -> Json:
-    has_new_fields = any(a.note or a.settles or a.kind != RUN for a in history.attempts)
-    if history.format == 1 and not (history.lock or history.done or has_new_fields):
-        runs: list[Json] = [
-            dict(zip(_NAMES[:_IN_FORMAT_1], each, strict=False)) for each in history.attempts
-        ]
-        return {"format": 1, "task": history.task, "runs": runs}
-    usual = _DEFAULTS | {"task": history.task, "outcome": None}
-    runs = [
-        {name: value for name, value in zip(_NAMES, each, strict=False) if value != usual[name]}
-        | dict(each.fields_of_later_releases or {})
-        for each in history.attempts
-    ]
-    name = {"lock": history.lock} if history.lock else {"task": history.task}
-    later = history.fields_of_later_releases
-    return {"format": FORMAT, **name, "runs": runs, "done": list(history.done), **later}
+def stored_fields(line: Line) -> Json:
+    [kind] = (name for name, each in KINDS.items() if isinstance(line, each))
+    # The format requires once_per and occasion even of a change, which has neither.
+    given = {"kind": kind, "once_per": "", "occasion": line.id}
+    given |= {STORED_AS.get(name, name): value for name, value in vars(line).items()}
+    return {name: given.get(name, blank) for name, blank in _BLANKS.items()}
 
 
 def decode(text: str, lease: str) -> History:
@@ -104,16 +128,15 @@ def decode(text: str, lease: str) -> History:
             )
         match {"task": "", "lock": "", "done": []} | stored:
             case {
-                "format": 1 | 2 as format,
+                "format": 1 | 2,
                 "task": str(task),
                 "lock": str(lock),
                 "runs": list(runs),
                 "done": list(done),
-                **later,
+                **unknown,
             } if (task or lock) and all(isinstance(each, str) for each in done):
-                defaults = _DEFAULTS | {"task": task}
-                attempts = [_attempt(defaults | run, format) for run in runs]
-                return History(task, lock, attempts, done, format, cast(Json, later))
+                lines = [_line(_BLANKS | {"task": task} | each) for each in runs]
+                return History(task, lock, lines, done, cast(Json, unknown))
     except (ValueError, LookupError, TypeError, RecursionError):
         pass
     raise Unreadable(
@@ -122,11 +145,10 @@ def decode(text: str, lease: str) -> History:
     )
 
 
-def _attempt(fields: dict[str, Any], format: int) -> Attempt:
-    later = None
-    if len(fields) > len(_NAMES) and format > 1:
-        later = {name: fields.pop(name) for name in list(fields)[len(_NAMES) :]}
-    if not all(map(isinstance, fields.values(), _TYPES)):
+def _line(stored: Json) -> Line:
+    if not all(isinstance(stored[name], kind) for name, (kind, _) in FIELDS.items()):
         raise TypeError
-    fields["outcome"] = _OUTCOMES[fields["outcome"]]
-    return Attempt._make((*fields.values(), later))
+    unknown = {name: value for name, value in stored.items() if name not in FIELDS}
+    stored |= {"outcome": Outcome(stored["outcome"]), "unknown_fields": unknown}
+    kind = KINDS[stored["kind"]]
+    return kind(**{each.name: stored[STORED_AS.get(each.name, each.name)] for each in fields(kind)})

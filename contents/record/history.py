@@ -1,47 +1,30 @@
-"""The lines that a Lease holds, and which of them may be folded away."""
+"""The lines of a history, which are runs, marks and changes, and how old ones are folded away."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..kube.images import short_name
 from ..step.command import HOLDING, UNKNOWN, Outcome, Result
 from ..text import digest
 
-RUN, MARK, ROLLOUT = "run", "mark", "rollout"
 KEPT_DONE = 2000
 
 
-class Attempt(NamedTuple):
-    id: str
-    once_per: str
-    # A digest of the revision, image, key or execution that it ran for.
-    once_for: str
-    started: str
-    by: str
-    execution: str
+@dataclass(frozen=True, kw_only=True)
+class Line:
+    id: str = ""
+    started: str = ""
+    by: str = ""
+    execution: str = ""
     # The execution that this one retries, or else the same, without its UUID.
-    first_execution: str
-    link: str
-    workload: str
-    revision: str = ""
-    pod: str = ""
-    container: str = ""
+    first_execution: str = ""
+    link: str = ""
+    workload: str = ""
     image: str = ""
-    one_off: bool = False
     outcome: Outcome = Outcome.RUNNING
-    exit_code: int | None = None
-    seconds: int | None = None
-    task: str = ""
-    kind: str = RUN
-    # For a mark it is the reason.
-    note: str = ""
-    # The id of an earlier line whose outcome this one replaces.
-    settles: str = ""
-    # For a mark: a digest of the Rundeck node that made it.
-    node: str = ""
-    # Under a lock, other workloads' steps need it to look into the container.
-    shell: str = ""
-    fields_of_later_releases: Mapping[str, object] | None = None
+    # What a later release has added is written back as it was.
+    unknown_fields: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def holds_the_lock(self) -> bool:
@@ -51,14 +34,69 @@ class Attempt(NamedTuple):
     def is_unknown(self) -> bool:
         return self.outcome in UNKNOWN
 
+
+@dataclass(frozen=True, kw_only=True)
+class TaskLine(Line):
+    """What runs and marks share: they say whether a task is done."""
+
+    task: str
+    once_per: str
+    # A digest of the revision, image, key or execution that the task runs once for.
+    once_for: str
+    revision: str = ""
+    container: str = ""
+    one_off: bool = False
+    # The id of an earlier run whose outcome this line replaces.
+    settles: str = ""
+
     @property
     def work_id(self) -> tuple[str, str]:
         return self.task, self.once_for
 
-    def ended(self, result: Result) -> "Attempt":
-        return self._replace(
-            outcome=result.outcome, exit_code=result.exit_code, seconds=result.seconds
-        )
+    def answers(self, run: "Run") -> bool:
+        """Whether this later line is about the same work, and so takes that run's place."""
+        return self.work_id == run.work_id or self.settles == run.id
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(TaskLine):
+    """One start of a task's command."""
+
+    pod: str = ""
+    # Under a lock, the steps of other workloads need it to look into the container.
+    shell: str = ""
+    exit_code: int | None = None
+    seconds: int | None = None
+    note: str = ""
+
+    def ended(self, result: Result) -> "Run":
+        outcome, exit_code, _, seconds = result
+        return replace(self, outcome=outcome, exit_code=exit_code, seconds=seconds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mark(TaskLine):
+    """A person's word that some work has succeeded, or must run again."""
+
+    reason: str = ""
+    # A digest of the Rundeck node that made it.
+    node: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change(Line):
+    """A write to a workload, which the rollout step has made under a lock."""
+
+    action: str
+    seconds: int | None = None
+    note: str = ""
+
+    def ended(self, result: Result) -> "Change":
+        return replace(self, outcome=result.outcome, seconds=result.seconds)
+
+
+# A mark takes no time, and so never holds the lock.
+Holder = Run | Change
 
 
 class History(NamedTuple):
@@ -66,89 +104,94 @@ class History(NamedTuple):
     task: str = ""
     lock: str = ""
     # From the oldest to the newest.
-    attempts: Sequence[Attempt] = []
+    lines: Sequence[Line] = ()
     # What succeeded so long ago that only its digest is kept.
     done: Sequence[str] = ()
-    format: int = 1
-    fields_of_later_releases: Mapping[str, object] = {}
+    unknown_fields: Mapping[str, object] = {}
 
     @property
-    def holder(self) -> Attempt | None:
-        return next((each for each in self.attempts if each.holds_the_lock), None)
+    def task_lines(self) -> list[TaskLine]:
+        return [each for each in self.lines if isinstance(each, TaskLine)]
 
     @property
-    def unsettled(self) -> list[Attempt]:
+    def holder(self) -> Holder | None:
+        return next((a for a in self.lines if a.holds_the_lock and isinstance(a, Holder)), None)
+
+    @property
+    def unsettled(self) -> list[Run]:
         """The runs with an unknown outcome that have been neither marked nor run again."""
-        found: dict[tuple[str, str], Attempt] = {}
-        for attempt in self.attempts:
-            if found and not attempt.holds_the_lock:
-                found.pop(attempt.work_id, None)
-                found = {key: each for key, each in found.items() if each.id != attempt.settles}
-            if attempt.is_unknown:
-                found[attempt.work_id] = attempt
-        return list(found.values())
+        found: list[Run] = []
+        for line in self.task_lines:
+            if found and not line.holds_the_lock:
+                found = [run for run in found if not line.answers(run)]
+            if line.is_unknown and isinstance(line, Run):
+                found.append(line)
+        return found
 
-    def find(self, attempt: Attempt) -> Attempt | None:
-        return next((each for each in self.attempts if each.id == attempt.id), None)
+    def find(self, line: Line) -> Line | None:
+        return next((each for each in self.lines if each.id == line.id), None)
 
-    def adding(self, attempt: Attempt) -> "History":
-        return self._replace(attempts=[*self.attempts, attempt])
+    def adding(self, line: Line) -> "History":
+        return self._replace(lines=[*self.lines, line])
 
-    def replacing(self, old: Attempt, new: Attempt | None) -> "History":
-        kept = (new if each.id == old.id else each for each in self.attempts)
-        return self._replace(attempts=[each for each in kept if each])
+    def replacing(self, old: Line, new: Line | None) -> "History":
+        kept = (new if each.id == old.id else each for each in self.lines)
+        return self._replace(lines=[each for each in kept if each])
 
     def done_digest(self, task: str, once_for: str) -> str:
         return digest(task, once_for) if self.lock else once_for
 
     def folded(self, detailed: int) -> "History":
         """Keep this many of the newest lines, and of the others all that decides anything."""
-        cut = len(self.attempts) - detailed
-        if cut <= 0:
+        if len(self.lines) <= detailed:
             return self
-        notable = self._notable(cut)[-detailed:]
+        old, new = self.lines[:-detailed], self.lines[-detailed:]
+        notable = self._notable({each.id for each in old})[-detailed:]
         staying = {each.id for each in (*self.unsettled, *notable)}
         kept, done = [], dict.fromkeys(self.done)
-        for each in self.attempts[:cut]:
+        for each in old:
             if each.holds_the_lock:
                 kept.append(each)
-            elif each.id in staying:
-                kept.append(each._replace(link="", note=""))
-            elif each.kind != ROLLOUT:
+            elif isinstance(each, Run) and each.id in staying:
+                kept.append(replace(each, link="", note=""))
+            elif isinstance(each, Mark) and each.id in staying:
+                kept.append(replace(each, link="", reason=""))
+            elif isinstance(each, TaskLine):
                 done.pop(name := self.done_digest(*each.work_id), None)
-                # An execution is not asked about for long, and would push the others out.
+                # Nobody asks about an old execution, and its digest would push others out.
                 if each.outcome is Outcome.SUCCEEDED and each.once_per != "execution":
                     done[name] = None
-        return self._replace(attempts=[*kept, *self.attempts[cut:]], done=list(done)[-KEPT_DONE:])
+        return self._replace(lines=[*kept, *new], done=list(done)[-KEPT_DONE:])
 
-    def _notable(self, cut: int) -> list[Attempt]:
-        """The lines before the cut that say more than a digest in done can."""
-        with_work = [(_work_of(each), each) for each in self.attempts]
-        last_of_row = {(each.task, each.workload): each for each in self.attempts}
-        last_of_work = dict(with_work)
-        last_of_name = {each.work_id: each for each in self.attempts if not each.holds_the_lock}
-        # Each may be all that outweighs a success, from before the lock or under another name.
-        overruling: dict[tuple[str, str], Attempt] = {}
-        for each in self.attempts:
+    def _notable(self, old_ids: set[str]) -> list[TaskLine]:
+        """The old lines that say more than a digest in done can."""
+        lines = self.task_lines
+        last_of_row = {(each.task, each.workload): each for each in lines}
+        last_of_code = {_code_of(each): each for each in lines}
+        last_of_work = {each.work_id: each for each in lines if not each.holds_the_lock}
+        # A failed mark or forced run cancels a success that may be on record elsewhere: in the
+        # task's history from before its lock, or under another name of the image.
+        cancelling: dict[tuple[str, str], TaskLine] = {}
+        for each in lines:
             if each.outcome is Outcome.SUCCEEDED:
-                overruling.pop(each.work_id, None)
-            elif each.outcome is Outcome.FAILED and (each.kind == MARK or each.settles):
-                overruling[each.work_id] = each
-        in_dispute = set(map(_work_of, overruling.values()))
+                cancelling.pop(each.work_id, None)
+            elif each.outcome is Outcome.FAILED and (isinstance(each, Mark) or each.settles):
+                cancelling[each.work_id] = each
+        cancelled = set(map(_code_of, cancelling.values()))
 
-        def is_notable(work: tuple[str, str], line: Attempt) -> bool:
-            # Only the last of its row tells status that a workload has the task at all.
-            if line is last_of_row[line.task, line.workload] is last_of_work[work]:
+        def is_notable(line: TaskLine) -> bool:
+            # status knows that a workload has a task only from that task's last line for it.
+            if line is last_of_row[line.task, line.workload] is last_of_code[_code_of(line)]:
                 return not line.is_unknown
             if line.outcome is Outcome.SUCCEEDED:
-                # It may outweigh one of those in turn, which its digest alone would not.
-                return work in in_dispute and line is last_of_name[line.work_id]
-            return line is overruling.get(line.work_id)
+                # A digest has no time, and so could not show that the success came later.
+                return _code_of(line) in cancelled and line is last_of_work[line.work_id]
+            return line is cancelling.get(line.work_id)
 
-        return [line for work, line in with_work[:cut] if is_notable(work, line)]
+        return [line for line in lines if line.id in old_ids and is_notable(line)]
 
 
-def _work_of(line: Attempt) -> tuple[str, str]:
-    """Lines that may count for each other have the same."""
+def _code_of(line: TaskLine) -> tuple[str, str]:
+    """Lines that may count for each other, as those of an image and its mirror do, share this."""
     is_by_code = line.image and line.once_per in ("image", "revision")
     return line.task, short_name(line.image) if is_by_code else line.once_for

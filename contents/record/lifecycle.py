@@ -1,4 +1,4 @@
-"""A run's whole life. No other code moves a run from one state to the next.
+"""The states of a run. No other code moves a run from one to the next.
 
     not on record --start--> preparing --confirm--> running --conclude--> succeeded or failed
           ^                      |                     |                  or unknown: killed, died,
@@ -11,6 +11,7 @@ proof that its command never started and never will.
 If its step goes silent, a step for the same work adopts it, and any other step settles it once its
 command has ended. A step that cannot learn the outcome leaves it running, for the next to find out.
 What ends as unknown stays so, until a mark or a forced run adds a line after it.
+A rollout's change under a lock goes through the same states, as a very short command.
 """
 
 import logging
@@ -18,15 +19,16 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 
 from ..cli import kill
 from ..errors import NothingRan, OutcomeUnknown
 from ..kube.errors import EXPECTED, advise
-from ..step.command import UNKNOWN, Command, Interrupted, NeverStarted, Outcome, Result
-from .history import Attempt, History
-from .lock import RETURN_SECONDS, Lock, Record
-from .messages import Messages
+from ..step.command import Command, Interrupted, NeverStarted, Outcome, Result
+from .history import History, Holder, Run
+from .lock import RETURN_SECONDS, Lock
+from .messages import Messages, announce, killed_after_the_end, left_running, where
 
 log = logging.getLogger(__name__)
 
@@ -41,63 +43,56 @@ class RecordChanged(Exception):
 
 
 class Lifecycle:
-    def __init__(
-        self,
-        lock: Lock,
-        attempt: Attempt,
-        command: Command,
-        messages: Messages,
-        last_check: Callable[[], None] = lambda: None,
-    ) -> None:
-        self._lock, self.attempt, self._command = lock, attempt, command
-        self._messages, self._last_check, self._is_adopted = messages, last_check, False
+    def __init__(self, lock: Lock, line: Holder, command: Command, messages: Messages) -> None:
+        self._lock, self.line, self.command, self._messages = lock, line, command, messages
+        self._is_adopted = False
 
-    def start(self, seen: Record) -> Result:
+    def start(self, last_check: Callable[[], None]) -> Result:
         """Take the lock, start the command, and see it through."""
-        with closing(self._command), kill.deferred(self._messages.stopped_before_start):
+        seen = self._lock.latest
+        stopped = partial(log.error, "The step was stopped before its command had started.")
+        with closing(self.command), kill.deferred(stopped):
             try:
-                is_ours = self._lock.add(seen, self.attempt)
+                is_ours = self._lock.add(seen, self.line)
             except EXPECTED:
                 self._withdraw()  # The write may have arrived.
                 raise
             if not is_ours:
-                self._command.clear()
+                self.command.clear()
                 raise RecordChanged
-            self._messages.announce(self.attempt, seen.history)
-            return self._see_through()
+            announce(self.line, seen.history)
+            return self._see_through(last_check)
 
-    def adopt(self, seen: Record) -> Result:
+    def adopt(self) -> Result:
         """Follow a silent step's command as if it were our own."""
-        with closing(self._command), kill.deferred():
-            if not self._lock.stand_in(seen, self.attempt):
+        assert isinstance(self.line, Run)
+        with closing(self.command), kill.deferred():
+            if not self._lock.take_over(self._lock.latest, self.line):
                 raise RecordChanged
-            self._messages.adopting(self.attempt)
+            log.info("The step that started %s has gone silent. Following it.", where(self.line))
             self._is_adopted = True
             return self._see_through()
 
-    def settle(self, seen: Record) -> bool:
+    def settle(self) -> bool:
         """Record what has become of a silent step's command. False means that it lives."""
-        result = None
+        seen, result = self._lock.latest, None
         with suppress(NeverStarted):
             # The swap below is what keeps a preparing run from starting.
-            if self.attempt.outcome is Outcome.RUNNING and not (result := self._command.look()):
+            if self.line.outcome is Outcome.RUNNING and not (result := self.command.look()):
                 return False
-        settled = self.attempt.ended(result) if result else None
-        if self._lock.swap(seen, seen.history.replacing(self.attempt, settled)):
-            if settled:
-                self._messages.of_abandoned(settled, self._command.last_output())
-            self._command.clear()
+        settled = self.line.ended(result) if result else None
+        if self._lock.swap(seen, seen.history.replacing(self.line, settled)):
+            if isinstance(settled, Run):
+                self._messages.abandoned(settled, self.command.last_output())
+            self.command.clear()
         return True
 
-    def close(self) -> None:
-        self._command.close()
-
-    def _see_through(self) -> Result:
+    def _see_through(self, last_check: Callable[[], None] | None = None) -> Result:
         began = time.monotonic()
         try:
-            with self._lock.renewing(self.attempt):
-                if not self._is_adopted:
-                    self._start_command()
+            with self._lock.renewing(self.line):
+                if last_check:
+                    self._start_command(last_check)
                 result = self._follow()
         except NeverStarted as reason:
             if self._withdraw() or self._is_adopted or not isinstance(reason, Interrupted):
@@ -105,42 +100,41 @@ class Lifecycle:
             raise LostTheLock() from None
         if result.seconds is None and not self._is_adopted:
             result = result._replace(seconds=round(time.monotonic() - began))
-        with kill.deferred(partial(self._messages.stopped_after_end, self.attempt, result)):
+        with kill.deferred(partial(killed_after_the_end, self.line, result)):
             if self._is_adopted:
                 # If the run's own step is back, the output is left for it to fetch.
-                self._lock.renew(self.attempt)
+                self._lock.renew(self.line)
             return self._conclude(result)
 
-    def _start_command(self) -> None:
+    def _start_command(self, last_check: Callable[[], None]) -> None:
         try:
-            self._command.start(self._confirm)
+            self.command.start(partial(self._confirm, last_check))
         except (NeverStarted, OutcomeUnknown):
             raise
         except EXPECTED as error:
             raise NeverStarted(str(advise(error))) from error
 
-    def _confirm(self) -> None:
+    def _confirm(self, last_check: Callable[[], None]) -> None:
         """After this, the command may start."""
         if kill.was_killed():
             raise NeverStarted("The step was stopped.")
-        self._last_check()
-        if self.attempt.outcome is Outcome.PREPARING:
-            waiting, running = self.attempt, self.attempt._replace(outcome=Outcome.RUNNING)
+        last_check()
+        if self.line.outcome is Outcome.PREPARING:
+            waiting, running = self.line, replace(self.line, outcome=Outcome.RUNNING)
             if self._lock.update(lambda now: now.replacing(waiting, running)).find(waiting) is None:
                 raise LostTheLock()
-            self.attempt = running
+            self.line = running
         elif not self._lock.is_surely_ours:
             raise Interrupted("This step was stalled just before the start.")
 
     def _follow(self) -> Result:
-        announce = partial(self._messages.stopping, self.attempt, is_ours=not self._is_adopted)
         try:
-            with kill.deferred(announce):
-                return self._command.follow(self._has_the_right_to_stop)
+            with kill.deferred(partial(self._messages.killed, self.line, not self._is_adopted)):
+                return self.command.follow(self._has_the_right_to_stop)
         except NeverStarted:
             raise
         except EXPECTED as error:
-            raise self._messages.left_running(self.attempt, error) from error
+            raise left_running(self.line, error) from error
 
     def _has_the_right_to_stop(self) -> bool:
         """A kill of an adopting step must not end a command whose own step is back."""
@@ -152,15 +146,15 @@ class Lifecycle:
     @cached_property
     def _is_still_abandoned(self) -> bool:
         time.sleep(RETURN_SECONDS)
-        return self._lock.renew(self.attempt) and not self._lock.is_relieved
+        return self._lock.renew(self.line) and not self._lock.is_handed_back
 
     def _conclude(self, result: Result) -> Result:
-        ended = self.attempt.ended(result)
+        ended = self.line.ended(result)
 
         def with_outcome(now: History) -> History:
             if not (recorded := now.find(ended)):
                 # Only a step with proof that the command never started takes a run off the record.
-                if ended.is_unknown and ended.exit_code is None and self._lock.may_have_been_taken:
+                if ended.is_unknown and result.exit_code is None and self._lock.may_have_been_taken:
                     raise LostTheLock()
                 return now.adding(ended)
             knows_better = recorded.is_unknown and not ended.is_unknown
@@ -173,9 +167,9 @@ class Lifecycle:
         except EXPECTED as error:
             log.warning("The outcome is not on record yet. %s", advise(error))
             return result
-        if not self._lock.is_relieved:
-            self._command.clear()
-        if result.outcome in UNKNOWN and not recorded.is_unknown:
+        if not self._lock.is_handed_back:
+            self.command.clear()
+        if ended.is_unknown and isinstance(recorded, Run) and not recorded.is_unknown:
             log.warning("Another step saw the command end, so lines of its output may be missing.")
             return Result(recorded.outcome, recorded.exit_code)
         return result
@@ -185,13 +179,13 @@ class Lifecycle:
         was_on_record = []
 
         def without(now: History) -> History:
-            was_on_record.append(now.find(self.attempt) is not None)
-            return now.replacing(self.attempt, None)
+            was_on_record.append(now.find(self.line) is not None)
+            return now.replacing(self.line, None)
 
         try:
             self._lock.update(without)
         except EXPECTED as error:
             log.debug("Cannot withdraw the run: %s", advise(error))
             return False
-        self._command.clear()
+        self.command.clear()
         return was_on_record[-1]

@@ -1,10 +1,14 @@
-"""x"""
+"""One Lease, which is both a lock and a history, so that one write changes both.
+
+Every write is a compare-and-swap: it fails if the Lease has changed since it was read.
+"""
 
 import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timezone
 from threading import Event, Thread
 from typing import NamedTuple, TypeVar
@@ -16,27 +20,29 @@ from ..kube.client import Api
 from ..kube.errors import OUTAGE, ApiError, Conflict, NotFound, Resource
 from ..step.command import Outcome
 from ..text import Json, read_time
-from .format import HISTORY, LOCK, MANAGED_BY, OWNER, LeaseId, decode, encode
-from .history import Attempt, History
+from .format import HISTORY, MANAGED_BY, OWNER, LeaseId, decode, encode
+from .history import History, Holder, Line
 
 log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
 LEASES = Resource("coordination.k8s.io/v1", "Lease")
-RENEW_SECONDS = 10
-SILENCE_SECONDS = 30
-REQUEST_SECONDS = 10
-PAUSE_SECONDS = 1
-# However short the timeout, an outcome is worth waiting this long to record.
-LEAST_PATIENCE = 60
-PATIENCE_WHEN_KILLED = 5
-# A longer gap between two reads was an outage, in which the holder could not renew either.
-LONGEST_GAP = 5
-# Within this long of a renewal, no other step can have watched SILENCE_SECONDS pass.
-SAFE_SECONDS = 20
-# A step that is cut off tries to renew every second, so this is long enough to hear from it.
-RETURN_SECONDS = 5
+
+# The lock's timings, in seconds. Each is measured by one machine's own clock. They must keep:
+#   RENEW + PAUSE < SAFE             A holder that is in touch is always sure of its lock.
+#   SAFE + DELIVERY <= SILENCE       A start arrives before another step can take the lock.
+#   RENEW + LONGEST_GAP < SILENCE    An outage that both steps meet is no silence of the holder's.
+#   PAUSE < RETURN                   A holder that is back in touch is heard from in time.
+RENEW_SECONDS = 10  # The holder renews this often,
+PAUSE_SECONDS = 1  # and this often after a failure.
+SAFE_SECONDS = 20  # It may start its command for this long after a renewal.
+DELIVERY_SECONDS = 10  # A request may take this long.
+SILENCE_SECONDS = 30  # Another step takes over once it has watched this long pass with no write.
+LONGEST_GAP_SECONDS = 5  # No more than this counts as watched between two of its reads.
+RETURN_SECONDS = 5  # Before it stops the holder's command, it waits this long for the holder.
+# However short its timeout, a step tries for this long to record an outcome, unless it is killed.
+RECORDING_SECONDS, RECORDING_SECONDS_WHEN_KILLED = 60, 5
 
 
 class Record(NamedTuple):
@@ -47,13 +53,13 @@ class Record(NamedTuple):
 
     @classmethod
     def of(cls, manifest: Json, text: str = "") -> "Record":
-        """A text stands in for the Lease's own, and such a record must never be written."""
+        """With a text, that is read in place of the whole history. Never write such a record."""
         metadata, text = manifest["metadata"], text or history_text(manifest)
         return cls(manifest, decode(text, f"{metadata['namespace']}/{metadata['name']}"))
 
     @classmethod
     def blank(cls, lease: LeaseId) -> "Record":
-        return cls({}, History(lock=lease.name) if lease.owner == LOCK else History(lease.name))
+        return cls({}, History(lock=lease.lock) if lease.lock else History(lease.name))
 
     @property
     def version(self) -> str:
@@ -103,7 +109,7 @@ def swap_record(api: Api, seen: Record, history: History, renewed_by: str) -> Re
     spec = {
         "holderIdentity": renewed_by if history.holder else None,
         "leaseDurationSeconds": SILENCE_SECONDS,
-        # It makes each write a change.
+        # With a new time, each write changes the resourceVersion, which other steps watch.
         "renewTime": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
     }
     metadata = {**metadata, "annotations": {**metadata["annotations"], HISTORY: text}}
@@ -113,18 +119,18 @@ def swap_record(api: Api, seen: Record, history: History, renewed_by: str) -> Re
 
 class Lock:
     def __init__(self, api: Api, lease: LeaseId, timeout: float) -> None:
-        self.lease, self._api, self._patience = lease, api, max(timeout, LEAST_PATIENCE)
+        self.lease, self._api, self._patience = lease, api, max(timeout, RECORDING_SECONDS)
         self.latest = Record.blank(lease)
         self._unchanged_for, self._read_at = 0.0, time.monotonic()
-        self._identity, self._uid, self._is_stand_in = "", "", False
+        self._identity, self._uid, self._has_taken_over = "", "", False
         self._safe, self._has_lapsed = Deadline(0), False
-        # For a stand-in: whether the step that started the command has come back.
-        self.is_relieved = False
+        # After a takeover: whether the step that started the command has come back.
+        self.is_handed_back = False
 
     def read(self) -> Record:
-        record = read_record(self._api.within(REQUEST_SECONDS), self.lease)
+        record = read_record(self._api.within(DELIVERY_SECONDS), self.lease)
         now = time.monotonic()
-        watched = self._unchanged_for + min(now - self._read_at, LONGEST_GAP)
+        watched = self._unchanged_for + min(now - self._read_at, LONGEST_GAP_SECONDS)
         self._unchanged_for = watched if record.version == self.latest.version else 0
         self.latest, self._read_at = record, now
         return record
@@ -145,9 +151,9 @@ class Lock:
 
     def swap(self, seen: Record, history: History, identity: str = "") -> bool:
         """False means that another write was first. After an outage, it is not known."""
-        api = self._api.within(REQUEST_SECONDS)
+        api = self._api.within(DELIVERY_SECONDS)
         try:
-            # An empty one first, since no write could compare with a Lease that is not there.
+            # A create that is held up could arrive at any time, so it carries no line.
             seen = seen if seen.manifest else create_record(api, self.lease)
             self.latest = swap_record(api, seen, history, identity or seen.renewed_by)
         except (Conflict, NotFound):
@@ -155,25 +161,25 @@ class Lock:
         self._unchanged_for = 0
         return True
 
-    def add(self, seen: Record, attempt: Attempt) -> bool:
-        """Record the attempt, unless the record has changed since the decision to make it."""
-        if attempt.holds_the_lock:
-            self._hold(f"{attempt.by} ({attempt.id})", is_stand_in=False)
+    def add(self, seen: Record, line: Line) -> bool:
+        """Record the line, unless the record has changed since the decision to make it."""
+        if line.holds_the_lock:
+            self._hold(f"{line.by} ({line.id})", has_taken_over=False)
 
         def write(after_outage: bool) -> bool:
             is_unchanged = not after_outage or self.read().version == seen.version
-            if is_unchanged and self.swap(seen, seen.history.adding(attempt), self._identity):
+            if is_unchanged and self.swap(seen, seen.history.adding(line), self._identity):
                 return True
             # The write that was first may be our own, whose reply was lost.
-            return self.read().history.find(attempt) == attempt
+            return self.read().history.find(line) == line
 
-        is_added = self._patiently(write)
+        is_added = self._through_outages(write)
         self._uid = self.latest.uid
         return is_added
 
-    def stand_in(self, seen: Record, attempt: Attempt) -> bool:
+    def take_over(self, seen: Record, line: Holder) -> bool:
         """Hold the lock for a step that has gone silent, until that one renews again."""
-        self._hold(f"{attempt.by} ({attempt.id}), by {secrets.token_hex(4)}", is_stand_in=True)
+        self._hold(f"{line.by} ({line.id}), by {secrets.token_hex(4)}", has_taken_over=True)
         self._uid = seen.uid
         return self.swap(seen, seen.history, self._identity)
 
@@ -191,16 +197,16 @@ class Lock:
                     return self.latest.history
                 record, is_fresh = self.read(), True
 
-        return self._patiently(write)
+        return self._through_outages(write)
 
     @contextmanager
-    def renewing(self, attempt: Attempt) -> Iterator[None]:
+    def renewing(self, line: Holder) -> Iterator[None]:
         stop = Event()
 
         def keep_renewing() -> None:
             pause = RENEW_SECONDS
             while not stop.wait(pause):
-                pause = RENEW_SECONDS if self.renew(attempt) else PAUSE_SECONDS
+                pause = RENEW_SECONDS if self.renew(line) else PAUSE_SECONDS
 
         thread = Thread(target=keep_renewing, daemon=True)
         thread.start()
@@ -210,21 +216,22 @@ class Lock:
             stop.set()
             thread.join()
 
-    def renew(self, attempt: Attempt) -> bool:
+    def renew(self, line: Holder) -> bool:
         """Show that the holder is alive. No failure here may stop the command."""
         safe = Deadline(SAFE_SECONDS)
         try:
-            record = read_record(api := self._api.within(REQUEST_SECONDS), self.lease)
-            history, recorded = record.history, record.history.find(attempt)
-            if recorded and self._is_stand_in and record.renewed_by != self._identity:
-                self.is_relieved = True
+            record = read_record(api := self._api.within(DELIVERY_SECONDS), self.lease)
+            history, recorded = record.history, record.history.find(line)
+            if recorded and self._has_taken_over and record.renewed_by != self._identity:
+                self.is_handed_back = True
+            # After a long silence, another step may rightly have taken the line off the record.
             may_be_withdrawn = record.uid == self._uid and not self.is_surely_ours
-            if not (recorded or may_be_withdrawn or self.is_relieved):
+            if not (recorded or may_be_withdrawn or self.is_handed_back):
                 log.warning("The Lease was deleted or restored. Putting this run back on record.")
                 record = record if record.manifest else create_record(api, self.lease)
-                recorded = attempt._replace(outcome=Outcome.RUNNING)
+                recorded = replace(line, outcome=Outcome.RUNNING)
                 history = history.adding(recorded)
-            if recorded and recorded.holds_the_lock and not self.is_relieved:
+            if recorded and recorded.holds_the_lock and not self.is_handed_back:
                 self._uid = swap_record(api, record, history, self._identity).uid
                 self._has_lapsed |= not self.is_surely_ours
                 self._safe = safe
@@ -233,18 +240,18 @@ class Lock:
             return False
         return True
 
-    def _hold(self, identity: str, *, is_stand_in: bool) -> None:
-        self._identity, self._is_stand_in, self.is_relieved = identity, is_stand_in, False
+    def _hold(self, identity: str, *, has_taken_over: bool) -> None:
+        self._identity, self._has_taken_over, self.is_handed_back = identity, has_taken_over, False
         self._safe, self._has_lapsed = Deadline(SAFE_SECONDS), False
 
-    def _patiently(self, write: Callable[[bool], Value]) -> Value:
+    def _through_outages(self, write: Callable[[bool], Value]) -> Value:
         """Wait out an outage. The write is told of one, so that it reads back before it repeats."""
         began, after_outage = time.monotonic(), False
         while True:
             try:
                 return write(after_outage)
             except OUTAGE as error:
-                patience = PATIENCE_WHEN_KILLED if was_killed() else self._patience
+                patience = RECORDING_SECONDS_WHEN_KILLED if was_killed() else self._patience
                 if time.monotonic() - began >= patience:
                     raise
                 if not after_outage:

@@ -14,7 +14,7 @@ from ..step.command import Outcome, Result
 from ..text import Json
 from ..workload import Workload
 from .format import LOCK, NAMESPACE, OWNER, LeaseId, Unreadable
-from .history import Attempt, History
+from .history import History, Run
 from .lock import LEASES, Record
 
 Value = TypeVar("Value")
@@ -48,7 +48,7 @@ def _as_json(lease: Json | Message) -> Json:
 
 
 def owners_for(workload: Workload) -> str:
-    """Of the Leases in which a workload may have runs."""
+    """The owners, for read_leases, of the Leases in which a workload may have runs."""
     own = LeaseId(workload.namespace, "", workload.id).owner_label
     return f" in ({own},{NAMESPACE},{LOCK})"
 
@@ -70,8 +70,8 @@ def lease_of(record: Record) -> LeaseId:
     history, metadata = record.history, record.manifest["metadata"]
     if history.lock:
         return LeaseId(metadata["namespace"], history.lock, LOCK)
-    is_shared = metadata["labels"][OWNER] == NAMESPACE or not history.attempts
-    owner = "" if is_shared else history.attempts[-1].workload
+    is_shared = metadata["labels"][OWNER] == NAMESPACE or not history.lines
+    owner = "" if is_shared else history.lines[-1].workload
     return LeaseId(metadata["namespace"], history.task, owner)
 
 
@@ -86,14 +86,16 @@ def may_hold(manifest: Json, task: str, lock: str) -> bool:
 def as_it_stands(api: Api, record: Record) -> History:
     """The history, with what its holder's pod shows. The record itself stays as it is."""
     history, is_silent = record.history, bool(record.silent_since)
-    if not ((holder := history.holder) and holder.pod and (holder.one_off or is_silent)):
+    if not (
+        isinstance(holder := history.holder, Run) and holder.pod and (holder.one_off or is_silent)
+    ):
         return history
     pod = find_pod(api, record.manifest["metadata"]["namespace"], holder.pod)
-    return history.replacing(holder, as_its_pod_shows(holder, pod, is_silent=is_silent))
+    return history.replacing(holder, _as_its_pod_shows(holder, pod, is_silent=is_silent))
 
 
-def as_its_pod_shows(holder: Attempt, pod: Pod | None, *, is_silent: bool) -> Attempt | None:
-    """None means that its command never started."""
+def _as_its_pod_shows(holder: Run, pod: Pod | None, *, is_silent: bool) -> Run | None:
+    """A run that is on record as under way. None means that its command never started."""
     if holder.outcome is Outcome.PREPARING:
         return None if is_silent else holder
     if holder.one_off and pod:

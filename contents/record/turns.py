@@ -7,96 +7,95 @@ import secrets
 import socket
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
-from typing import NamedTuple
+from typing import TypeVar
 
 from ..cli import kill
 from ..errors import NothingRan, NotYet, Underway
 from ..exec.live import LiveCommand
 from ..exec.one_off import OneOffCommand
 from ..kube.cluster import NoSuchWorkload, get_controller
-from ..kube.controller import Controller
 from ..settings.reading import workload_id
 from ..step.access import WorkloadAccess
-from ..step.command import Command, Interrupted, NeverStarted, Outcome, Result
-from ..step.waiting import Waiter
+from ..step.command import UNKNOWN, Command, Interrupted, NeverStarted, Outcome, Result
 from ..text import sanitize
-from ..workload import Workload
 from .decision import Action, Candidate, Execution, Turn, Work, decide
 from .format import CHANGES, LeaseId
-from .history import ROLLOUT, Attempt, History
+from .history import Change, History, Holder, Line, Run
 from .lifecycle import Lifecycle, RecordChanged
-from .lock import Lock, Record
+from .lock import Lock
 from .messages import Messages, lock_held, where
 from .search import as_it_stands
 
 log = logging.getLogger(__name__)
 
-
-# It is given what to call just before it writes, and says whether it changed anything.
-Maker = Callable[[Callable[[], None]], bool]
+AnyLine = TypeVar("AnyLine", bound=Line)
 
 
 class Place(ABC):
-    @abstractmethod
-    def work(self) -> Work:
-        """What the command would run for."""
+    """Where a command is to run. Each look at the cluster makes a new one."""
 
+    def work(self) -> Work | None:
+        """What the command would run once for. A rollout's change has no such thing."""
+        return None
+
+    @property
     @abstractmethod
-    def locate(self, work: Work) -> Attempt:
+    def line(self) -> Holder:
         """The line to record, with where the command would run. This changes nothing."""
 
     @abstractmethod
-    def prepare(self, attempt: Attempt) -> Command:
+    def prepare(self) -> Command:
         """Before the lock is taken, do what can fail and starts nothing."""
 
-
-class Ended(NamedTuple):
-    """The line that a step ends as. It has a result only if this step followed its command."""
-
-    attempt: Attempt
-    result: Result | None = None
+    def last_check(self) -> None:  # noqa: B027
+        """Refuse just before the command starts, which leaves no line on record."""
 
 
-class Cluster(NamedTuple):
-    """How to find out about runs that this step did not start, and how to tell of them."""
+class ChangeCommand(Command):
+    """A rollout's change. If its step goes silent, the workload shows whether it has arrived."""
 
-    command_of: Callable[[Attempt], Command]
-    # A history, with what one look at the pods tells of the run that holds its lock.
-    as_it_stands: Callable[[Record], History]
-    messages: Messages = Messages()
+    def __init__(self, access: WorkloadAccess, change: Change) -> None:
+        self._access, self._change = access, change
+
+    def look(self) -> Result:
+        with suppress(NoSuchWorkload):
+            controller = get_controller(self._access.api, workload_id(self._change.workload))
+            if f":{self._change.id[:8]}" in controller.annotations.get(CHANGES, ""):
+                return Result(Outcome.SUCCEEDED)
+        raise NeverStarted("The change was never made.")
+
+    def follow(self, may_stop: Callable[[], bool]) -> Result:
+        return Result(Outcome.SUCCEEDED)
 
 
 class TurnTaking:
     def __init__(
-        self, locks: list[Lock], cluster: Cluster, waiter: Waiter, execution: Execution, force: bool
+        self, access: WorkloadAccess, leases: list[LeaseId], step: Candidate, shell: str = ""
     ) -> None:
-        """The first lock is the one to take. The others have the task's runs from before it."""
-        self._locks, self._cluster, self._waiter = locks, cluster, waiter
-        self._execution, self._force, self.messages = execution, force, cluster.messages
-        self._on_arrival: Mapping[str, Outcome] | None = None
+        """The first Lease is the one to take. The others have the task's runs from before it."""
+        self._access, self._waiter, self._step, self._shell = access, access.waiter, step, shell
+        self._locks = [Lock(access.api, lease, access.waiter.seconds) for lease in leases]
+        self.lock, self.messages = self._locks[0], Messages(access.cluster_flags)
+        self._has_arrived = False
         # The work whose run we wait for, even if a rollout has brought other work since.
         self._joined: Work | None = None
         self._watched: Lifecycle | None = None
         self._first_versions: dict[str, str] = {}
-
-    @property
-    def lock(self) -> Lock:
-        return self._locks[0]
 
     def read(self) -> list[History]:
         histories = [lock.read().history for lock in self._locks]
         self._waiter.rides_out_outages = True
         return histories
 
-    def run(
-        self, new_place: Callable[[], Place], last_check: Callable[[], None] = lambda: None
-    ) -> Ended:
-        """last_check may refuse just before the command starts, which leaves no run on record."""
+    def run(self, new_place: Callable[[], Place]) -> tuple[Line, Result | None]:
+        """The line that the step ends as, with a result if this step has followed its command."""
         while True:
-            move = self._waiter.until(lambda: self._next_move(new_place(), last_check))
+            move = self._waiter.until(lambda: self._next_move(new_place()))
             try:
                 if ended := move():
                     return ended
@@ -112,158 +111,127 @@ class TurnTaking:
 
     def preview(self, place: Place) -> Turn:
         """What would happen now. This changes nothing."""
-        histories = [self._cluster.as_it_stands(lock.read()) for lock in self._locks]
-        step = Candidate(self._execution, _outcomes(histories), self._force)
-        return decide(histories, place.work(), step)
+        histories = [as_it_stands(self._access.api, lock.read()) for lock in self._locks]
+        return decide(histories, place.work(), self._step._replace(on_arrival=_outcomes(histories)))
 
-    def settle_or_refuse(self, holder: Attempt) -> None:
+    def settle_or_refuse(self, holder: Run) -> None:
         """For a step that will not wait for a command: raise NotYet until it is known to live."""
         lock = self._lock_of(holder)
-        is_renewed = (
-            self._first_versions.setdefault(holder.id, lock.latest.version) != lock.latest.version
-        )
+        version = lock.latest.version
+        is_renewed = self._first_versions.setdefault(holder.id, version) != version
         if not (is_renewed or lock.has_gone_silent):
             raise NotYet(f"a sign of life from the step that has {lock_held(holder)}")
         if is_renewed or not self._settle(holder):
             raise NothingRan(f"It is still running: {where(holder)}. Let it end first.")
 
-    def wait_for(self, holder: Attempt) -> None:
+    def _next_move(self, place: Place) -> Callable[[], tuple[Line, Result | None] | None]:
+        """Decide within the timeout. The move is made outside it, since a command may take days."""
+        match self._decide(place):
+            case Action.RUN, earlier:
+                line = self._line_for(place, earlier)
+                lifecycle = Lifecycle(self.lock, line, place.prepare(), self.messages)
+                return lambda: (line, lifecycle.start(place.last_check))
+            case Action.REPORT, Line() as earlier:
+                return lambda: (earlier, None)
+            case Action.STOP, Run() as unknown:
+                raise self.messages.stopped_by(unknown, self.lock.lease.name)
+            case Action.JOIN, Run(outcome=Outcome.RUNNING) as run if self._is_silent(run):
+                return partial(self._adopt, run)
+            case _, (Run() | Change()) as holder:
+                self._wait_for(holder)
+        return lambda: None
+
+    def _decide(self, place: Place) -> Turn:
+        histories = self.read()
+        if not self._has_arrived:
+            # force may answer a run that is plainly dead, although the record does not say so yet.
+            locks = self._locks if self._step.force else []
+            standing = _outcomes([as_it_stands(self._access.api, each.latest) for each in locks])
+            dead = {id: outcome for id, outcome in standing.items() if outcome in UNKNOWN}
+            self._step = self._step._replace(on_arrival=_outcomes(histories) | dead)
+            self._has_arrived = True
+        if self._joined:
+            turn = decide(histories, self._joined, self._step)
+            if turn.action in (Action.JOIN, Action.REPORT):
+                return turn
+        self._joined = None
+        turn = decide(histories, work := place.work(), self._step)
+        self._joined = work if turn.action is Action.JOIN else None
+        return turn
+
+    def _line_for(self, place: Place, earlier: Line | None) -> Holder:
+        if not isinstance(line := place.line, Run):
+            return line
+        # A run takes the place of an earlier one by itself only in one Lease and under one name.
+        is_renamed = isinstance(earlier, Run) and earlier.is_unknown and not line.answers(earlier)
+        if earlier and (is_renamed or not self.lock.latest.history.find(earlier)):
+            line = replace(line, settles=earlier.id)
+        self.messages.warn_of_unknown(line, [each.latest.history for each in self._locks])
+        return line
+
+    def _wait_for(self, holder: Holder) -> None:
         """Raise NotYet, unless the holder's step is silent and its command has ended."""
         held = lock_held(holder)
-        if not self._lock_of(holder).has_gone_silent:
-            is_our_command = self._joined and self._execution.made(holder)
+        if not self._is_silent(holder):
+            is_our_command = self._joined and self._step.execution.made(holder)
             raise Underway(held) if is_our_command else NotYet(held)
-        if not self._settle(holder):
+        if not self._settle(holder) and isinstance(holder, Run):
             raise NotYet(held, f"its step is silent, but its command runs in the pod {holder.pod}")
 
-    def _settle(self, holder: Attempt) -> bool:
+    def _settle(self, holder: Holder) -> bool:
         # The same one each time, so that its connection serves every look.
-        if not self._watched or self._watched.attempt != holder:
-            self._watched = self._life_of(holder)
-        if is_over := self._watched.settle(self._lock_of(holder).latest):
-            self._watched.close()
+        if not self._watched or self._watched.line != holder:
+            self._watched = self._lifecycle_of(holder)
+        if is_over := self._watched.settle():
+            self._watched.command.close()
             self._watched = None
         return is_over
 
-    def _next_move(
-        self, place: Place, last_check: Callable[[], None]
-    ) -> Callable[[], Ended | None]:
-        work, (action, other) = self._decide(place)
-        if action is Action.RUN:
-            attempt = place.locate(work)
-            is_another_name = other and other.is_unknown and other.work_id != attempt.work_id
-            if other and (is_another_name or not self.lock.latest.history.find(other)):
-                attempt = attempt._replace(settles=other.id)
-            self.messages.warn_of_unknown(attempt, [each.latest.history for each in self._locks])
-            life = Lifecycle(self.lock, attempt, place.prepare(attempt), self.messages, last_check)
-            return partial(self._start, life)
-        assert other
-        if action is Action.REPORT:
-            return partial(Ended, other)
-        if action is Action.STOP:
-            raise self.messages.stopped_by(other, self.lock.lease.name)
-        is_orphan = other.outcome is Outcome.RUNNING and self._lock_of(other).has_gone_silent
-        if action is Action.JOIN and is_orphan:
-            return partial(self._adopt, other)
-        self.wait_for(other)
-        return lambda: None
-
-    def _decide(self, place: Place) -> tuple[Work, Turn]:
-        histories = self.read()
-        if self._on_arrival is None:
-            # force may answer a run that is plainly dead, although the record does not say so yet.
-            standing = (self._cluster.as_it_stands(lock.latest) for lock in self._locks)
-            dead = [a for h in standing for a in h.attempts if a.is_unknown] if self._force else []
-            self._on_arrival = _outcomes(histories) | {each.id: each.outcome for each in dead}
-        step = Candidate(self._execution, self._on_arrival, self._force)
-        if self._joined:
-            turn = decide(histories, self._joined, step)
-            if turn.action in (Action.JOIN, Action.REPORT):
-                return self._joined, turn
-        self._joined, work = None, place.work()
-        turn = decide(histories, work, step)
-        self._joined = work if turn.action is Action.JOIN else None
-        return work, turn
-
-    def _start(self, life: Lifecycle) -> Ended:
-        result = life.start(self.lock.latest)
-        return Ended(life.attempt, result)
-
-    def _adopt(self, attempt: Attempt) -> Ended | None:
+    def _adopt(self, run: Run) -> tuple[Line, Result] | None:
         try:
-            result = self._life_of(attempt).adopt(self._lock_of(attempt).latest)
+            result = self._lifecycle_of(run).adopt()
         except NeverStarted as reason:
             log.info("%s", reason)
             return None
-        is_for_force = self._force and attempt.ended(result).is_unknown and not kill.was_killed()
-        return None if is_for_force else Ended(attempt, result)
+        is_for_force = self._step.force and result.outcome in UNKNOWN and not kill.was_killed()
+        return None if is_for_force else (run, result)
 
-    def _life_of(self, other: Attempt) -> Lifecycle:
-        return Lifecycle(
-            self._lock_of(other), other, self._cluster.command_of(other), self.messages
-        )
+    def _lifecycle_of(self, other: Holder) -> Lifecycle:
+        command = command_of(self._access, other, self._shell)
+        return Lifecycle(self._lock_of(other), other, command, self.messages)
 
-    def _lock_of(self, attempt: Attempt) -> Lock:
-        return next(lock for lock in self._locks if lock.latest.history.find(attempt))
+    def _is_silent(self, holder: Holder) -> bool:
+        return self._lock_of(holder).has_gone_silent
+
+    def _lock_of(self, line: Line) -> Lock:
+        return next(lock for lock in self._locks if lock.latest.history.find(line))
+
+
+def command_of(access: WorkloadAccess, line: Holder, shell: str) -> Command:
+    """The way to a command that another step has started."""
+    if isinstance(line, Change):
+        return ChangeCommand(access, line)
+    if line.one_off:
+        return OneOffCommand(access, line.pod, line.container)
+    where = access.node.workload.namespace, line.pod, line.container
+    return LiveCommand(access.api, line.id, where, line.shell or shell, access.waiter.seconds)
 
 
 def _outcomes(histories: list[History]) -> dict[str, Outcome]:
-    return {each.id: each.outcome for history in histories for each in history.attempts}
+    return {each.id: each.outcome for history in histories for each in history.lines}
 
 
-def turn_taking(
-    access: WorkloadAccess,
-    leases: list[LeaseId],
-    execution: Execution,
-    *,
-    force: bool = False,
-    shell: str = "",
-) -> TurnTaking:
-    waiter = access.waiter
-
-    def command_of(attempt: Attempt) -> Command:
-        if attempt.kind == ROLLOUT:
-            return ChangeCommand(access, attempt)
-        if attempt.one_off:
-            return OneOffCommand(access, attempt)
-        where = leases[0].namespace, attempt.pod, attempt.container
-        return LiveCommand(access.api, attempt.id, where, attempt.shell or shell, waiter.seconds)
-
-    locks = [Lock(access.api, lease, waiter.seconds) for lease in leases]
-    cluster = Cluster(
-        command_of, lambda record: as_it_stands(access.api, record), Messages(access.cluster_flags)
+def signed(line: AnyLine, execution: Execution) -> AnyLine:
+    """Give a new line its id, and say when and by whom it was made."""
+    return replace(
+        line,
+        id=secrets.token_hex(8),
+        started=now(),
+        by=execution.user,
+        execution=execution.id,
+        first_execution=execution.first_id,
+        link=execution.link,
     )
-    return TurnTaking(locks, cluster, waiter, execution, force)
-
-
-class ChangeCommand(Command):
-    def __init__(self, access: WorkloadAccess, attempt: Attempt, make: Maker | None = None) -> None:
-        self._access, self._attempt, self._make = access, attempt, make
-
-    def start(self, confirm: Callable[[], None]) -> None:
-        if not (self._make and self._make(confirm)):
-            raise NothingToChange
-
-    def look(self) -> Result:
-        """The workload itself shows whether the change arrived."""
-        try:
-            controller = get_controller(self._access.api, workload_id(self._attempt.workload))
-            if is_signed_by(controller, self._attempt.id):
-                return Result(Outcome.SUCCEEDED)
-        except NoSuchWorkload:
-            pass
-        raise NeverStarted("The change was never made.")
-
-    def follow(self, may_stop: Callable[[], bool]) -> Result:
-        return Result(Outcome.SUCCEEDED)
-
-
-class NothingToChange(NeverStarted):
-    pass
-
-
-def is_signed_by(controller: Controller, change_id: str) -> bool:
-    return f":{change_id[:8]}." in controller.annotations.get(CHANGES, "")
 
 
 def this_execution() -> Execution:
@@ -279,23 +247,6 @@ def this_execution() -> Execution:
     server, first = job("SERVERURL").rstrip("/"), job("RETRYINITIALEXECID").lstrip("0") or number
     own = f"{number} {server} {uuid}" if (uuid := job("EXECUTIONUUID")) else f"{number} {server}"
     return Execution(own, f"{first} {server}", job("USERNAME") or "Rundeck", job("URL"))
-
-
-def new_attempt(execution: Execution, work: Work, workload: Workload, note: str) -> Attempt:
-    return Attempt(
-        id=secrets.token_hex(8),
-        once_per=work.once_per,
-        once_for=work.digests[0],
-        started=now(),
-        by=execution.user,
-        execution=execution.id,
-        first_execution=execution.first_id,
-        link=execution.link,
-        workload=workload.id,
-        image=work.image,
-        task=work.task,
-        note=note,
-    )
 
 
 def now() -> str:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timezone
 
 from ..cli.output import say
@@ -16,29 +17,28 @@ from ..kube.cluster import (
 )
 from ..kube.controller import Controller
 from ..kube.errors import EXPECTED, Conflict, StatusError, Transient, advise
-from ..record.decision import Work
-from ..record.history import Attempt
+from ..record.history import Change, Run
 from ..record.search import records_about
-from ..record.turns import ChangeCommand, Maker, Place, now
-from ..settings.steps import Rollout
+from ..record.turns import ChangeCommand, Place, now
+from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
-from ..step.command import Command
+from ..step.command import Command, NeverStarted
 from ..text import printable, read_time
-from .plan import Change, Receipt, disowning, is_made, planned, receipts
+from .plan import Plan, Receipt, is_made, planned, receipts, releasing_fields
 from .progress import look
 
 log = logging.getLogger(__name__)
 
-DISOWNING_TRIES = 20
+RELEASE_TRIES = 20
 
 
 class Changing:
     def __init__(
-        self, access: WorkloadAccess, receipt: Receipt, plan: Callable[[Controller], Change]
+        self, access: WorkloadAccess, receipt: Receipt, plan: Callable[[Controller], Plan]
     ) -> None:
-        self._access, self._receipt, self._plan = access, receipt, plan
+        self._access, self._receipt, self._make_plan = access, receipt, plan
         self._workload, self._is_in_doubt = access.node.workload, False
-        self._change = Change("")
+        self._plan = Plan("")
         # The workload just before the change, and as the server then stored it.
         self.before: Controller | None = None
         self.after: Controller | None = None
@@ -53,10 +53,10 @@ class Changing:
             raise OutcomeUnknown(
                 f"{advise(error)} {self._workload.id} may have been changed."
             ) from error
-        if self._change.said:
-            say(self._change.said)
+        if self._plan.said:
+            say(self._plan.said)
         if self.after:
-            self._disown(self.after)
+            self._release_fields(self.after)
         return self.after is not None
 
     def _write(self, confirm: Callable[[], None]) -> None:
@@ -64,19 +64,19 @@ class Changing:
         if self.before and self._receipt in receipts(controller):
             # The reply was lost, and others may have changed the workload since.
             is_ours = controller.generation <= self.before.generation + 1
-            spec = controller.spec if is_ours else self._change.applied_to(self.before)
+            spec = controller.spec if is_ours else self._plan.applied_to(self.before)
             self.after = controller._replace(manifest=controller.manifest | {"spec": spec})
             return
-        self.before, self._change = controller, self._plan(controller)
-        if self._change.spec is None:
+        self.before, self._plan = controller, self._make_plan(controller)
+        if self._plan.spec is None:
             return
-        if self._change.caution:
-            log.warning("%s", self._change.caution)
+        if self._plan.caution:
+            log.warning("%s", self._plan.caution)
         confirm()
         self._access.waiter.rides_out_outages = True
         was_in_doubt, self._is_in_doubt = self._is_in_doubt, True
         try:
-            patch = self._change.patch(controller, self._receipt)
+            patch = self._plan.patch(controller, self._receipt)
             self.after = patch_controller(self._access.api, self._workload, patch)
         except StatusError as refusal:
             self._is_in_doubt = was_in_doubt or isinstance(refusal, Transient)
@@ -84,12 +84,12 @@ class Changing:
                 raise NotYet(f"others to finish writing to {self._workload.id}") from None
             raise
 
-    def _disown(self, controller: Controller) -> None:
+    def _release_fields(self, controller: Controller) -> None:
         cause = "Others keep writing to it."
         try:
-            for _ in range(DISOWNING_TRIES):
+            for _ in range(RELEASE_TRIES):
                 try:
-                    if patch := disowning(controller):
+                    if patch := releasing_fields(controller):
                         patch_controller(self._access.api, self._workload, patch)
                     return
                 except (Conflict, Transient):
@@ -104,8 +104,8 @@ class Changing:
 
 
 def plan_change(
-    settings: Rollout, access: WorkloadAccess, receipt: Receipt, controller: Controller
-) -> Change:
+    settings: RolloutSettings, access: WorkloadAccess, receipt: Receipt, controller: Controller
+) -> Plan:
     began = read_time(os.environ.get("RD_NODE_DEFAULT_STARTED_AT"))
     if is_made(
         controller,
@@ -113,9 +113,7 @@ def plan_change(
         sets_a_state=settings.action not in ("restart", "undo"),
         node_began=int(began.timestamp()) if began else 0,
     ):
-        return Change(
-            f"Another node of this execution has already changed {access.node.workload.id}."
-        )
+        return Plan(f"Another node of this execution has already changed {controller.workload.id}.")
     if settings.wait:
         # Meet a missing permission while nothing has changed.
         look(access, controller)
@@ -131,15 +129,11 @@ def plan_change(
 
 
 def _warn_of_tasks(access: WorkloadAccess) -> None:
+    name = access.node.workload.id
     with suppress(*EXPECTED):
         for record in records_about(access.api, access.node.workload):
             holder = record.history.holder
-            if (
-                holder
-                and holder.workload == access.node.workload.id
-                and holder.pod
-                and not holder.one_off
-            ):
+            if isinstance(holder, Run) and holder.workload == name and not holder.one_off:
                 log.warning(
                     "The task %s is running in the pod %s, which this change may end. "
                     "To make them take turns, give both the same lock.",
@@ -147,15 +141,22 @@ def _warn_of_tasks(access: WorkloadAccess) -> None:
                 )
 
 
-class ChangePlace(Place):
-    def __init__(self, access: WorkloadAccess, attempt: Attempt, make: Maker) -> None:
-        self._access, self._attempt, self._make = access, attempt, make
+class NothingToChange(NeverStarted):
+    pass
 
-    def work(self) -> Work:
-        return Work.of(self._attempt)
 
-    def locate(self, work: Work) -> Attempt:
-        return self._attempt._replace(started=now())
+class ChangeUnderLock(ChangeCommand, Place):
+    def __init__(self, access: WorkloadAccess, change: Change, changing: Changing) -> None:
+        super().__init__(access, change)
+        self._changing = changing
 
-    def prepare(self, attempt: Attempt) -> Command:
-        return ChangeCommand(self._access, attempt, self._make)
+    @property
+    def line(self) -> Change:
+        return replace(self._change, started=now())
+
+    def prepare(self) -> Command:
+        return self
+
+    def start(self, confirm: Callable[[], None]) -> None:
+        if not self._changing.make(confirm):
+            raise NothingToChange

@@ -6,7 +6,7 @@ from ..errors import NothingRan
 from ..kube.controller import Controller, current_revision, labels_of, number_of, without_hash
 from ..kube.pod import read_pod, whole_number
 from ..record.format import CHANGES, STOPPED
-from ..settings.steps import Rollout
+from ..settings.steps import RolloutSettings
 from ..text import Json, digest
 from ..workload import DEPLOYMENT
 
@@ -18,12 +18,12 @@ CHANGE_CAUSE = "kubernetes.io/change-cause"
 
 
 class Receipt(NamedTuple):
-    """It is written as change:node:process."""
+    """What a change leaves on its workload, so that an execution's other nodes do not repeat it."""
 
     # A digest of the execution, and then one of what it asks for.
     change: str
     node: str
-    # The start of the change's id, by which a step finds a write whose reply it lost, and the time.
+    # The start of the change's id, and the time. A step that lost its reply looks for the id.
     process: str
 
     @classmethod
@@ -52,9 +52,9 @@ def with_receipt(controller: Controller, ours: Receipt) -> dict[str, str]:
 def is_made(controller: Controller, ours: Receipt, *, sets_a_state: bool, node_began: int) -> bool:
     """Whether another node has made this change for this step of the job.
 
-    Rundeck does not say which step it runs. If the node that made a change asks for it again, that
-    is a later step. So it is if the execution has since moved the workload on, unless one node went
-    through all those steps while this one, already listed, was waiting for its turn.
+    Rundeck does not say which step it runs. A node that asks again for its own change is in a later
+    step. So is a node that asks after the execution has changed the workload again, unless a single
+    other node went through all those steps while this one was waiting for its turn.
     """
     own = [each for each in receipts(controller) if each.change[:_HALF] == ours.change[:_HALF]]
     for position, made in enumerate(own):
@@ -77,7 +77,7 @@ def is_superseded(controller: Controller, ours: Receipt) -> bool:
     return ours.change in own and own[-1] != ours.change
 
 
-class Change(NamedTuple):
+class Plan(NamedTuple):
     said: str
     # None means that there is nothing to change.
     spec: Json | None = None
@@ -91,11 +91,11 @@ class Change(NamedTuple):
         return _as_of(controller, annotations=annotations, **labels) | {"spec": self.spec}
 
     def applied_to(self, controller: Controller) -> Json:
-        """The spec that it gives, but for what the server makes of that."""
+        """The spec that the patch asks for. The server and its webhooks may store another."""
         return _merged(controller.spec, self.spec or {})
 
 
-def planned(controller: Controller, settings: Rollout, now: str) -> Change:
+def planned(controller: Controller, settings: RolloutSettings, now: str) -> Plan:
     """For undo, the controller must come with its revisions."""
     name, action = controller.workload.id, settings.action
     is_held = controller.spec.get("paused") and action in ("restart", "set-image", "undo")
@@ -104,7 +104,7 @@ def planned(controller: Controller, settings: Rollout, now: str) -> Change:
     match action:
         case "restart":
             template = {"metadata": {"annotations": {RESTARTED_AT: now}}}
-            return Change(f"Restarted {name}.", {"template": template})
+            return Plan(f"Restarted {name}.", {"template": template})
         case "set-image":
             return _with_image(controller, settings.container, settings.image)
         case "undo":
@@ -113,19 +113,19 @@ def planned(controller: Controller, settings: Rollout, now: str) -> Change:
             size = settings.replicas
             if not size:
                 _check_keeps_its_data(controller)
-            return Change(f"Scaled {name} to {size}.", {"replicas": size}, {STOPPED: None})
+            return Plan(f"Scaled {name} to {size}.", {"replicas": size}, {STOPPED: None})
         case "stop":
             return _stopped(controller)
         case "start":
             return _started(controller)
-    return Change("")
+    return Plan("")
 
 
-def back_to(controller: Controller, earlier: Controller) -> Change:
+def back_to(controller: Controller, earlier: Controller) -> Plan:
     template = without_hash(earlier.template)
     image = getattr(read_pod(template).container(""), "image", "")
     said = f"Put {controller.workload.id} back to its previous template, with the image {image}."
-    change = Change(said, {"template": _difference(controller.template, template)})
+    change = Plan(said, {"template": _difference(controller.template, template)})
     # As with kubectl, only a Deployment gets its earlier cause back. Its controller would
     # otherwise copy the cause of the undone change onto the earlier ReplicaSet.
     if controller.workload.traits is DEPLOYMENT:
@@ -133,17 +133,14 @@ def back_to(controller: Controller, earlier: Controller) -> Change:
     return change
 
 
-def disowning(controller: Controller) -> Json | None:
+def releasing_fields(controller: Controller) -> Json | None:
     """Server-side apply, as in Helm 4, fails on a field that another client has last written."""
     entries = controller.manifest["metadata"].get("managedFields") or []
     others = [each for each in entries if each.get("manager") != MANAGER]
     is_applied = is_helms(controller) or any(each.get("operation") == "Apply" for each in others)
     # An empty list would mean "no change".
-    return (
-        _as_of(controller, managedFields=others or [{}])
-        if is_applied and others != entries
-        else None
-    )
+    patch = _as_of(controller, managedFields=others or [{}])
+    return patch if is_applied and others != entries else None
 
 
 def is_helms(controller: Controller) -> bool:
@@ -156,7 +153,7 @@ def _as_of(controller: Controller, **metadata: object) -> Json:
     return {"metadata": {"resourceVersion": version, **metadata}}
 
 
-def _with_image(controller: Controller, container: str, image: str) -> Change:
+def _with_image(controller: Controller, container: str, image: str) -> Plan:
     named, pod = controller.container(container.strip("*")), controller.template["spec"]
     lists = {key: pod[key] for key in ("containers", "initContainers") if key in pod}
     alike = [c["name"] for key in lists for c in lists[key] if c.get("image") == named.image]
@@ -173,7 +170,7 @@ def _with_image(controller: Controller, container: str, image: str) -> Change:
     patch: Json = {"template": {"spec": spec}}
     if controller.workload.traits.runs_jobs:
         patch = {"jobTemplate": {"spec": patch}}
-    return Change(said, patch, caution=caution)
+    return Plan(said, patch, caution=caution)
 
 
 def _previous_revision(controller: Controller) -> Controller:
@@ -186,14 +183,14 @@ def _previous_revision(controller: Controller) -> Controller:
     raise NothingRan(f"{controller.workload.id} has no earlier revision to go back to.")
 
 
-def _stopped(controller: Controller) -> Change:
+def _stopped(controller: Controller) -> Plan:
     name, size = controller.workload.id, controller.replicas
     if controller.is_stopped:
-        return Change(f"{name} is already stopped.")
+        return Plan(f"{name} is already stopped.")
     if controller.workload.traits.runs_jobs:
-        return Change(f"Suspended {name}.", {"suspend": True}, {STOPPED: "suspended"})
+        return Plan(f"Suspended {name}.", {"suspend": True}, {STOPPED: "suspended"})
     _check_keeps_its_data(controller)
-    return Change(f"Stopped {name}, from {size} pods.", {"replicas": 0}, {STOPPED: str(size)})
+    return Plan(f"Stopped {name}, from {size} pods.", {"replicas": 0}, {STOPPED: str(size)})
 
 
 def _check_keeps_its_data(controller: Controller) -> None:
@@ -208,21 +205,21 @@ def _check_keeps_its_data(controller: Controller) -> None:
         )
 
 
-def _started(controller: Controller) -> Change:
+def _started(controller: Controller) -> Plan:
     name, before = controller.workload.id, labels_of(controller.manifest).get(STOPPED)
     if not before:
-        return Change(f"{name} has no stop of this plugin to undo, so it is left as it is.")
+        return Plan(f"{name} has no stop of this plugin to undo, so it is left as it is.")
     if not controller.is_stopped:
         caution = (
             f"Something else has already started {name}, so it may have been running since its "
             "stop. An autoscaler or a GitOps tool does that unless it is paused."
         )
-        return Change(f"{name} is left as it is.", {}, {STOPPED: None}, caution)
+        return Plan(f"{name} is left as it is.", {}, {STOPPED: None}, caution)
     if controller.workload.traits.runs_jobs:
-        return Change(f"Resumed {name}.", {"suspend": False}, {STOPPED: None})
+        return Plan(f"Resumed {name}.", {"suspend": False}, {STOPPED: None})
     if not (size := whole_number(before)):
         raise NothingRan(f"The label {STOPPED} of {name} is not a number. Use scale.")
-    return Change(f"Started {name}, with {size} pods.", {"replicas": size}, {STOPPED: None})
+    return Plan(f"Started {name}, with {size} pods.", {"replicas": size}, {STOPPED: None})
 
 
 def _difference(old: Json, new: Json) -> Json:

@@ -10,7 +10,7 @@ from ..kube.controller import Controller, are_alike, current_revision
 from ..kube.errors import Forbidden
 from ..kube.images import is_copy_of
 from ..kube.pod import Container, Pod
-from ..settings.steps import Rollout
+from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
 from ..step.reasons import held_up, suspects, why_not_up
 from ..workload import has_finished, ordinal_of
@@ -92,11 +92,10 @@ def check_rolled_out(
         cause = held_up(f"The rollout of {name} failed ({reason})", controller, new)
         raise Stuck(str(cause), pod=cause.pod)
     for pod in pods if fail_fast else ():
-        is_broken = any(map(_is_broken, (*pod.init_containers, *pod.containers)))
+        is_broken = any(map(_is_broken, pod.all_containers))
         if is_broken and pod.revision == revision and not pod.deleting:
-            raise Stuck(
-                f"The rollout of {name} failed: the pod {pod.name} {why_not_up(pod)}", pod=pod
-            )
+            reason = f"the pod {pod.name} {why_not_up(pod)}"
+            raise Stuck(f"The rollout of {name} failed", reason, pod)
 
     to_update, surplus = wanted - partition, max(old, status.get("replicas", 0) - wanted)
     # Only an Argo Rollout has a phase. Its counts can match while it is paused or being analysed.
@@ -133,11 +132,8 @@ def _why_given_up(controller: Controller, revision: str) -> str | None:
         # For a moment after a change, it still tells of the ReplicaSet before.
         about = re.search('"(.*?)"', condition.get("message", ""))
         is_current = not about or about[1].endswith(f"-{revision}")
-        if (
-            condition.get("type") == "Progressing"
-            and condition.get("reason") in GIVEN_UP
-            and is_current
-        ):
+        is_given_up = condition.get("type") == "Progressing" and condition.get("reason") in GIVEN_UP
+        if is_given_up and is_current:
             return str(condition["reason"])
     return "Degraded" if controller.status.get("phase") == "Degraded" else None
 
@@ -148,10 +144,10 @@ def _is_broken(container: Container) -> bool:
     return container.waiting_for is not None and container.waiting_for.reason in BROKEN
 
 
-def check_stands(
-    now: Controller, settings: Rollout, before: Controller | None, after: Controller | None
+def check_not_overridden(
+    now: Controller, settings: RolloutSettings, before: Controller | None, after: Controller | None
 ) -> None:
-    """With no after, it is another node of this execution that has made the change."""
+    """before and after are from this step's own change, and None if another node has made it."""
     name = now.workload.id
     if settings.image or (after and settings.action == "undo"):
         image = now.container(settings.changed_container).image or ""
@@ -164,8 +160,8 @@ def check_stands(
         raise Stuck(f"Someone else has since put {name} back to its previous template")
 
 
-def other_size(now: Controller, settings: Rollout, *, is_past: bool) -> str:
-    """A warning and no failure, since an autoscaler or a later step of the job may have set it."""
+def size_warning(now: Controller, settings: RolloutSettings, *, is_past: bool) -> str:
+    """Another size is no failure, since an autoscaler or a later step may have set it."""
     name, action = now.workload.id, settings.action
     if action == "stop" and is_past and not now.is_stopped:
         return (

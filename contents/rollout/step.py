@@ -12,17 +12,24 @@ from ..kube.cluster import running_jobs
 from ..kube.controller import Controller, are_alike
 from ..kube.errors import EXPECTED, advise
 from ..kube.pod import Pod
-from ..record.decision import Work
+from ..record.decision import Candidate
 from ..record.format import LOCK, LeaseId
-from ..record.history import ROLLOUT, Attempt
-from ..record.turns import NothingToChange, new_attempt, this_execution, turn_taking
-from ..settings.steps import Rollout
+from ..record.history import Change
+from ..record.turns import TurnTaking, signed, this_execution
+from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.waiting import GaveUp
 from ..workload import KINDS
-from .apply import ChangePlace, Changing, plan_change
-from .plan import Change, Receipt, back_to, is_helms, is_superseded, was_undone
-from .progress import check_rollout, check_stands, check_stopped, free_after_undo, look, other_size
+from .apply import ChangeUnderLock, Changing, NothingToChange, plan_change
+from .plan import Plan, Receipt, back_to, is_helms, is_superseded, was_undone
+from .progress import (
+    check_not_overridden,
+    check_rollout,
+    check_stopped,
+    free_after_undo,
+    look,
+    size_warning,
+)
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +37,15 @@ FAILED = 1
 
 
 def main(arguments: list[str]) -> int:
-    return run_workload_step(
-        Rollout, lambda *given: _RollingOut(*given).run(), arguments, preface="Nothing changed. "
-    )
+    return run_workload_step(RolloutSettings, _roll_out, arguments, preface="Nothing changed. ")
+
+
+def _roll_out(settings: RolloutSettings, access: WorkloadAccess) -> int:
+    return _RollingOut(settings, access).run()
 
 
 class _RollingOut:
-    def __init__(self, settings: Rollout, access: WorkloadAccess) -> None:
+    def __init__(self, settings: RolloutSettings, access: WorkloadAccess) -> None:
         self._settings, self._access, self._workload = settings, access, access.node.workload
         self._name, self._execution = self._workload.id, this_execution()
         self._line = self._new_line(settings.action, settings.image)
@@ -76,20 +85,19 @@ class _RollingOut:
                 f"{advise(error)} {self._name} has been changed, and may be rolling out."
             ) from error
 
-    def _new_line(self, action: str, image: str) -> Attempt:
-        work = Work(action, "", ("",), image)
-        line = new_attempt(self._execution, work, self._workload, self._settings.note)
-        return line._replace(kind=ROLLOUT, once_for=line.id)
+    def _new_line(self, action: str, image: str) -> Change:
+        change = Change(action=action, image=image, workload=self._name, note=self._settings.note)
+        return signed(change, self._execution)
 
-    def _in_turn(self, changing: Changing, line: Attempt) -> None:
+    def _in_turn(self, changing: Changing, line: Change) -> None:
         """The lock is held only for the change, since new pods may be waiting for a migration."""
         if not (lock := self._settings.lock):
             changing.make()
             return
         leases = [LeaseId(self._workload.namespace, lock, LOCK)]
-        turns = turn_taking(self._access, leases, self._execution, force=self._settings.force)
+        turns = TurnTaking(self._access, leases, Candidate(self._execution, self._settings.force))
         with suppress(NothingToChange):
-            turns.run(partial(ChangePlace, self._access, line, changing.make))
+            turns.run(partial(ChangeUnderLock, self._access, line, changing))
         # The wait for the lock must not leave a healthy rollout too little time.
         self._access.waiter.start_afresh()
 
@@ -101,7 +109,7 @@ class _RollingOut:
             return 0
         if self._workload.traits.runs_jobs and settings.action != "stop":
             # A CronJob has no rollout: its next Job is made from the template as it is then.
-            return 0 if self._succeeds(self._check_stands) else FAILED
+            return 0 if self._succeeds(self._check_not_overridden) else FAILED
         if self._succeeds(self._check):
             if self._caution:
                 log.warning("%s", self._caution)
@@ -115,19 +123,21 @@ class _RollingOut:
                 log.error("The change may not have been undone. %s", advise(error))
         return FAILED
 
-    def _check_stands(self) -> tuple[Controller, list[Pod]]:
+    def _check_not_overridden(self) -> tuple[Controller, list[Pod]]:
         controller, pods = look(self._access)
         if was_undone(controller, self._receipt):
             raise Stuck(f"This change of {self._name} has failed, and has been undone")
-        check_stands(controller, self._settings, self._changing.before, self._changing.after)
+        check_not_overridden(
+            controller, self._settings, self._changing.before, self._changing.after
+        )
         return controller, pods
 
     def _check(self) -> None:
         settings, changing = self._settings, self._changing
-        controller, pods = self._check_stands()
+        controller, pods = self._check_not_overridden()
         # Another node may have gone through the whole job, and moved the workload on.
         is_past = not changing.after and is_superseded(controller, self._receipt)
-        self._caution = other_size(controller, settings, is_past=is_past)
+        self._caution = size_warning(controller, settings, is_past=is_past)
         if settings.action != "stop":
             is_resized = settings.action in ("scale", "start")
             check_rollout(controller, pods, is_resized=is_resized, fail_fast=settings.fail_fast)
@@ -135,11 +145,11 @@ class _RollingOut:
             check_stopped(controller, pods, running_jobs(self._access.api, controller))
 
     def _undo(self, before: Controller, after: Controller) -> None:
-        def plan(controller: Controller) -> Change:
+        def plan(controller: Controller) -> Plan:
             if not are_alike(controller.template, after.template):
-                return Change(f"Someone has changed {self._name} since, so it is left alone.")
+                return Plan(f"Someone has changed {self._name} since, so it is left alone.")
             if are_alike(before.template, after.template):
-                return Change(f"{self._name} already had this template, so it keeps it.")
+                return Plan(f"{self._name} already had this template, so it keeps it.")
             return back_to(controller, before)
 
         self._access.waiter.start_afresh()

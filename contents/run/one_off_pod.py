@@ -6,8 +6,8 @@ from copy import deepcopy
 from typing import NamedTuple
 
 from ..errors import NothingRan
-from ..kube.controller import Controller, labels_of
-from ..kube.pod import DEFAULT_CONTAINER, WORKERS, Labels
+from ..kube.controller import Controller, labels_of, matches, selector_text
+from ..kube.pod import DEFAULT_CONTAINER, WORKERS
 from ..text import Json
 from ..workload import ONE_OFF
 
@@ -55,9 +55,8 @@ def pod_manifest(controller: Controller, overrides: Overrides, name: str, lease:
         raise NothingRan(f"skip_containers: the command runs in {main}, so it cannot be left out.")
     template = deepcopy(controller.template)
     spec = _spec(template["spec"], main, controller, overrides)
-    annotations = _without(
-        template.get("metadata", {}).get("annotations") or {}, *(APPARMOR + s for s in skipped)
-    )
+    annotations = template.get("metadata", {}).get("annotations") or {}
+    annotations = _without(annotations, *(APPARMOR + name for name in skipped))
     if not overrides.program:
         annotations[WORKERS] = ",".join(each["name"] for each in spec["containers"])
     metadata: Json = {
@@ -67,7 +66,7 @@ def pod_manifest(controller: Controller, overrides: Overrides, name: str, lease:
     }
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
     if not overrides.keep_labels:
-        drop(pod, controller.selector_keys)
+        _drop_labels(pod, controller.selector_keys)
     elif controller.workload.traits.adopts_pods:
         metadata["ownerReferences"] = [_against_adoption(controller)]
     return pod
@@ -98,12 +97,9 @@ def cautions(controller: Controller, overrides: Overrides) -> list[str]:
 
 
 def _spec(spec: Json, main: str, controller: Controller, overrides: Overrides) -> Json:
+    skipped = overrides.skip_containers
     inits, others = (
-        [
-            _calmed(each)
-            for each in spec.pop(key, ())
-            if each["name"] not in overrides.skip_containers
-        ]
+        [_without_traffic(each) for each in spec.pop(key, ()) if each["name"] not in skipped]
         for key in ("initContainers", "containers")
     )
     [own] = (each for each in (*inits, *others) if each["name"] == main)
@@ -121,9 +117,9 @@ def _spec(spec: Json, main: str, controller: Controller, overrides: Overrides) -
 
     # These would keep the pod off its siblings' Nodes, give it their DNS names, or cap it.
     spec.get("affinity", {}).pop("podAntiAffinity", None)
-    spec = _without(
-        spec, "subdomain", *(["resources"] if overrides.memory or overrides.cpu else [])
-    )
+    spec.pop("subdomain", None)
+    if overrides.memory or overrides.cpu:
+        spec.pop("resources", None)
     deadlines = (
         spec.get("activeDeadlineSeconds"),
         None if overrides.program else controller.job_spec.get("activeDeadlineSeconds"),
@@ -135,7 +131,7 @@ def _spec(spec: Json, main: str, controller: Controller, overrides: Overrides) -
     return spec | {"restartPolicy": "Never", "readinessGates": NEVER_READY}
 
 
-def _calmed(container: Json) -> Json:
+def _without_traffic(container: Json) -> Json:
     """Without what would bring traffic or restart it. A sidecar's start is still waited for."""
     numbers = {port.get("name"): port["containerPort"] for port in container.get("ports", ())}
     for check in (*map(container.get, PROBES), *container.get("lifecycle", {}).values()):
@@ -171,7 +167,10 @@ def _main_container(container: Json, overrides: Overrides) -> Json:
 
 
 def _against_adoption(controller: Controller) -> Json:
-    """Other pods get no controller, since a disruption budget fails on one that has no scale."""
+    """A DaemonSet adopts any pod that has its labels and no controller, so give the pod one.
+
+    Other one-off pods get none, since a disruption budget fails on a controller with no scale.
+    """
     newest = max(controller.revisions, key=lambda each: each["revision"])["metadata"]
     kind = {"apiVersion": "apps/v1", "kind": controller.workload.traits.revisions_in}
     return kind | {"name": newest["name"], "uid": newest["uid"], "controller": True}
@@ -181,7 +180,8 @@ def _without(manifest: Json, *keys: str) -> Json:
     return {key: value for key, value in manifest.items() if key not in keys}
 
 
-def drop(pod: Json, keys: Collection[str]) -> None:
+def _drop_labels(pod: Json, keys: Collection[str]) -> None:
+    """Take the selector's labels off the pod, and mend what relied on them."""
     metadata = pod["metadata"]
     before = metadata["labels"]
     metadata["labels"] = {key: value for key, value in before.items() if key not in keys}
@@ -192,11 +192,11 @@ def drop(pod: Json, keys: Collection[str]) -> None:
             name = f"kubernetes-workloads/label-{number}"
             metadata["annotations"][name] = before[match[1]]
             reference["fieldPath"] = f"metadata.annotations['{name}']"
-    # With no sibling to be near, only a pod that has the labels itself meets such a rule.
+    # Without the labels, an affinity to its own workload could not be met if that has no pods.
     affinity = pod["spec"].get("affinity", {}).get("podAffinity", {})
     for term in list(affinity.get(REQUIRED, ())):
-        selector = term.get("labelSelector") or {}
-        if _selects(selector, before) and not _selects(selector, metadata["labels"]):
+        selector = selector_text(term.get("labelSelector") or {})
+        if matches(selector, before.get) and not matches(selector, metadata["labels"].get):
             affinity[REQUIRED].remove(term)
             affinity.setdefault(PREFERRED, []).append({"weight": 100, "podAffinityTerm": term})
 
@@ -207,13 +207,3 @@ def _field_references(part: object) -> Iterator[Json]:
     elif isinstance(part, dict | list):
         for each in part.values() if isinstance(part, dict) else part:
             yield from _field_references(each)
-
-
-def _selects(selector: Json, labels: Labels) -> bool:
-    def holds(term: Json) -> bool:
-        value, operator = labels.get(term["key"]), term["operator"]
-        is_met = value in term["values"] if operator.endswith("In") else value is not None
-        return is_met == (operator in ("In", "Exists"))
-
-    has_labels = (selector.get("matchLabels") or {}).items() <= labels.items()
-    return has_labels and all(map(holds, selector.get("matchExpressions") or ()))

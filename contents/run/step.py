@@ -1,21 +1,21 @@
 """The run step: a command runs once, on the new code, with a record."""
 
-import fcntl
 import logging
-import select
-import sys
-import termios
-from contextlib import suppress
+from functools import partial
 
+from ..cli.flags import has_unread_input, refuse_unread_input
 from ..cli.output import say
-from ..errors import BadSetting, NotYet
-from ..record.decision import Action
+from ..errors import BadSetting, NothingRan, NotYet
+from ..record.decision import Action, Candidate
 from ..record.format import leases_of
+from ..record.history import Change, Line, Run
 from ..record.messages import lock_held, where
-from ..record.turns import Place, TurnTaking, this_execution, turn_taking
-from ..settings.steps import Run
+from ..record.turns import TurnTaking, this_execution
+from ..settings.steps import RunSettings
 from ..step.access import WorkloadAccess, run_workload_step
-from .places import InPod, WorkloadNow, one_off_hint
+from ..step.command import UNKNOWN
+from ..workload import KINDS
+from .places import InPod, OneOff, one_off_hint
 
 log = logging.getLogger(__name__)
 
@@ -24,71 +24,47 @@ INPUT_SECONDS = 0.2
 
 
 def main(arguments: list[str]) -> int:
-    return run_workload_step(Run, _run, arguments)
+    return run_workload_step(RunSettings, _run, arguments)
 
 
-def _run(settings: Run, access: WorkloadAccess) -> int:
-    _check_command(settings, access)
-    _check_input(access, INPUT_SECONDS)
+def _run(settings: RunSettings, access: WorkloadAccess) -> int:
     workload, execution = access.node.workload, this_execution()
-    leases = leases_of(settings.task, workload, settings.scope, settings.lock)
-    turns = turn_taking(access, leases, execution, force=settings.force, shell=settings.shell)
-
-    def new_place() -> Place:
-        now = WorkloadNow(access, execution)
-        if settings.place == "one-off":
-            from .places import OneOff  # A run in a pod is spared all that this imports.
-
-            return OneOff(settings, now, turns.lock)
-        return InPod(settings, now)
-
-    if settings.dry_run:
-        return _dry_run(turns, new_place(), settings.lock)
-    # Input may still arrive while the step waits, or while a one-off pod starts.
-    attempt, result = turns.run(new_place, last_check=lambda: _check_input(access))
-    if result and _has_input(access):
-        log.warning("Input arrived after the command had started, and it got none. Use -i.")
-    ended = attempt.ended(result) if result else attempt
-    outcome = "unknown" if ended.is_unknown else ended.outcome.value
-    access.report(ran=bool(result), outcome=outcome, run=ended.id, image=ended.image, pod=ended.pod)
-    return turns.messages.of_own(attempt, result) if result else turns.messages.of_earlier(attempt)
-
-
-def _dry_run(turns: TurnTaking, place: Place, lock: str) -> int:
-    try:
-        action, other = turns.preview(place)
-        if other and action is Action.REPORT:
-            return turns.messages.of_earlier(other)
-        if other and action is Action.STOP:
-            raise turns.messages.stopped_by(other, lock)
-        if other and action is not Action.RUN:
-            raise NotYet(lock_held(other))
-        say(f"Would run {where(place.locate(place.work()))}.")
-    except NotYet as waiting:
-        say(f"Would not run now, but wait for {waiting}.")
-    return 0
-
-
-def _check_command(settings: Run, access: WorkloadAccess) -> None:
-    workload = access.node.workload
     if not (settings.command or (settings.place == "one-off" and workload.traits.runs_jobs)):
         hint = one_off_hint(workload)
         raise BadSetting(f"command: there is none. In a terminal, it goes after --.{hint}")
+    if settings.place == "one-off" and not workload.traits.api_version:
+        kinds = ", ".join(kind.name for kind in KINDS if kind.api_version)
+        raise NothingRan(f"{workload.id} has no template for a one-off pod. These do: {kinds}.")
+    if access.in_terminal:
+        refuse_unread_input(INPUT_SECONDS)
+    leases = leases_of(settings.task, workload, settings.scope, settings.lock)
+    turns = TurnTaking(access, leases, Candidate(execution, settings.force), settings.shell)
+    kind = OneOff if settings.place == "one-off" else InPod
+    new_place = partial(kind, settings, access, execution, turns.lock)
+    if settings.dry_run:
+        return _dry_run(turns, new_place())
+
+    line, result = turns.run(new_place)
+    if result and access.in_terminal and has_unread_input():
+        log.warning("Input arrived after the command had started, and it got none. Use -i.")
+    outcome = result.outcome if result else line.outcome
+    shown = "unknown" if outcome in UNKNOWN else outcome.value
+    pod = line.pod if isinstance(line, Run) else ""
+    access.report(ran=bool(result), outcome=shown, run=line.id, image=line.image, pod=pod)
+    return turns.messages.exit_code(line, result)
 
 
-def _check_input(access: WorkloadAccess, seconds: float = 0) -> None:
-    if _has_input(access, seconds):
-        raise BadSetting(
-            "There is input on stdin, which the command would not get. "
-            "Pass it on with -i, or add </dev/null if it is not for the command."
-        )
-
-
-def _has_input(access: WorkloadAccess, seconds: float = 0) -> bool:
-    """Whether bytes wait in a file or a pipe, as with psql <file. None of them is taken."""
-    stdin = sys.__stdin__
-    with suppress(OSError):
-        if access.in_terminal and stdin and not stdin.isatty():
-            select.select([stdin], [], [], seconds)
-            return any(fcntl.ioctl(stdin, termios.FIONREAD, bytes(4)))
-    return False
+def _dry_run(turns: TurnTaking, place: InPod | OneOff) -> int:
+    try:
+        match turns.preview(place):
+            case Action.RUN, _:
+                say(f"Would run {where(place.line)}.")
+            case Action.REPORT, Line() as earlier:
+                return turns.messages.exit_code(earlier)
+            case Action.STOP, Run() as unknown:
+                raise turns.messages.stopped_by(unknown, turns.lock.lease.name)
+            case _, (Run() | Change()) as holder:
+                raise NotYet(lock_held(holder))
+    except NotYet as waiting:
+        say(f"Would not run now, but wait for {waiting}.")
+    return 0

@@ -37,6 +37,12 @@ class SignInSettings:
 
 
 @dataclass(frozen=True, repr=False)
+class ClusterSettings(SignInSettings):
+    contexts: tuple[str, ...] = setting("kubeconfig contexts, globs or alias=context", items, ())
+    timeout: float = setting("seconds for the whole run (300)", seconds, 300)
+
+
+@dataclass(frozen=True, repr=False)
 class Selection:
     """Which pods of a namespace are nodes. A node carries these to its steps."""
 
@@ -51,7 +57,7 @@ class Selection:
 
 
 @dataclass(frozen=True, repr=False)
-class Source(Selection, SignInSettings):
+class Source(Selection, ClusterSettings):
     namespace_filter: tuple[str, ...] = setting("only these namespaces", namespaces, ())
     exclude_namespaces: tuple[str, ...] = setting("all but these namespaces", namespaces, ())
     nodename_format: Template | None = setting("template for node names", parse_template, None)
@@ -62,14 +68,12 @@ class Source(Selection, SignInSettings):
     node_details: bool = switch("add zone, pool and CPU type from the Kubernetes Node")
     emoticon: bool = switch("put a sign before the status")
     set_executor: bool = switch("name this plugin's executor and copier on every node")
-    contexts: tuple[str, ...] = setting("kubeconfig contexts, globs or alias=context", items, ())
     include_idle: bool = switch("also list each workload that has no listed pod")
     route_by: str = setting("the attribute that picks a route, as in labels:access", parse_route_by)
     routes: tuple[Route, ...] = setting("VALUE CONTEXT NAMESPACE...; ...", parse_routes, ())
     include_tasks: bool = switch("add tasks:NAME, with the workload's state for each task")
     from_cache: bool = switch("read the pods from the API server's cache, as one stream")
     use_cache: bool = switch("another name for from_cache")
-    timeout: float = setting("seconds for the whole run (300)", seconds, 300)
     pods_file: str = setting("read a saved pod list instead of a cluster; - is stdin")
 
     def __post_init__(self) -> None:

@@ -34,18 +34,18 @@ from .reading import (
     variables,
     workload_id,
 )
-from .source import SignInSettings
+from .source import ClusterSettings, SignInSettings
 
 
 @dataclass(frozen=True, repr=False)
-class Executor(SignInSettings):
+class ExecutorSettings(SignInSettings):
     shell: str = setting("shell in the container")
     forward_options: bool = switch("give the command RD_OPTION_* and RD_JOB_*")
     node_token: str = setting("the node's own token, as Rundeck reads it from key storage")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class WorkloadStep(SignInSettings):
+class StepSettings(ClusterSettings):
     contexts: tuple[str, ...] = setting("the kubeconfig context to use", items, ())
     workload: Workload | None = setting("NAMESPACE/KIND/NAME", workload_id, None)
     timeout: float = setting("how long to wait for the cluster (600s)", timeout, 600)
@@ -53,7 +53,7 @@ class WorkloadStep(SignInSettings):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TaskStep(WorkloadStep):
+class TaskSettings(StepSettings):
     """Which task, and what it runs once for."""
 
     task: str = setting("a name for the work, such as migrate", task_name)
@@ -87,7 +87,7 @@ class TaskStep(WorkloadStep):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Run(TaskStep):
+class RunSettings(TaskSettings):
     """Run a command once, on a workload's new code, and keep a record.
 
     run prod/deployment/web --lock orders-db --task migrate --once-per image -- ./manage.py migrate
@@ -155,7 +155,7 @@ class Run(TaskStep):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Mark(TaskStep):
+class MarkSettings(TaskSettings):
     """Tell the record what you know: that a run succeeded, or must run again.
 
     mark prod/deployment/web --run 632bbe35 --outcome succeeded --reason "checked the schema"
@@ -180,7 +180,7 @@ class Mark(TaskStep):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Report(WorkloadStep):
+class ReportSettings(StepSettings):
     task: str = setting("only this task", task_name)
     lock: str = setting("only what ran under this lock", task_name)
     key: str = setting("only this key", expanded)
@@ -188,7 +188,7 @@ class Report(WorkloadStep):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class History(Report):
+class HistorySettings(ReportSettings):
     """Show what has run for a workload.
 
     history prod/deployment/web --task migrate
@@ -196,7 +196,7 @@ class History(Report):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Status(Report):
+class StatusSettings(ReportSettings):
     """Show what is done, pending, running, failed or unknown.
 
     status --task migrate
@@ -209,7 +209,7 @@ class Status(Report):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Rollout(WorkloadStep):
+class RolloutSettings(StepSettings):
     """Change a workload, and wait until its rollout is done.
 
     rollout prod/deployment/web --action set-image --image web:1.4.2 --undo-on-failure
@@ -255,14 +255,14 @@ class Rollout(WorkloadStep):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Reading(WorkloadStep):
+class ReadSettings(StepSettings):
     container: str = setting("the container, if not the node's or the main one")
     selector: str = setting("labels that the pod must have now", selector)
     only_one: bool = switch("refuse if two pods match")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Logs(Reading):
+class LogsSettings(ReadSettings):
     """Print a container's log.
 
     logs prod/deployment/web --all-pods --since 10m
@@ -280,7 +280,7 @@ class Logs(Reading):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fetch(Reading):
+class FetchSettings(ReadSettings):
     """Copy one file out of a container, whole or not at all.
 
     fetch prod/statefulset/db --path /tmp/dump.sql --destination dumps/

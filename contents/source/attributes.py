@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ..kube.pod import Labels
 from ..text import sanitize
-from ..workload import Health, PodContainer, Workload
+from ..workload import Health, PodContainer
 
 Attributes = dict[str, str | int | bool | None]
 
@@ -40,7 +40,7 @@ MARKS = {
     Health.DOWN: ("fa-times-circle", "red"),
     Health.IDLE: ("fa-pause-circle", "gray"),
 }
-# And one whose workload has a task that is not done.
+# How it marks a node whose workload has a task that is not done.
 TASK_MARKS = {
     "unknown": ("fa-question-circle", "red"),
     "failed": ("fa-times-circle", "red"),
@@ -56,7 +56,7 @@ def of_container(
     (workload, pod, container), health = replica, replica.health
     status, message = replica.status, pod.problem.message if pod.problem else None
     shown = SIGNS.get(status, "") + status if emoticon and status else status
-    listed_labels, each_label = _of_labels(*pod.labels.items())
+    labels = ",".join([f"{key}:{value}" for key, value in pod.labels.items()])
     node: Attributes = {
         "hostname": pod.ip,
         "description": sanitize(f"{shown}({message})") if message else shown,
@@ -69,7 +69,7 @@ def of_container(
         "default:pod_id": pod.ip,
         "default:host_id": pod.host_ip,
         "default:host_name": pod.host_name,
-        "default:labels": listed_labels,
+        "default:labels": labels[:LABELS_LIMIT],
         "default:container_name": container.name,
         "default:container_id": container.id,
         "default:image": container.image,
@@ -81,11 +81,11 @@ def of_container(
         "default:ready": health is Health.READY,
         "default:workload": workload.name,
         "default:workload_kind": workload.kind,
-        "default:workload_id": _id_of(workload),
+        "default:workload_id": sanitize(workload.id),
         "default:revision_hash": pod.revision,
         "default:pod_count": pod_count,
     }
-    node |= each_label
+    node |= prefixed("labels", pod.labels)
     if pod.annotations:
         node |= prefixed("annotations", pod.annotations)
     if health is not Health.READY:
@@ -95,19 +95,6 @@ def of_container(
     return node
 
 
-# Pods are listed by name, so those of one workload come together and can share these.
-@lru_cache(maxsize=256)
-def _of_labels(*pairs: tuple[str, str]) -> tuple[str, Attributes]:
-    listed = ",".join([f"{key}:{value}" for key, value in pairs])
-    return listed[:LABELS_LIMIT], prefixed("labels", dict(pairs))
-
-
-@lru_cache(maxsize=256)
-def _id_of(workload: Workload) -> str:
-    return sanitize(workload.id)
-
-
-@lru_cache(maxsize=256)
 def _utc(seconds: int) -> str | None:
     with suppress(OverflowError):
         return str(datetime(1970, 1, 1) + timedelta(seconds=seconds)) if seconds else None
@@ -128,7 +115,7 @@ def of_host(labels: Labels) -> Attributes:
 
 
 def of_tasks(states: Labels) -> Attributes:
-    """From each task's state, the most pressing first."""
+    """states has each task's state, with the most pressing first."""
     node: Attributes = {sanitize(f"tasks:{task}"): state for task, state in states.items()}
     if undone := {task: state for task, state in states.items() if state in TASK_MARKS}:
         node["ui:status:text"] = sanitize(", ".join(map(": ".join, undone.items())))

@@ -8,18 +8,17 @@ from itertools import chain
 from typing import Any
 
 from ..auth.listed_by import SignInMethod
-from ..auth.sign_in import for_routes, for_steps, methods_by_cluster, token_in
-from ..deadline import AT_ONCE, Deadline, TimedOut, gather, in_background
-from ..errors import BadSetting, ClusterFailed, Failure
-from ..kube.client import Api, connect
+from ..auth.sign_in import for_routes, for_steps, methods_by_cluster
+from ..deadline import AT_ONCE, Deadline, gather, in_background
+from ..errors import BadSetting
+from ..kube.client import Api, in_each_cluster
 from ..kube.cluster import (
-    host_labels,
+    labels_by_name,
     list_pods,
-    namespace_labels,
     with_generations,
 )
-from ..kube.controller import Controller
-from ..kube.errors import ApiError, Forbidden, Resource
+from ..kube.controller import Controller, matches
+from ..kube.errors import Forbidden, Resource
 from ..kube.paging import list_all
 from ..kube.pod import Labels, Owner, Pod, read_pod
 from ..settings.source import Source
@@ -30,63 +29,45 @@ from .nodes import Inventory
 
 ALL_NAMESPACES = ""
 SELECTORS = ("field_selector", "label_selector", "namespace_selector")
-NEED_A_SERVER = (
-    *SELECTORS,
-    "node_details",
-    "contexts",
-    "include_idle",
-    "include_tasks",
-    "route_by",
-)
+NEED_A_SERVER = ("node_details", "contexts", "include_idle", "include_tasks", "route_by")
 # It is given a namespace.
 Lister = Callable[[Api, str, Source], list[Pod]]
-_TERM = re.compile(r"(!?) *([^ ,!=<>(]+) *(?:(!=|==?|[<>]|in|notin) *(\(.*?\)|[^,]*))?")
 
 
 def take_inventories(settings: Source, *, explain: bool = False) -> list[Inventory]:
-    deadline = Deadline(settings.timeout)
     if settings.pods_file:
-        return gather({"pods_file": partial(_of_file, settings)}, deadline)
+        return gather({"pods_file": partial(_of_file, settings)}, Deadline(settings.timeout))
     methods = methods_by_cluster(settings, settings.contexts)
     routes = for_routes(methods, settings)
     # The clusters share the threads, so that their number does not multiply with the namespaces'.
     at_once = max(AT_ONCE // len(methods), 1)
 
-    def of_cluster(name: str) -> Inventory:
-        try:
-            api = connect(methods[name], token_in(settings), deadline)
-            early = settings.include_tasks and not settings.namespace_selector
-            tasks = (
-                in_background(partial(_task_attributes, api, settings.namespace_filter or [""]))
-                if early
-                else None
-            )
-            namespaces, pods = _selected(api, _pods_in, settings, at_once)
-            if settings.include_tasks and not tasks:
-                tasks = in_background(partial(_task_attributes, api, namespaces))
-            return Inventory(
-                name,
-                for_steps(methods[name], settings),
-                with_generations(api, pods, at_once),
-                namespaces,
-                host_labels(api) if settings.node_details else {},
-                _selected(api, stand_ins, settings, at_once)[1] if settings.include_idle else (),
-                routes[name],
-                _excluded(api, pods, settings, at_once) if explain else {},
-                tasks.result() if tasks else {},
-            )
-        except (Failure, ApiError, TimedOut) as failure:
-            if settings.contexts:
-                raise ClusterFailed(name) from failure
-            raise
+    def of_cluster(name: str, api: Api) -> Inventory:
+        tasks = None
+        if settings.include_tasks and not settings.namespace_selector:
+            tasks = in_background(partial(_task_attributes, api, settings.namespace_filter or [""]))
+        namespaces, pods = _selected(api, _pods_in, settings, at_once)
+        if settings.include_tasks and not tasks:
+            tasks = in_background(partial(_task_attributes, api, namespaces))
+        return Inventory(
+            name,
+            for_steps(methods[name], settings),
+            with_generations(api, pods, at_once),
+            namespaces,
+            labels_by_name(api, "Node") if settings.node_details else {},
+            _selected(api, _idle_in, settings, at_once)[1] if settings.include_idle else (),
+            routes[name],
+            _excluded(api, pods, settings, at_once) if explain else {},
+            tasks.result() if tasks else {},
+        )
 
-    return gather({f"the cluster {name}": partial(of_cluster, name) for name in methods}, deadline)
+    return in_each_cluster(settings, methods, of_cluster)
 
 
 def _of_file(settings: Source) -> Inventory:
     from .saved import saved_items  # A plain listing is spared the import of YAML.
 
-    for name in NEED_A_SERVER:
+    for name in (*SELECTORS, *NEED_A_SERVER):
         if getattr(settings, name):
             raise BadSetting(f"{name} needs a cluster. Clear it, or clear pods_file.")
     pods = _distinct(
@@ -114,7 +95,7 @@ def _selected(
 
     if not settings.namespace_selector:
         return {}, side_by_side(settings.namespace_filter or [ALL_NAMESPACES])
-    matching = namespace_labels(api, settings.namespace_selector)
+    matching = labels_by_name(api, "Namespace", settings.namespace_selector)
     labels = {name: matching[name] for name in matching if _is_wanted(name, settings)}
     # Many namespaces are picked out of one list, unless the account has only Roles in them.
     if len(labels) > 1 and not settings.namespace_filter:
@@ -182,16 +163,16 @@ def _distinct(pods: Iterable[Pod]) -> list[Pod]:
 
 
 def _key(pod: Pod) -> tuple[str, str, str]:
-    # The stand-ins for a Deployment and a CronJob may have one name.
+    # The templates of a Deployment and a CronJob may have one name.
     return pod.namespace, pod.name, pod.owner.kind if pod.owner and pod.phase == IDLE else ""
 
 
-def stand_ins(api: Api, namespace: str, settings: Source) -> list[Pod]:
-    """The template of each workload that the source's selectors match."""
+def _idle_in(api: Api, namespace: str, settings: Source) -> list[Pod]:
+    """For include_idle: the template of each workload that the source's selectors match."""
 
     def read(kind: str, item: Json) -> Pod | None:
         workload = Workload(item["metadata"]["namespace"], kind, item["metadata"]["name"])
-        return stand_in(Controller(workload, item), settings)
+        return _template_as_pod(Controller(workload, item), settings)
 
     resources = [
         Resource(k.api_version, k.name, namespace) for k in KINDS if k.api_version and k.is_built_in
@@ -200,7 +181,7 @@ def stand_ins(api: Api, namespace: str, settings: Source) -> list[Pod]:
     return [pod for listed in lists for pod in listed if pod]
 
 
-def stand_in(controller: Controller, settings: Source) -> Pod | None:
+def _template_as_pod(controller: Controller, settings: Source) -> Pod | None:
     namespace, kind, name = controller.workload
     template = controller.template
     metadata = {**template.get("metadata", {}), "name": name, "namespace": namespace}
@@ -209,8 +190,8 @@ def stand_in(controller: Controller, settings: Source) -> Pod | None:
     # A template has no status for status.phase=Running to judge.
     fields = re.sub(r"(^|,)status\.[^,]*", "", settings.field_selector)
     if controller.manifest["metadata"].get("deletionTimestamp") or not (
-        _matches(settings.label_selector, pod.labels.get)
-        and _matches(fields, lambda path: _field(manifest, path))
+        matches(settings.label_selector, pod.labels.get)
+        and matches(fields, lambda path: _field(manifest, path))
     ):
         return None
     return pod._replace(owner=Owner(kind, name, controller.uid), revision=None, phase=IDLE)
@@ -219,19 +200,3 @@ def stand_in(controller: Controller, settings: Source) -> Pod | None:
 def _field(manifest: Json, path: str) -> str:
     section, _, key = path.partition(".")
     return as_text(manifest[section].get(key, False if key == "hostNetwork" else None))
-
-
-def _matches(selector: str, value_of: Callable[[str], str | None]) -> bool:
-    """The server has already accepted the selector, for the list of pods."""
-    for negation, key, operator, text in _TERM.findall(selector):
-        value, values = value_of(key), [each.strip("( )") for each in text.split(",")]
-        if operator in ("<", ">"):
-            difference = int(value) - int(text) if value and value.isdecimal() else 0
-            holds = difference < 0 if operator == "<" else difference > 0
-        elif operator:
-            holds = (value in values) != (operator in ("!=", "notin"))
-        else:
-            holds = (value is not None) != bool(negation)
-        if not holds:
-            return False
-    return True

@@ -12,8 +12,7 @@ from dataclasses import replace
 from .. import __version__
 from ..cli.flags import PROGRAM, add_flags, with_namespace_flag
 from ..cli.output import reported, show_debug
-from ..cli.tables import table
-from ..garbage import without_collecting
+from ..cli.tables import nodes_table
 from ..settings.reading import read_settings
 from ..settings.source import Options, Source
 from ..text import as_text
@@ -49,8 +48,7 @@ def main(arguments: list[str]) -> int:
 
 def live_nodes(settings: Source) -> list[Attributes]:
     show_debug(settings.debug)
-    with without_collecting():
-        return nodes_of(take_inventories(settings), settings)
+    return nodes_of(take_inventories(settings), settings)
 
 
 def _explain(flags: dict[str, str]) -> int:
@@ -74,7 +72,7 @@ def _print_nodes(flags: dict[str, str]) -> int:
     # End quietly when the reader is head or less.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if flags["output"] == "table":
-        print(table(nodes))
+        print(nodes_table(nodes))
     else:
         # One node to a line, so that the whole text is never in memory.
         encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from ..errors import BadSetting, NotAPodList
-from ..kube.client import CHUNK, read_limited, within_parser_limits
+from ..kube.client import CHUNK, limited, within_parser_limits
 from ..text import Json, excerpt
 
 HOW_TO_SAVE = "Save the list with: kubectl get pods -A -o json"
@@ -37,7 +37,7 @@ def _read(path: str, origin: str) -> bytes:
     try:
         with open(os.dup(0) if path == "-" else os.path.expanduser(path), "rb") as file:
             size = os.fstat(file.fileno()).st_size
-            return read_limited(iter(partial(file.read, CHUNK), b""), size, origin)
+            return b"".join(limited(iter(partial(file.read, CHUNK), b""), size, origin))
     except OSError as error:
         raise BadSetting(f"pods_file: cannot read {path}: {error.strerror}.") from None
 

@@ -4,33 +4,33 @@ import logging
 from contextlib import suppress
 
 from ..cli.output import say
-from ..cli.tables import (
-    as_json,
-    blanks_as_null,
-    runs_table,
-)
+from ..cli.tables import as_json, runs_table
 from ..errors import NothingRan
 from ..kube.client import Api
 from ..kube.cluster import get_controller
 from ..kube.errors import ApiError
 from ..record.decision import Work
-from ..record.format import LOCK
-from ..record.history import Attempt
+from ..record.format import LOCK, stored_fields
 from ..record.lock import Record
 from ..record.search import as_it_stands, may_hold, owners_for, read_leases, readable
-from ..settings.steps import History, Report
+from ..settings.steps import HistorySettings, ReportSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..text import Json
 from ..workload import Workload
 
 log = logging.getLogger(__name__)
 
+SHOWN = (
+    *("id", "kind", "task", "started", "exit_code", "seconds", "once_per", "workload"),
+    *("revision", "image", "pod", "container", "one_off", "by", "note", "settles"),
+)
+
 
 def main(arguments: list[str]) -> int:
-    return run_workload_step(History, _print_history, arguments, preface="")
+    return run_workload_step(HistorySettings, _print_history, arguments, preface="")
 
 
-def _print_history(settings: History, access: WorkloadAccess) -> int:
+def _print_history(settings: HistorySettings, access: WorkloadAccess) -> int:
     workload = access.node.workload
     if not (runs := runs_of(access.api, workload, settings)):
         if workload.traits.api_version:
@@ -44,7 +44,7 @@ def _print_history(settings: History, access: WorkloadAccess) -> int:
     return 0
 
 
-def runs_of(api: Api, workload: Workload, wanted: Report) -> list[Json]:
+def runs_of(api: Api, workload: Workload, wanted: ReportSettings) -> list[Json]:
     """From the oldest. A lock that is named shows all its lines, and any other this workload's."""
     once_for = Work.for_key("", wanted.key).digests[0] if wanted.key else ""
 
@@ -55,10 +55,10 @@ def runs_of(api: Api, workload: Workload, wanted: Report) -> list[Json]:
             return record
         history = as_it_stands(api, record)
         return [
-            run_object(each, history.lock)
-            for each in history.attempts
-            if wanted.task in ("", each.task) and once_for in ("", each.once_for)
-            if wanted.lock or not history.lock or each.workload == workload.id
+            _run_object(each, history.lock)
+            for each in map(stored_fields, history.lines)
+            if wanted.task in ("", each["task"]) and once_for in ("", each["occasion"])
+            if wanted.lock or not history.lock or each["workload"] == workload.id
         ]
 
     owners = f"={LOCK}" if wanted.lock else owners_for(workload)
@@ -72,10 +72,11 @@ def runs_of(api: Api, workload: Workload, wanted: Report) -> list[Json]:
     return sorted(runs, key=lambda run: run["started"] or "")
 
 
-def run_object(attempt: Attempt, lock: str) -> Json:
-    same = ["id", "kind", "task", "started", "exit_code", "seconds", "once_per", "workload"]
-    same += ["revision", "image", "pod", "container", "one_off", "by", "note", "settles"]
-    given = {name: getattr(attempt, name) for name in same}
-    return blanks_as_null(
-        given | {"lock": lock, "outcome": attempt.outcome.value, "execution": attempt.link}
-    )
+def _run_object(stored: Json, lock: str) -> Json:
+    given = {name: stored[name] for name in SHOWN}
+    given |= {"lock": lock, "outcome": stored["outcome"].value, "execution": stored["link"]}
+    return blanks_as_null(given)
+
+
+def blanks_as_null(given: Json) -> Json:
+    return {name: None if value == "" else value for name, value in given.items()}

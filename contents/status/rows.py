@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, count
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from ..kube.images import is_same_code
 from ..kube.paging import list_all
 from ..record.decision import Work
 from ..record.format import LOCK, OWNER, LeaseId, Unreadable
-from ..record.history import ROLLOUT, Attempt, History
+from ..record.history import History, Run, TaskLine
 from ..record.lock import Record, history_text
 from ..record.search import as_it_stands, lease_of, may_hold, owners_for, read_leases
 from ..settings.reading import workload_id
@@ -24,11 +25,11 @@ from ..source.attributes import Attributes, of_tasks
 from ..text import Json
 from ..workload import Workload
 from . import state
-from .state import Question, Row
+from .state import Row, TaskStatus
 
 log = logging.getLogger(__name__)
 
-# A run or a rollout with a known outcome, exactly as it is written. Any other line stays, and so
+# A run or a rollout with a known outcome, exactly as encode writes it. Any other line stays, and so
 # does any damage. "(a|)" is quicker than "(a)?".
 _ROUTINE = re.compile(
     r"""(\{"id":"TEXT","once_per":"TEXT","occasion":"(TEXT)","started":"TEXT","by":"TEXT"
@@ -43,6 +44,8 @@ _ROUTINE = re.compile(
 
 
 class ByName:
+    """Look up controllers one by one."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
 
@@ -55,7 +58,7 @@ class ByName:
 
 
 class FromLists(ByName):
-    """What it has listed is kept as text, which takes a tenth of the memory."""
+    """Look them up in one list of each kind. As text, that takes a tenth of the memory."""
 
     def __init__(self, api: Api, namespace: str) -> None:
         self._api, self._namespace = api, namespace
@@ -111,101 +114,101 @@ class Wanted(NamedTuple):
     workload: Workload | None = None
 
 
-class _Asked(NamedTuple):
+class _Read(NamedTuple):
     record: Record
     # With what its holder's pod shows.
     history: History
-    questions: list[Question]
+    statuses: list[TaskStatus]
 
 
 class TaskStates:
     def __init__(self, api: Api, controllers: ByName, wanted: Wanted) -> None:
         self._api, self._controllers, self._wanted = api, controllers, wanted
         # By namespace and task.
-        self._under_a_lock: dict[tuple[str, str], list[Question]] = {}
+        self._under_a_lock: dict[tuple[str, str], list[TaskStatus]] = {}
         # By namespace: the text of each lock's history that cannot be read.
         self._damaged_locks: dict[str, list[str]] = {}
 
     def rows(self, namespace: str) -> list[Row]:
-        """A list is in the order of its names, so locks come before the tasks that have a say."""
+        """Leases are listed by name, so each lock-* is read before the task-* that it overrules."""
         task, lock, _, workload = self._wanted
-        untried: list[Question] = []
+        untried: list[TaskStatus] = []
         if workload and task and lock:
-            untried = self._ask(Record.blank(LeaseId(namespace, lock, LOCK))).questions
+            untried = self._statuses_in(Record.blank(LeaseId(namespace, lock, LOCK))).statuses
             self._under_a_lock[namespace, task] = [*untried]
         owners = owners_for(workload) if workload else ""
         found = [*chain(*read_leases(self._api, namespace, owners, self._read))] or [*untried]
-        return [each if isinstance(each, Row) else each.answer() for each in found]
+        return [each if isinstance(each, Row) else each.decided() for each in found]
 
-    def _read(self, manifest: Json) -> list[Row | Question]:
+    def _read(self, manifest: Json) -> list[Row | TaskStatus]:
         metadata, wanted = manifest["metadata"], self._wanted
         if not may_hold(manifest, wanted.task, wanted.lock):
             return []
         namespace, is_a_lock = metadata["namespace"], metadata["labels"][OWNER] == LOCK
         is_shown = is_a_lock or not wanted.lock
         try:
-            asked = self._skim(manifest, is_shown=is_shown)
+            read = self._skim(manifest, is_shown=is_shown)
         except Unreadable as damage:
             if is_a_lock:
                 self._damaged_locks.setdefault(namespace, []).append(history_text(manifest))
             name = f"{namespace}/lease/{metadata['name']}"
             return [Row(name, "", "", state.DAMAGED, remark=str(damage))] if is_shown else []
-        return self._still_to_show(asked, namespace)
+        return self._still_to_show(read, namespace)
 
-    def _still_to_show(self, asked: _Asked, namespace: str) -> list[Row | Question]:
+    def _still_to_show(self, read: _Read, namespace: str) -> list[Row | TaskStatus]:
         """A task's own record has no rows where the task has since run under a lock."""
-        record, history, questions = asked
+        record, history, statuses = read
         # A lock's history has no task of its own, and so finds nothing here.
         for later in self._under_a_lock.get((namespace, history.task), ()):
             if lease_of(record).owner in ("", later.row.workload):
                 later.consider_older(history)
-                questions = [each for each in questions if each.row.workload != later.row.workload]
+                statuses = [each for each in statuses if each.row.workload != later.row.workload]
         # A workload that is gone is no news where another has taken over its task.
-        live = {each.row.task for each in questions if not each.is_gone}
-        questions = [q for q in questions if not q.is_gone or q.row.task not in live]
+        live = {each.row.task for each in statuses if not each.is_gone}
+        statuses = [each for each in statuses if not each.is_gone or each.row.task not in live]
         damaged = self._damaged_locks.get(namespace, ()) if history.task else ()
         if any(re.search(f'"task": *{re.escape(json.dumps(history.task))}', t) for t in damaged):
             remark = "it has since run under a lock, whose record cannot be read"
-            return [each.row._replace(state=state.DAMAGED, remark=remark) for each in questions]
-        for each in questions if history.lock else ():
+            return [each.row._replace(state=state.DAMAGED, remark=remark) for each in statuses]
+        for each in statuses if history.lock else ():
             self._under_a_lock.setdefault((namespace, each.row.task), []).append(each)
-        return list(questions)
+        return list(statuses)
 
-    def _skim(self, manifest: Json, *, is_shown: bool) -> _Asked:
+    def _skim(self, manifest: Json, *, is_shown: bool) -> _Read:
         """Parse all of a history only if what was left out may matter."""
         skimmed = Skimmed(history_text(manifest))
-        asked = self._ask(Record.of(manifest, skimmed.text), is_shown=is_shown)
-        later = self._under_a_lock.get((manifest["metadata"]["namespace"], asked.history.task), ())
-        works = [each.work for each in (*asked.questions, *later)]
-        if skimmed.may_lack_a_line_of([*works, *map(Work.of, asked.record.history.attempts)]):
-            return self._ask(Record.of(manifest), is_shown=is_shown)
-        return asked
+        read = self._statuses_in(Record.of(manifest, skimmed.text), is_shown=is_shown)
+        later = self._under_a_lock.get((manifest["metadata"]["namespace"], read.history.task), ())
+        works = [each.work for each in (*read.statuses, *later)]
+        if skimmed.may_lack_a_line_of([*works, *map(Work.of, read.record.history.task_lines)]):
+            return self._statuses_in(Record.of(manifest), is_shown=is_shown)
+        return read
 
-    def _ask(self, record: Record, *, is_shown: bool = True) -> _Asked:
+    def _statuses_in(self, record: Record, *, is_shown: bool = True) -> _Read:
         history = as_it_stands(self._api, record)
-        return _Asked(record, history, list(self._questions(record, history)) if is_shown else [])
+        return _Read(record, history, list(self._statuses(record, history)) if is_shown else [])
 
-    def _questions(self, record: Record, history: History) -> Iterator[Question]:
+    def _statuses(self, record: Record, history: History) -> Iterator[TaskStatus]:
         wanted = self._wanted
-        lines = [each for each in record.history.attempts if each.kind != ROLLOUT]
+        lines = record.history.task_lines
         newest = {(each.task, each.workload): each for each in lines}
         if wanted.workload:
             own = wanted.workload.id
             # A task that is shared counts for a workload that has never run it.
             if wanted.lock or not history.lock:
                 for last in {each.task: each for each in lines}.values():
-                    newest.setdefault((last.task, own), last._replace(workload=own, container=""))
+                    newest.setdefault((last.task, own), replace(last, workload=own, container=""))
             if wanted.lock and wanted.task:
                 # Its runs from before the lock, and the lock's other tasks, may decide its state.
-                untried = Attempt("", "image", "", "", "", "", "", "", own, task=wanted.task)
+                untried = Run(task=wanted.task, once_per="image", once_for="", workload=own)
                 newest.setdefault((wanted.task, own), untried)
             newest = {key: last for key, last in newest.items() if last.workload == own}
         for last in newest.values():
             is_by_a_key = not wanted.key or last.once_per == "key"
             if wanted.task == last.task or (not wanted.task and is_by_a_key):
-                yield self._question(history, last, record.silent_since)
+                yield self._status(history, last, record.silent_since)
 
-    def _question(self, history: History, last: Attempt, silent_since: str) -> Question:
+    def _status(self, history: History, last: TaskLine, silent_since: str) -> TaskStatus:
         controller, is_gone = None, False
         try:
             if (workload := workload_id(last.workload)).traits.api_version:
@@ -214,7 +217,7 @@ class TaskStates:
                 is_gone = not controller
         except BadSetting:
             is_gone = True
-        return Question.about(history, last, controller, self._wanted.key)._replace(
+        return TaskStatus.about(history, last, controller, self._wanted.key)._replace(
             is_gone=is_gone, silent_since=silent_since
         )
 
@@ -231,8 +234,12 @@ def task_attributes(api: Api, namespaces: Iterable[str]) -> dict[str, Attributes
 
 
 class Skimmed:
+    """A history's text without its old routine lines, which are slow to parse and rarely decide.
+
+    The newest stays for each task and workload.
+    """
+
     def __init__(self, text: str) -> None:
-        """Of the routine lines, the newest stays for each task and workload."""
         runs, *rest = text.partition("]")
         parts = _ROUTINE.split(runs)
         between, lines, once_for, workloads, images, tasks, kinds = (parts[n::7] for n in range(7))

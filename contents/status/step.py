@@ -2,28 +2,20 @@
 
 import logging
 from collections.abc import Callable
-from functools import partial
 
-from ..auth.listed_by import SignInMethod
-from ..auth.sign_in import methods_by_cluster, token_in
+from ..auth.sign_in import methods_by_cluster
 from ..cli.output import say, say_data
-from ..cli.tables import (
-    as_json,
-    blanks_as_null,
-    runs_table,
-    states_table,
-)
-from ..deadline import Deadline, gather
-from ..errors import BadSetting, ClusterFailed
-from ..garbage import without_collecting
-from ..kube.client import Api, connect
-from ..kube.cluster import get_controller, namespace_labels
-from ..kube.errors import EXPECTED, Forbidden
-from ..settings.steps import Status
+from ..cli.tables import as_json, runs_table, states_table
+from ..errors import BadSetting
+from ..kube.client import Api, in_each_cluster
+from ..kube.cluster import get_controller, labels_by_name
+from ..kube.errors import Forbidden
+from ..record.format import stored_fields
+from ..settings.steps import StatusSettings
 from ..step.access import WorkloadAccess, access_for, run_step, with_namespace
 from ..text import Json
 from ..workload import Workload
-from .history import runs_of
+from .history import blanks_as_null, runs_of
 from .rows import ByName, FromLists, TaskStates, Wanted
 from .state import DONE, PENDING, STATES, Row, image_now
 
@@ -33,19 +25,19 @@ NOT_ALL_DONE = 1
 
 
 def main(arguments: list[str]) -> int:
-    def status(settings: Status) -> int:
+    def status(settings: StatusSettings) -> int:
         if arguments and not settings.history:
             return _show(settings, _of_clusters(settings))
         if arguments and not settings.workload:
             raise BadSetting("history: name the workload, such as prod/deployment/billing.")
         return _of_one_workload(settings, access_for(settings, in_terminal=bool(arguments)))
 
-    return run_step(Status, status, arguments, preface="")
+    return run_step(StatusSettings, status, arguments, preface="")
 
 
-def _of_one_workload(settings: Status, access: WorkloadAccess) -> int:
+def _of_one_workload(settings: StatusSettings, access: WorkloadAccess) -> int:
     workload = access.node.workload
-    states = [state_object(row, "") for row in rows_of(access.api, workload, settings)]
+    states = [_state_object(row, "") for row in _rows_of(access.api, workload, settings)]
     runs = runs_of(access.api, workload, settings) if settings.history else []
     for each in states if settings.history else ():
         each["history"] = [run for run in runs if run["task"] == each["task"]]
@@ -55,29 +47,19 @@ def _of_one_workload(settings: Status, access: WorkloadAccess) -> int:
     return code
 
 
-@without_collecting()
-def _of_clusters(settings: Status) -> list[Json]:
-    methods, deadline = methods_by_cluster(settings, settings.contexts), Deadline(settings.timeout)
+def _of_clusters(settings: StatusSettings) -> list[Json]:
+    methods = methods_by_cluster(settings, settings.contexts)
+    is_named = settings.output == "json" or len(methods) > 1
 
-    def of_cluster(name: str, method: SignInMethod) -> list[Json]:
-        try:
-            api = connect(method, token_in(settings), deadline)
-            if settings.workload:
-                rows = rows_of(api, with_namespace(settings.workload, method), settings)
-            else:
-                rows = all_rows(api, settings)
-        except EXPECTED as failure:
-            if settings.contexts:
-                raise ClusterFailed(name) from failure
-            raise
-        is_named = settings.output == "json" or len(methods) > 1
-        return [state_object(row, name if is_named else "") for row in rows]
+    def states_in(name: str, api: Api) -> list[Json]:
+        workload = settings.workload and with_namespace(settings.workload, methods[name])
+        rows = _rows_of(api, workload, settings) if workload else _all_rows(api, settings)
+        return [_state_object(row, name if is_named else "") for row in rows]
 
-    tasks = {f"the cluster {name}": partial(of_cluster, name, methods[name]) for name in methods}
-    return [each for states in gather(tasks, deadline) for each in states]
+    return [each for states in in_each_cluster(settings, methods, states_in) for each in states]
 
 
-def _show(settings: Status, states: list[Json]) -> int:
+def _show(settings: StatusSettings, states: list[Json]) -> int:
     states.sort(key=lambda each: [each[name] or "" for name in ("cluster", "workload", "task")])
     if settings.output == "json":
         say(as_json(states))
@@ -91,7 +73,7 @@ def _show(settings: Status, states: list[Json]) -> int:
     return NOT_ALL_DONE if settings.check and worst != DONE else 0
 
 
-def rows_of(api: Api, workload: Workload, settings: Status) -> list[Row]:
+def _rows_of(api: Api, workload: Workload, settings: StatusSettings) -> list[Row]:
     wanted = Wanted(settings.task, settings.lock, settings.key, workload)
     rows = TaskStates(api, ByName(api), wanted).rows(workload.namespace)
     if rows:
@@ -101,16 +83,14 @@ def rows_of(api: Api, workload: Workload, settings: Status) -> list[Row]:
     return [Row(workload.id, settings.task, settings.lock, PENDING, image)] if settings.task else []
 
 
-def all_rows(api: Api, settings: Status) -> list[Row]:
+def _all_rows(api: Api, settings: StatusSettings) -> list[Row]:
     wanted = Wanted(settings.task, settings.lock, settings.key)
 
     def rows_in(namespace: str) -> list[Row]:
         return TaskStates(api, FromLists(api, namespace), wanted).rows(namespace)
 
     try:
-        return [
-            row for namespace in settings.namespace_filter or [""] for row in rows_in(namespace)
-        ]
+        return [row for name in settings.namespace_filter or [""] for row in rows_in(name)]
     except Forbidden as refusal:
         if settings.namespace_filter:
             raise
@@ -120,7 +100,7 @@ def all_rows(api: Api, settings: Status) -> list[Row]:
 def _where_allowed(api: Api, rows_in: Callable[[str], list[Row]], refusal: Forbidden) -> list[Row]:
     """For an account that has only Roles, and may list the namespaces."""
     try:
-        namespaces = namespace_labels(api, "")
+        namespaces = labels_by_name(api, "Namespace")
     except Forbidden:
         raise refusal from None
     found = {}
@@ -138,11 +118,8 @@ def _where_allowed(api: Api, rows_in: Callable[[str], list[Row]], refusal: Forbi
     return [row for rows in found.values() for row in rows]
 
 
-def state_object(row: Row, cluster: str) -> Json:
-    line = row.attempt
-    run = (
-        {"run": line.id, "started": line.started, "by": line.by, "note": line.note} if line else {}
-    )
-    given = {name: value for name, value in row._asdict().items() if name != "attempt"}
-    blank = dict.fromkeys(("run", "started", "by", "note"))
-    return blanks_as_null({"cluster": cluster} | given | blank | run)
+def _state_object(row: Row, cluster: str) -> Json:
+    line = stored_fields(row.line) if row.line else {}
+    given = {name: value for name, value in row._asdict().items() if name != "line"}
+    run = {"run": line.get("id")} | {name: line.get(name) for name in ("started", "by", "note")}
+    return blanks_as_null({"cluster": cluster} | given | run)

@@ -15,14 +15,14 @@ from ..errors import BadSetting, NothingRan
 from ..kube.client import Api, connect
 from ..kube.cluster import find_pod
 from ..settings.reading import read_settings
-from ..settings.steps import WorkloadStep
+from ..settings.steps import StepSettings
 from ..text import digest
 from ..workload import Workload, workload_of
 from .node import RememberedPod, StepNode, node_for_workload, read_node
 from .pick import LiveWorkload
 from .waiting import Waiter
 
-Settings = TypeVar("Settings", bound=WorkloadStep)
+Settings = TypeVar("Settings", bound=StepSettings)
 
 ENTRY_SECONDS = 60
 UNSET_OPTION = re.compile(
@@ -102,7 +102,7 @@ def _without_unset_options() -> dict[str, str]:
     }
 
 
-def access_for(settings: WorkloadStep, *, in_terminal: bool) -> WorkloadAccess:
+def access_for(settings: StepSettings, *, in_terminal: bool) -> WorkloadAccess:
     if not (settings.workload or in_terminal):
         return _access_by_node(settings)
     if not settings.workload:
@@ -126,7 +126,7 @@ def with_namespace(workload: Workload, method: SignInMethod) -> Workload:
     return workload._replace(namespace=workload.namespace or default_namespace(method))
 
 
-def _access_by_node(settings: WorkloadStep) -> WorkloadAccess:
+def _access_by_node(settings: StepSettings) -> WorkloadAccess:
     listed = read_node(os.environ)
     node = listed.ungrouped()
     method, token = method_for(node, settings)
@@ -147,7 +147,7 @@ def _access_by_node(settings: WorkloadStep) -> WorkloadAccess:
     return WorkloadAccess(node, waiter, False, settings.print_data, flags, own_pod or "")
 
 
-def _own_method(settings: WorkloadStep, in_terminal: bool) -> SignInMethod:
+def _own_method(settings: StepSettings, in_terminal: bool) -> SignInMethod:
     # The server's own kubeconfig or service account would let a job reach past Rundeck's ACLs.
     if not (in_terminal or settings.config_file or settings.url):
         raise BadSetting(

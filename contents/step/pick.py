@@ -1,17 +1,16 @@
-"""Which of the pods that a node stands for now is the one for a step."""
+"""Which pod a step enters or reads from."""
 
 import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from ..auth.listed_by import ListedBy
 from ..errors import NothingRan, NotYet
 from ..kube.client import Api
 from ..kube.cluster import (
     controller_if_readable,
+    labels_by_name,
     list_pods,
-    namespace_labels,
     with_generations,
 )
 from ..kube.controller import Controller
@@ -27,10 +26,14 @@ log = logging.getLogger(__name__)
 
 
 class LiveWorkload:
+    """One look at the pods that a node stands for now."""
+
     def __init__(self, api: Api, node: StepNode) -> None:
         self.api, self.node = api, node
         namespace, selector = node.workload.namespace, node.listed_by.selection.namespace_selector
-        found = namespace_labels(api, selector, namespace) if selector else {namespace: {}}
+        found = (
+            labels_by_name(api, "Namespace", selector, namespace) if selector else {namespace: {}}
+        )
         if namespace not in found:
             raise NothingRan(f"The namespace {namespace} no longer matches the source's selector.")
         self._namespace_labels = found[namespace]
@@ -44,13 +47,43 @@ class LiveWorkload:
     @cached_property
     def pods(self) -> list[Pod]:
         """Those of the workload or the group that the source's selectors still match."""
-        return self._own_pods(self._selected(labels=self._labels))
+        return self._own_pods(self.selected(self._labels))
 
     def pods_with(self, labels: str) -> list[Pod]:
-        return self._own_pods(self._selected(",".join(filter(None, [self._labels, labels]))))
+        return self._own_pods(self.selected(",".join(filter(None, [self._labels, labels]))))
 
     def pod_named(self, name: str) -> Pod | None:
-        return next(iter(self._selected(name=name)), None)
+        return next(iter(self.selected(name=name)), None)
+
+    def selected(self, labels: str = "", name: str = "", *, cached: bool = False) -> list[Pod]:
+        """The pods that the node's source would list now, narrowed by more labels or a name."""
+        listed_by = self.node.listed_by
+        prefix, _, key = listed_by.route_by.partition(":")
+        pods = list_pods(
+            self.api,
+            self.node.workload.namespace,
+            [listed_by.selection.label_selector, labels],
+            [listed_by.selection.field_selector, name and f"metadata.name={name}"],
+            annotations=[key] if prefix == "annotations" else (),
+            use_cache=cached,
+            may_be_many=not (labels or name),
+        )
+        return [pod for pod in pods if ONE_OFF not in pod.labels]
+
+    def from_cache(
+        self, labels: str, choose: Callable[[list[Pod]], PodContainer | None]
+    ) -> PodContainer | None:
+        """Choose from the API server's cache, and confirm by name that the pod is still just so.
+
+        For a fresh list, an older cluster reads the whole namespace from etcd, whatever the labels.
+        So steps list afresh only if this gives nothing.
+        """
+        # The cache does not page, so it is never asked for a whole namespace.
+        if not (labels and (chosen := choose(self.selected(labels, cached=True)))):
+            return None
+        fresh = self.selected(labels, chosen.pod.name)
+        same = (each._replace(generation=chosen.pod.generation) for each in fresh)
+        return chosen if chosen.pod in same else None
 
     def running_container(self, earlier_pod: str | None = None) -> PodContainer:
         """A workload node's best pod. A pod node's own, and never another."""
@@ -85,34 +118,36 @@ class LiveWorkload:
     def _labels(self) -> str:
         return self.controller.selector if self.controller else self.node.listed_by.group
 
-    def _selected(self, labels: str = "", name: str = "") -> list[Pod]:
-        namespace, listed_by = self.node.workload.namespace, self.node.listed_by
-        pods = selected_pods(self.api, namespace, listed_by, labels=labels, name=name)
-        return [pod for pod in pods if ONE_OFF not in pod.labels]
-
     def _own_pods(self, pods: list[Pod]) -> list[Pod]:
-        return with_generations(self.api, pods_of(self.node, pods))
+        keys, wanted = self.node.listed_by.selection.group_by, self.node.group.id
+        mains = (replica for replica in containers_of(pods) if replica.container.main)
+        own = [replica.pod for replica in mains if group_of(replica, keys).id == wanted]
+        return with_generations(self.api, own)
 
     def _best_in_cache(self, earlier_pod: str | None) -> PodContainer | None:
         cached: list[Pod] = []
 
         def choose(pods: list[Pod]) -> PodContainer | None:
-            cached.extend(self._own_pods([pod for pod in pods if ONE_OFF not in pod.labels]))
-            replica = in_workload(self.node, cached, earlier_pod)
+            cached.extend(self._own_pods(pods))
+            replica = self._best_of(cached, earlier_pod)
             # Only a fresh list may part an execution from its pod.
             return replica if replica and earlier_pod in (None, replica.pod.name) else None
 
-        # The cache does not page, so it is never asked for a whole namespace.
-        where = self.node.workload.namespace, self.node.listed_by, self._labels
-        if replica := chosen_from_cache(self.api, *where, choose) if self._labels else None:
+        if replica := self.from_cache(self._labels, choose):
             self.pods = cached
         return replica
 
+    def _best_of(self, pods: list[Pod], earlier_pod: str | None) -> PodContainer | None:
+        """The live index 1, unless an earlier step chose a pod that will still do."""
+        node = self.node
+        # One failed readiness probe must not part a script from the pod that it was copied to.
+        earlier = [m for m in _candidates(node, pods, running=False) if m.pod.name == earlier_pod]
+        others = _candidates(node, pods, running=node.listed_by.selection.running)
+        return next((each for each in (*earlier, *others) if each.health <= Health.RUNNING), None)
+
     def _best(self, earlier_pod: str | None) -> PodContainer:
         node = self.node
-        if replica := self._best_in_cache(earlier_pod):
-            return replica
-        if replica := in_workload(node, self.pods, earlier_pod):
+        if replica := self._best_in_cache(earlier_pod) or self._best_of(self.pods, earlier_pod):
             return replica
         series = series_of(node.container, node.is_main, node.group, node.listed_by.selection)
         wanted = f"the container {series}" if series else "its main container"
@@ -140,56 +175,6 @@ class LiveWorkload:
         raise NothingRan(diagnosed(self.api, node.workload, held_up(what, None, [pod])))
 
 
-def selected_pods(
-    api: Api,
-    namespace: str,
-    listed_by: ListedBy,
-    *,
-    labels: str = "",
-    name: str = "",
-    use_cache: bool = False,
-) -> list[Pod]:
-    """The pods that a node's source would list now, narrowed by more labels or a name."""
-    selection, (prefix, _, key) = listed_by.selection, listed_by.route_by.partition(":")
-    return list_pods(
-        api,
-        namespace,
-        [selection.label_selector, labels],
-        [selection.field_selector, name and f"metadata.name={name}"],
-        annotations=[key] if prefix == "annotations" else (),
-        use_cache=use_cache,
-        may_be_many=not (labels or name),
-    )
-
-
-def chosen_from_cache(
-    api: Api,
-    namespace: str,
-    listed_by: ListedBy,
-    labels: str,
-    choose: Callable[[list[Pod]], PodContainer | None],
-) -> PodContainer | None:
-    """Choose from the API server's cache, and confirm by name that the pod is still just so.
-
-    For a fresh list, an older cluster reads the whole namespace from etcd, whatever the labels.
-    So steps list afresh only if this gives nothing.
-    """
-    if not (
-        chosen := choose(selected_pods(api, namespace, listed_by, labels=labels, use_cache=True))
-    ):
-        return None
-    pod = chosen.pod
-    fresh = selected_pods(api, namespace, listed_by, labels=labels, name=pod.name)
-    return chosen if [each._replace(generation=pod.generation) for each in fresh] == [pod] else None
-
-
-def pods_of(node: StepNode, pods: list[Pod]) -> list[Pod]:
-    """Those that belong to the node's workload or group."""
-    keys, wanted = node.listed_by.selection.group_by, node.group.id
-    mains = (replica for replica in containers_of(pods) if replica.container.main)
-    return [replica.pod for replica in mains if group_of(replica, keys).id == wanted]
-
-
 def _candidates(node: StepNode, pods: list[Pod], *, running: bool) -> list[PodContainer]:
     """The live containers that a workload node stands for, from the best to the worst."""
     selection, group = replace(node.listed_by.selection, running=running), node.group
@@ -200,24 +185,6 @@ def _candidates(node: StepNode, pods: list[Pod], *, running: bool) -> list[PodCo
         for replica in best_first(kept)
         if series_of(replica.container.name, replica.container.main, group, selection) == series
     ]
-
-
-def in_workload(node: StepNode, pods: list[Pod], earlier_pod: str | None) -> PodContainer | None:
-    """The live index 1, unless an earlier step chose a pod that will still do."""
-    # One failed readiness probe must not part a script from the pod that it was copied to.
-    earlier = [m for m in _candidates(node, pods, running=False) if m.pod.name == earlier_pod]
-    others = _candidates(node, pods, running=node.listed_by.selection.running)
-    return next((each for each in (*earlier, *others) if each.health <= Health.RUNNING), None)
-
-
-def for_task(
-    pods: list[Pod], container: str, has_the_code: Callable[[PodContainer], bool], *, only_one: bool
-) -> PodContainer | None:
-    """The best running container with the wanted code. One that is not ready may need the task."""
-    running = [replica for replica in named(pods, container) if replica.health <= Health.RUNNING]
-    if only_one:
-        check_only_one(running)
-    return next(filter(has_the_code, running), None)
 
 
 def check_only_one(replicas: list[PodContainer]) -> None:

@@ -12,7 +12,7 @@ STARTING = ("ContainerCreating", "PodInitializing")
 def held_up(
     what: str, controller: Controller | None, pods: list[Pod], otherwise: str = ""
 ) -> NotYet:
-    """Wait for something that these pods, or the lack of any, stand in the way of."""
+    """The reason why a step still waits for something: one of these pods, or the lack of any."""
     troubled = [pod for pod in pods if not pod.ready or pod.deleting or crashing(pod)]
     # A pod that crashes says more than one that is only starting, leaving or long finished.
     troubled.sort(key=lambda pod: (has_finished(pod), pod.deleting, not crashing(pod), pod.name))
@@ -40,9 +40,8 @@ def suspects(controller: Controller | None, pods: list[Pod], revision: str | Non
 
 def _holds_up_its_successor(controller: Controller, pod: Pod) -> bool:
     is_old = pod.revision != controller.status.get("updateRevision", pod.revision)
-    return (
-        controller.workload.traits.numbers_its_pods and is_old and not (pod.ready or pod.deleting)
-    )
+    is_broken = not (pod.ready or pod.deleting)
+    return controller.workload.traits.numbers_its_pods and is_old and is_broken
 
 
 def why_not_up(pod: Pod) -> str:
@@ -65,13 +64,9 @@ def why_not_up(pod: Pod) -> str:
 
 
 def crashing(pod: Pod) -> Container | None:
-    for container in (*pod.init_containers, *pod.containers):
-        if (
-            container.state != "running"
-            and container.termination
-            and container.termination.exit_code
-        ):
-            return container
+    for each in (*pod.init_containers, *pod.containers):
+        if each.state != "running" and each.termination and each.termination.exit_code:
+            return each
     return None
 
 

@@ -7,7 +7,14 @@ from types import SimpleNamespace
 
 from greenlet import GreenletExit, getcurrent, greenlet
 
+from contents import deadline
 from contents.kube.errors import Conflict, NetworkError, NotFound
+from contents.record import lifecycle, lock, turns
+from contents.step import waiting
+
+
+def access_in(world, timeout):
+    return SimpleNamespace(api=world, waiter=waiting.Waiter(world, None, timeout), cluster_flags=())
 
 
 class World:
@@ -19,6 +26,15 @@ class World:
         self.lease, self.version, self.threads = None, 0, []
         start = self.random.uniform(0, 40)
         self.outage = (start, start + self.random.choice([0, 5, 50, 200]) * bool(trouble))
+
+    def replace_the_real_one(self, monkeypatch, command_of):
+        for module in (deadline, lock, lifecycle, waiting):
+            monkeypatch.setattr(module, "time", self)
+        monkeypatch.setattr(lock, "Thread", self.thread)
+        monkeypatch.setattr(lock, "Event", self.event)
+        monkeypatch.setattr(waiting, "diagnosed", lambda *_: "")
+        monkeypatch.setattr(turns, "as_it_stands", lambda _, record: record.history)
+        monkeypatch.setattr(turns, "command_of", lambda _, line, __: command_of(line))
 
     def spawn(self, work, delay=0, process=None):
         thread = greenlet(work, self.scheduler)

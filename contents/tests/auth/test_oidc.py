@@ -9,9 +9,13 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 import pytest
+import requests
 import yaml
 
 from ..scripts import run_source
+
+IDP = "https://idp.test"
+DISCOVERY, TOKEN = f"{IDP}/.well-known/openid-configuration", f"{IDP}/token"
 
 
 def jwt(expires):
@@ -111,35 +115,11 @@ def test_no_token_is_spent_if_the_next_could_not_be_saved(
     assert source(config_file=expired(**{"id-token": jwt(2**33)})).code == 0
 
 
-def test_a_refresh_token_is_not_sent_over_plain_http(source, expired, issuer, serve):
-    issuer.respond = lambda request: request.reply({"token_endpoint": "http://idp.test/token"})
-    proxy = serve(lambda request: request.reply({}, 502))
-    refused = source(config_file=expired(), environment={"http_proxy": proxy.url})
-    refused.assert_failed(3, "others could read a refresh token")
-    assert proxy.requests == []
-
-
 def test_an_issuer_on_this_machine_is_reached_without_the_proxy(source, expired, issuer, serve):
     plain, proxy = serve(issuer.respond), serve(lambda request: request.reply({}, 502))
     issuer.url = plain.url
     run = source(config_file=expired(), environment={"http_proxy": proxy.url})
     assert (run.code, issuer.renewals, proxy.requests) == (0, 1, [])
-
-
-def test_a_refusal_of_the_second_way_to_ask_does_not_hide_the_first(source, expired, issuer):
-    def take_only_basic(request, respond=issuer.respond):
-        if b"client_id" in request.body:
-            return request.reply({"error": "invalid_client"}, 401)
-        return respond(request)
-
-    issuer.respond = take_only_basic
-    source(config_file=expired(**{"refresh-token": "old"})).assert_failed(3, "invalid_grant")
-
-
-def test_a_refusal_has_the_issuers_reason_without_the_token(source, expired):
-    source(config_file=expired(**{"refresh-token": "old"})).assert_failed(
-        3, "invalid_grant: [token] is spent"
-    )
 
 
 @pytest.mark.parametrize(
@@ -149,3 +129,88 @@ def test_a_kubeconfig_as_kubectl_accepts_it_is_read_and_renewed(source, expired,
     path = expired()
     path.write_text(respell(path.read_text()))
     assert ([source(config_file=path).code for _ in "12"], issuer.renewals) == ([0, 0], 1)
+
+
+@pytest.fixture
+def renew(source, expired, requests_mock):
+    """List the pods with a token that has expired, and whose issuer is requests_mock."""
+    requests_mock.get(DISCOVERY, json={"token_endpoint": TOKEN})
+
+    def run(environment=None, **changes):
+        run.path = expired(**{"idp-issuer-url": f"{IDP}/"} | changes)
+        return source(config_file=run.path, environment=environment)
+
+    return run
+
+
+def test_what_the_issuer_is_sent(renew, requests_mock, live, tmp_path):
+    (tmp_path / "netrc").write_text("default login me password mine\n")
+    requests_mock.post(TOKEN, json={"id_token": jwt(2**33)})
+    environment = {"NETRC": str(tmp_path / "netrc"), "https_proxy": "http://proxy.test:3128"}
+    assert renew(environment, **{"client-secret": "p:w é"}).code == 0
+    discovery, exchange = requests_mock.request_history
+    assert "Authorization" not in discovery.headers
+    assert base64.b64decode(exchange.headers["Authorization"][6:]) == b"app:p%3Aw+%C3%A9"
+    assert exchange.text == "grant_type=refresh_token&refresh_token=refresh-0"
+    assert (exchange.timeout, *exchange.proxies.values()) == (30, "http://proxy.test:3128")
+    assert (live.tokens, "refresh-0" in renew.path.read_text()) == ({jwt(2**33)}, True)
+
+
+def test_an_issuer_that_wants_the_client_in_the_form(renew, requests_mock):
+    requests_mock.post(TOKEN, [{"status_code": 401}, {"json": {"id_token": jwt(2**33)}}])
+    assert renew().code == 0
+    assert "Authorization" not in requests_mock.last_request.headers
+    assert requests_mock.last_request.text.endswith("&client_id=app&client_secret=pw")
+
+
+def refusal(status, error, **more):
+    return {"status_code": status, "json": {"error": error, **more}}
+
+
+@pytest.mark.parametrize(
+    ("answers", "cause"),
+    [
+        (
+            [refusal(400, "invalid_grant", error_description="refresh-0 is spent")],
+            "HTTP 400 (invalid_grant: [token] is spent). Check",
+        ),
+        (
+            [refusal(400, "invalid_grant"), refusal(401, "invalid_client")],
+            "HTTP 400 (invalid_grant), then HTTP 401 (invalid_client)",
+        ),
+        ([{"status_code": 502, "text": "<html>"}], "HTTP 502. Check"),
+        ([{"status_code": 307, "headers": {"Location": "http://idp.test/token"}}], "HTTP 307"),
+        ([{"json": {"access_token": "a"}}], "there is no id_token"),
+        ([{"text": "<html>"}], "Expecting value"),
+        ([{"exc": requests.ConnectTimeout("too slow")}], "too slow"),
+    ],
+)
+def test_an_exchange_that_fails(renew, requests_mock, live, answers, cause):
+    requests_mock.post(TOKEN, answers)
+    renew().assert_failed(3, cause)
+    assert {each.url for each in requests_mock.request_history} == {DISCOVERY, TOKEN}
+    assert (live.tokens, jwt(1) in renew.path.read_text()) == (set(), True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ({"json": {"token_endpoint": "http://idp.test/token"}}, "others could read a refresh"),
+        ({"json": {}}, "there is no token_endpoint"),
+        ({"status_code": 404}, "HTTP 404"),
+    ],
+)
+def test_no_refresh_token_is_sent_without_a_safe_endpoint(renew, requests_mock, answer, cause):
+    requests_mock.get(DISCOVERY, **answer)
+    renew().assert_failed(3, cause)
+    assert requests_mock.call_count == 1
+
+
+def test_an_issuers_authority_need_not_be_a_root(
+    source, expired, issuer, serve, authority, tmp_path
+):
+    child = authority.create_child_ca()
+    child.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "2.pem")
+    issuer.url = serve(issuer.respond, tmp_path / "2.pem").url
+    trusted = {"idp-certificate-authority-data": base64.b64encode(child.cert_pem.bytes()).decode()}
+    assert (source(config_file=expired(**trusted)).code, issuer.renewals) == (0, 1)

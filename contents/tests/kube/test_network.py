@@ -88,7 +88,8 @@ def test_a_reply_that_announces_too_much_is_not_read(serve):
     run_program(program, {}, preexec_fn=cap_memory).assert_failed(6, "limit of 2 GiB")
 
 
-def test_a_reply_without_an_end_stops_at_the_limit_under_a_memory_cap(serve):
+@pytest.mark.parametrize(("share", "cause"), [(16, "limit of 0.125 GiB"), (1, "fit in memory")])
+def test_a_reply_without_an_end_stops_at_the_limit_or_when_memory_runs_out(serve, share, cause):
     block = gzip.compress(b" " * 16 * 1024**2)
 
     def bomb(request):
@@ -96,11 +97,10 @@ def test_a_reply_without_an_end_stops_at_the_limit_under_a_memory_cap(serve):
         while True:
             request.wfile.write(block)
 
-    # The limit is lowered to spare the disk, but stays above the memory cap.
     lowered = (
         "import sys; from contents.kube import client; from contents.source.main import main;"
-        "client.MAX_BYTES //= 4; sys.exit(main(sys.argv[1:]))"
+        f"client.MAX_BYTES //= {share}; sys.exit(main(sys.argv[1:]))"
     )
     program = [sys.executable, "-c", lowered, "--url", serve(bomb).url, "--token", "t"]
     run = run_program(program, {}, preexec_fn=cap_memory, cwd=ROOT)
-    run.assert_failed(6, "limit of 0.5 GiB")
+    run.assert_failed(6, cause)

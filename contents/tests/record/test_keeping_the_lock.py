@@ -2,30 +2,29 @@
 
 import json
 import math
+from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 from greenlet import getcurrent
 
-from contents import deadline
 from contents.cli import kill
 from contents.errors import Failure
 from contents.kube.errors import OUTAGE, Conflict, NetworkError, NotFound
-from contents.record import lifecycle as life
-from contents.record import lock
-from contents.record import messages as verdicts
-from contents.record.decision import Execution, Work
+from contents.record import lock, messages
+from contents.record.decision import Candidate, Execution, Work
 from contents.record.format import leases_of
-from contents.record.history import MARK
-from contents.record.turns import Cluster, Place, TurnTaking, new_attempt
+from contents.record.history import Mark, Run
+from contents.record.turns import Place, TurnTaking, signed
 from contents.run.mark import add_mark
 from contents.step import waiting
 from contents.step.command import Command, Interrupted, Outcome, Result
 from contents.workload import Workload
 
 from ..leases import HISTORY
-from ..world import World
+from ..world import World, access_in
 
 WORKLOAD = Workload("prod", "Deployment", "web")
 [LEASE, *_] = leases_of("migrate", WORKLOAD, "workload", "db")
@@ -137,8 +136,8 @@ class Scene(World):
 
 
 class Scripted(Command):
-    def __init__(self, scene, attempt, step):
-        self.scene, self.id, self.step = scene, attempt.id, step
+    def __init__(self, scene, line, step):
+        self.scene, self.id, self.step = scene, line.id, step
 
     def start(self, confirm):
         scene, step = self.scene, self.step
@@ -174,42 +173,36 @@ class Anywhere(Place):
     def work(self):
         return Work.for_key("migrate", self.step.key)
 
-    def locate(self, work):
-        attempt = new_attempt(self.step.who, work, WORKLOAD, "")
+    @cached_property
+    def line(self):
+        line = signed(self.work().as_a(Run), self.step.who)
         if self.step.one_off:
-            return attempt._replace(one_off=True, outcome=Outcome.PREPARING)
-        return attempt
+            return replace(line, one_off=True, outcome=Outcome.PREPARING)
+        return line
 
-    def prepare(self, attempt):
-        return Scripted(self.scene, attempt, self.step)
+    def prepare(self):
+        return Scripted(self.scene, self.line, self.step)
 
 
 def exit_code(scene, step):
-    waiter, place = waiting.Waiter(scene, WORKLOAD, step.timeout), Anywhere(scene, step)
-    cluster = Cluster(place.prepare, lambda record: record.history)
-    locks = [lock.Lock(scene, LEASE, step.timeout)]
-    turns = TurnTaking(locks, cluster, waiter, step.who, step.force)
+    access, place = access_in(scene, step.timeout), Anywhere(scene, step)
+    turns = TurnTaking(access, [LEASE], Candidate(step.who, step.force))
     if step.marks:
-        mark = place.locate(place.work())._replace(kind=MARK, outcome=step.marks)
-        waiter.until(lambda: add_mark(turns, place.work(), mark))
+        mark = signed(replace(place.work().as_a(Mark), outcome=step.marks), step.who)
+        access.waiter.until(lambda: add_mark(turns, place.work(), mark))
         return 0
-    attempt, result = turns.run(lambda: place)
-    return turns.messages.of_own(attempt, result) if result else turns.messages.of_earlier(attempt)
+    return turns.messages.exit_code(*turns.run(lambda: type(place)(scene, step)))
 
 
 @pytest.fixture
 def scene(monkeypatch, capfd):
     made = Scene()
-    for module in (deadline, lock, life, waiting):
-        monkeypatch.setattr(module, "time", made)
-    for module in (kill, lock, verdicts, waiting):
+    made.replace_the_real_one(monkeypatch, lambda line: Scripted(made, line, getcurrent().process))
+    for module in (kill, lock, messages, waiting):
         monkeypatch.setattr(
             module, "was_killed", lambda: made.now >= getcurrent().process.killed_at
         )
     monkeypatch.setattr(kill, "exit_code", lambda: kill.KILLED)
-    monkeypatch.setattr(lock, "Thread", made.thread)
-    monkeypatch.setattr(lock, "Event", made.event)
-    monkeypatch.setattr(waiting, "diagnosed", lambda *_: "")
     return made
 
 

@@ -3,26 +3,27 @@
 import json
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 
-from contents import deadline
 from contents.errors import Failure, OutcomeUnknown
 from contents.kube.errors import OUTAGE, NetworkError
-from contents.record import lifecycle as life
-from contents.record import lock
-from contents.record.decision import Execution, Work
+from contents.record import turns
+from contents.record.decision import Candidate, Execution, Work
 from contents.record.format import leases_of
-from contents.record.history import MARK, ROLLOUT
-from contents.record.turns import Cluster, NothingToChange, Place, TurnTaking, new_attempt
+from contents.record.history import Change, Mark, Run
+from contents.record.lock import Lock
+from contents.record.turns import Place, TurnTaking, signed
+from contents.rollout.apply import NothingToChange
 from contents.run.mark import add_mark
-from contents.step import waiting
 from contents.step.command import Command, Interrupted, Outcome, Result
 from contents.workload import Workload
 
-from ..world import World
+from ..world import World, access_in
 
 WORKLOAD = Workload("prod", "Deployment", "web")
 
@@ -30,8 +31,8 @@ WORKLOAD = Workload("prod", "Deployment", "web")
 class InContainer(Command):
     """As run.sh and visit.sh: the first of a start and a cancellation wins."""
 
-    def __init__(self, world, attempt, step=None):
-        self.world, self.id, self.step = world, attempt.id, step
+    def __init__(self, world, line, step=None):
+        self.world, self.id, self.step = world, line.id, step
 
     def start(self, confirm):
         confirm()
@@ -105,7 +106,7 @@ class InOneOffPod(InContainer):
             super().cancel()
 
 
-class Change(InContainer):
+class Patch(InContainer):
     def start(self, confirm):
         confirm()
         self.world.changes[self.id] = SimpleNamespace(**vars(self.step), at=self.world.now)
@@ -124,9 +125,9 @@ class Change(InContainer):
         return Result(Outcome.SUCCEEDED, 0)
 
 
-def command_of(world, attempt, step=None):
-    kind = Change if attempt.kind == ROLLOUT else InOneOffPod if attempt.one_off else InContainer
-    return kind(world, attempt, step)
+def command_of(world, line, step=None):
+    kind = Patch if isinstance(line, Change) else InOneOffPod if line.one_off else InContainer
+    return kind(world, line, step)
 
 
 class Simulated(Place):
@@ -134,45 +135,44 @@ class Simulated(Place):
         self.world, self.step = world, step
 
     def work(self):
-        return Work.for_key(self.step.task, self.step.key)
+        is_a_change = self.step.does == "rollout"
+        return None if is_a_change else Work.for_key(self.step.task, self.step.key)
 
-    def locate(self, work):
-        attempt = new_attempt(self.step.who, work, WORKLOAD, "")
+    @cached_property
+    def line(self):
         if self.step.does == "rollout":
-            return attempt._replace(kind=ROLLOUT, once_for=attempt.id)
+            return signed(Change(action="restart"), self.step.who)
+        line = signed(self.work().as_a(Run), self.step.who)
         if self.step.does == "one-off":
-            return attempt._replace(one_off=True, outcome=Outcome.PREPARING)
-        return attempt
+            return replace(line, one_off=True, outcome=Outcome.PREPARING)
+        return line
 
-    def prepare(self, attempt):
+    def prepare(self):
+        line = self.line
         self.world.travel()
         if self.step.does == "pod":
-            self.world.boxes[attempt.id] = "waiting"
-        return command_of(self.world, attempt, self.step)
+            self.world.boxes[line.id] = "waiting"
+        return command_of(self.world, line, self.step)
 
 
 def exit_code(world, step, lease):
-    waiter = waiting.Waiter(world, WORKLOAD, 600)
-    cluster = Cluster(lambda attempt: command_of(world, attempt), lambda record: record.history)
-    turns = TurnTaking([lock.Lock(world, lease, 60)], cluster, waiter, step.who, step.force)
+    access = access_in(world, 600)
+    taking = TurnTaking(access, [lease], Candidate(step.who, step.force))
     place = Simulated(world, step)
     if step.does in ("succeeded", "failed"):
-        mark = place.locate(place.work())._replace(kind=MARK, outcome=Outcome(step.does))
-        waiter.until(lambda: add_mark(turns, place.work(), mark))
+        mark = signed(replace(place.work().as_a(Mark), outcome=Outcome(step.does)), step.who)
+        access.waiter.until(lambda: add_mark(taking, place.work(), mark))
         return 0
-    attempt, result = turns.run(lambda: place)
-    return turns.messages.of_own(attempt, result) if result else turns.messages.of_earlier(attempt)
+    return taking.messages.exit_code(*taking.run(lambda: type(place)(world, step)))
 
 
 def play(seed, trouble, monkeypatch):
     world = World(seed, trouble)
     world.boxes, world.expires, world.changes, world.commands = {}, {}, {}, []
     world.steps, world.exits, world.seen = [], [], Counter()
-    for module in (deadline, lock, life, waiting):
-        monkeypatch.setattr(module, "time", world)
-    monkeypatch.setattr(lock, "Thread", world.thread)
-    monkeypatch.setattr(lock, "Event", world.event)
-    monkeypatch.setattr(waiting, "diagnosed", lambda *_: "")
+    world.replace_the_real_one(monkeypatch, lambda line: command_of(world, line))
+    # A step that soon gives up on the record leaves more for the others to find.
+    monkeypatch.setattr(turns, "Lock", lambda api, lease, _: Lock(api, lease, 60))
     choose, world.has_lock = world.random.choice, seed % 2
     lease, *_ = leases_of("a", WORKLOAD, "workload", "db" if world.has_lock else "")
 

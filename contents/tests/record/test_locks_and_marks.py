@@ -184,26 +184,20 @@ def test_a_rebuilt_server_repeats_numbers_but_no_uuid(live, migrate):
         attempt("2", "d", "1"),
         attempt("3", "e", "1"),
     ] == [3, 0, 0]
-    assert (len(live.started), stored(live)["format"]) == (3, 1)
+    assert len(live.started) == 3
 
 
-def test_format_1_stays_until_a_write_needs_more_and_then_loses_nothing(live, migrate, terminal):
+def test_format_1_becomes_format_2_at_the_next_write_and_loses_nothing(live, migrate, terminal):
     def shown():
         return json.loads(terminal(history, "history", WEB, "-o", "json").stdout)
 
     live.add("leases", json.loads((RELEASE / "lease-format-1.json").read_text()))
-    before, fields = shown(), list(stored(live)["runs"][0])
-    migrate(once_per="image", task="migrate", force=True, execution="8")
-    assert (list(stored(live)), list(stored(live)["runs"][-1])) == (
-        ["format", "task", "runs"],
-        fields,
-    )
+    before, runs = shown(), stored(live)["runs"]
     migrate(once_per="key", key="2", note="ticket ${x} é")
-    assert (stored(live)["format"], shown()[:3], shown()[-1]["note"]) == (
-        2,
-        before,
-        "ticket ${x} é",
-    )
+    assert (stored(live)["format"], shown()[:-1]) == (2, before)
+    assert shown()[-1]["note"] == "ticket ${x} é"
+    blanks = {"one_off": False, "exit_code": None, "seconds": None}
+    assert [blanks | each for each in stored(live)["runs"][:-1]] == runs
 
 
 def test_a_lease_of_format_2_still_counts_and_keeps_what_later_releases_add(live, migrate):
@@ -303,12 +297,12 @@ def test_a_failure_from_before_the_lock_never_undoes_a_success_under_it(live, mi
     assert "long ago" in migrate(execution="3", lock="db", **by_key).stdout
 
 
-def test_a_mark_waits_for_a_step_that_may_know_only_format_1(live, migrate, step):
+def test_a_mark_does_not_wait_for_a_run_of_other_work(live, migrate, step):
     migrate(once_per="key", key="1")
     rewrite_last_run(live, outcome="running")
     other = {"task": "migrate", "once_per": "key", "key": "0", "timeout": 0.1}
-    step(mark, outcome="failed", reason="why", **other).assert_failed(255, "the lock of migrate")
-    assert stored(live)["format"] == 1
+    assert step(mark, outcome="failed", reason="why", **other).code == 0
+    assert [run["outcome"] for run in stored(live)["runs"]] == ["running", "failed"]
 
 
 def test_a_run_that_is_being_repeated_under_a_lock_cannot_be_marked(live, migrate, step):

@@ -44,7 +44,10 @@ TEMPLATE = {
         ],
     },
 }
-SELECTOR = {"matchLabels": {"app": "web"}, "matchExpressions": [{"key": "track"}]}
+SELECTOR = {
+    "matchLabels": {"app": "web"},
+    "matchExpressions": [{"key": "track", "operator": "Exists"}],
+}
 NEVER_READY = [{"conditionType": "kubernetes-workloads/never-ready"}]
 NEVER_DUE = PROBE | {"initialDelaySeconds": 315_360_000}
 OURS = {"velero.io/exclude-from-backup": "true", "kubernetes-workloads/one-off": "task-1"}

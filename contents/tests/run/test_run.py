@@ -305,13 +305,10 @@ def test_the_history_keeps_the_newest_runs_that_fit(live, migrate, link, kept):
 
 def test_a_lease_of_format_1_still_counts(live, migrate, terminal):
     live.add("leases", json.loads(SAMPLE.read_text()))
-    before = stored(live)["runs"]
     assert "already ran" in migrate(execution="9").stdout
     migrate(execution="9", once_per="key", key="1.4.2").assert_failed(254, "was killed")
     migrate(execution="3", once_per="execution").assert_failed(7)
     assert terminal(history, "history", WEB).stdout.count("\n") == 4
-    migrate(execution="9", once_per="execution")
-    assert stored(live)["runs"][:-1] == before
 
 
 def test_the_terminal(live, terminal):

@@ -9,7 +9,7 @@ import yaml
 from contents.settings import steps as step_settings
 from contents.settings.reading import boolean
 from contents.settings.source import Options, SignInSettings, Source
-from contents.settings.steps import Executor
+from contents.settings.steps import ExecutorSettings
 from contents.source.attributes import DEFAULT_NAMES
 
 from ..pods import make_pod
@@ -21,7 +21,7 @@ PROVIDERS = {
 }
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 STEPS = {
-    name: getattr(step_settings, name.title())
+    name: getattr(step_settings, f"{name.title()}Settings")
     for name in ("run", "status", "mark", "rollout", "logs", "fetch")
 }
 BY_TOKEN = {"url", "token", "token_storage_path", "ssl_ca_cert", "verify_ssl"}
@@ -38,8 +38,8 @@ def first_column(page_name):
     ("service", "declared", "not_in_the_form"),
     [
         ("kubernetes-workloads", Source, {"pods_file"}),
-        ("executor", Executor, set()),
-        ("copier", Executor, {"forward_options"}),
+        ("executor", ExecutorSettings, set()),
+        ("copier", ExecutorSettings, {"forward_options"}),
         ("options", Options, {"pods_file"} | FOR_STEPS | BY_TOKEN | SHAPING),
         *((name, declared, {"namespace_filter"}) for name, declared in STEPS.items()),
     ],
@@ -76,8 +76,8 @@ def test_the_docs_list_every_setting():
     def keys(*kinds):
         return {field.name for kind in kinds for field in fields(kind)}
 
-    shared = keys(step_settings.WorkloadStep) | {"container"}
-    assert first_column("settings.md") == keys(Options, Executor) | shared
+    shared = keys(step_settings.StepSettings) | {"container"}
+    assert first_column("settings.md") == keys(Options, ExecutorSettings) | shared
     of_run = first_column("run-once.md") | first_column("one-off-pods.md")
     assert of_run == keys(STEPS["run"]) - shared
     assert first_column("status.md") == keys(STEPS["status"]) - shared

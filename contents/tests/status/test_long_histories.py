@@ -2,12 +2,13 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
 from contents.record.decision import Work
 from contents.record.format import OWNER, encode, leases_of
-from contents.record.history import MARK, ROLLOUT, Attempt, History
+from contents.record.history import Change, History, Mark, Run
 from contents.status.step import main as status
 from contents.step.command import Outcome
 from contents.workload import Workload
@@ -31,13 +32,15 @@ def lines(chance, start, tasks, workloads):
             "key": Work.for_key(task, str(version)),
             "revision": Work.for_revision(task, f"uid-{workload.name}", f"r{version}"),
         }[once_per]
-        made = Attempt(str(minute), once_per, work.digests[0], at(minute), *"abcd", workload.id)
         outcome = chance.choice([Outcome.SUCCEEDED, Outcome.FAILED])
-        odd = [{"outcome": Outcome.DIED}] * 4 + [{"kind": MARK}, {"note": 'é "b"'}, {"note": "[1]"}]
-        made = made._replace(task=task, image=image, one_off=version > 3, outcome=outcome)
-        yield made._replace(**chance.choice(odd) if chance.random() < trouble else {})
+        about = {"started": at(minute), "workload": workload.id, "image": image, "outcome": outcome}
+        made = replace(work.as_a(Run), id=str(minute), one_off=version > 3, **about)
+        odd = [replace(made, outcome=Outcome.DIED)] * 4
+        odd += [replace(work.as_a(Mark), id=made.id, one_off=made.one_off, **about)]
+        odd += [replace(made, note=note) for note in ('é "b"', "[1]")]
+        yield chance.choice(odd) if chance.random() < trouble else made
         if len(tasks) > 1 and chance.random() < 0.2:
-            yield made._replace(id=f"r{minute}", kind=ROLLOUT, task="restart")
+            yield Change(id=f"r{minute}", action="restart", **about)
 
 
 def lease(lease_id, history):
@@ -47,8 +50,8 @@ def lease(lease_id, history):
 
 
 def ran(work, outcome="succeeded"):
-    made = Attempt(work.digests[0] + outcome, work.once_per, work.digests[0], at(1), *"abcd", WEB)
-    return made._replace(task="migrate", image=work.image, outcome=Outcome(outcome))
+    about = {"started": at(1), "by": "a", "workload": WEB, "outcome": Outcome(outcome)}
+    return replace(work.as_a(Run), id=work.digests[0] + outcome, **about)
 
 
 def by_image(name):
@@ -76,8 +79,8 @@ def by_key(text):
 )
 def test_an_old_line_that_decides(live, terminal, before, under, flags, state):
     lock, own, _ = leases_of("migrate", WORKLOADS[0], "workload", "db")
-    live.add("leases", lease(own, History("migrate", attempts=before)))
-    live.add("leases", lease(lock, History(lock="db", attempts=under)))
+    live.add("leases", lease(own, History("migrate", lines=before)))
+    live.add("leases", lease(lock, History(lock="db", lines=under)))
     [row] = json.loads(terminal(status, "status", "-o", "json", *flags).stdout)
     assert row["state"] == state
 
@@ -97,8 +100,8 @@ def test_skimming_changes_no_row(live, terminal, seed):
         before = list(lines(chance, 0, ["migrate"], WORKLOADS[:1]))
         under = list(lines(chance, 9, ["migrate", "seed"], WORKLOADS))
         live.objects["leases"] = [
-            lease(own, History("migrate", attempts=before)),
-            lease(lock, History(lock="db", attempts=under)),
+            lease(own, History("migrate", lines=before)),
+            lease(lock, History(lock="db", lines=under)),
         ][: chance.randint(1, 2)]
         flags = chance.choice([(), (), ("--key", "3"), ("prod/deploy/web", "--lock", "db")])
         skimmed = rows(*flags)
@@ -113,9 +116,8 @@ def test_skimming_changes_no_row(live, terminal, seed):
 )
 def test_damage_to_an_old_line_shows(live, terminal, old, new):
     [own] = leases_of("migrate", WORKLOADS[0], "workload", "")
-    lines = [Attempt(str(n), "key", str(n), at(n), *"abcd", WEB) for n in range(5)]
-    done = [each._replace(outcome=Outcome.SUCCEEDED) for each in lines]
-    [made] = live.add("leases", lease(own, History("migrate", attempts=done)))
+    done = [ran(by_key(str(n))) for n in range(5)]
+    [made] = live.add("leases", lease(own, History("migrate", lines=done)))
     assert " done " in terminal(status, "status").stdout
     store(live, made["metadata"]["annotations"][HISTORY].replace(old, new, 1))
     assert " damaged " in terminal(status, "status").stdout
