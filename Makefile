@@ -8,6 +8,9 @@ export PATH := $(PATH):$(TOOLS)/bin
 BIN := $(VENV)/bin
 DEMO := $(BIN)/python contents/pods-resource-model.py --pods-file examples/pods.json --output table
 
+# The shell programs, each as the files that contents/exec/script.py joins for it.
+SCRIPTS := prelude,notes,run prelude,notes,visit prelude,one-off paths,receive paths,send
+
 .PHONY: demo test lint e2e bench zip bundle wheel clean
 
 demo: $(VENV)/runtime
@@ -23,6 +26,8 @@ test: $(VENV)/development
 lint: $(VENV)/development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	shellcheck .ci/run e2e/*.sh
+	for each in $(SCRIPTS); do bash -c "cat contents/exec/{$$each}.sh" | shellcheck -s sh - || exit; done
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy contents tools bench
 	cd contents && $(abspath $(BIN))/mypy --strict --explicit-package-bases --cache-dir /dev/null *-*.py

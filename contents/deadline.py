@@ -25,7 +25,11 @@ class Deadline:
     def remaining(self) -> float:
         return max(self._end - time.monotonic(), 0)
 
-    def passed(self, waiting_for: str) -> TimedOut:
+    @property
+    def has_passed(self) -> bool:
+        return not self.remaining()
+
+    def timed_out(self, waiting_for: str) -> TimedOut:
         return TimedOut(f"gave up after {self.seconds:g} seconds, waiting for {waiting_for}")
 
 
@@ -70,5 +74,5 @@ def gather(
         if worker in done:
             worker.result()
     if waiting:
-        raise deadline.passed(", ".join(name for name in tasks if name in running))
+        raise deadline.timed_out(", ".join(name for name in tasks if name in running))
     return [results[name] for name in tasks]

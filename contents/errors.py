@@ -1,12 +1,16 @@
-"""One error for each exit code, and the ways to say "not yet".
+"""One error for each exit code, the ways to say "not yet", and the log for all else.
 
 A message gives the cause, then the way out.
 """
 
+import logging
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .kube.pod import Pod
+
+
+log = logging.getLogger("kubernetes-workloads")
 
 
 class Failure(Exception):

@@ -3,17 +3,14 @@
 Of several nodes with one name, Rundeck silently keeps only the last.
 """
 
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .errors import BadSetting
+from .errors import BadSetting, log
 from .source.attributes import Attributes, canonical
 from .text import as_text, sanitize
-
-log = logging.getLogger(__name__)
 
 _PLACEHOLDER = re.compile(r"\$\{([^${}]*)\}|\$<([^$<>]*)>")
 
@@ -42,10 +39,9 @@ def parse_template(text: str) -> Template:
     return Template(pieces, tuple(canonical(curly or angled) for curly, angled in found))
 
 
-DEFAULT = parse_template("${default:name}-${default:container_name}")
-DEFAULT_ACROSS_CLUSTERS = parse_template(
-    "${default:name}-${default:container_name}-${default:cluster}"
-)
+_DEFAULT = "${default:name}-${default:container_name}"
+DEFAULT = parse_template(_DEFAULT)
+DEFAULT_ACROSS_CLUSTERS = parse_template(_DEFAULT + "-${default:cluster}")
 
 
 class Identity(NamedTuple):
@@ -57,7 +53,7 @@ class Identity(NamedTuple):
     workload: str
     sidecar: str  # Empty for a main container.
     number: int
-    # Main containers of two names can both be number 1, and these then settle the order.
+    # Two main containers with different names can both be number 1. These two then order them.
     passed_over: bool
     container: str
     # The pods of one workload can be in two groups, each with a number 1.
@@ -148,10 +144,8 @@ def _keeper(level: int, rivals: list[Identity], last_keeps: bool) -> object:
 def _number_until_free(claims: list[Claim], taken: set[str]) -> Iterator[tuple[Identity, str]]:
     """Give each made-up name a further -2, -3 and so on, until it is free."""
     counts: dict[str, int] = {}
-    # Longest first: web-2 is then with the node that asked for it before web counts on to it.
-    for planned, identity, _ in sorted(
-        claims, key=lambda claim: (-len(claim.name), claim.identity)
-    ):
+    # Longer names go first, so a node that asked for web-2 has it before another counts up to it.
+    for planned, identity, _ in sorted(claims, key=lambda each: (-len(each.name), each.identity)):
         name = planned
         while name in taken:
             counts[planned] = counts.get(planned, 1) + 1

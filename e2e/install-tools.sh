@@ -1,9 +1,9 @@
 #!/bin/bash
-# Install what make e2e and make bench need, on Debian, as root. micromamba must be on PATH.
+# Install what make lint, make e2e and make bench need, on Debian, as root. micromamba must be on PATH.
 set -euo pipefail
 TOOLS=${TOOLS:-$HOME/.cache/kubernetes-workloads/tools}
 
-packages=(busybox-static containerd containernetworking-plugins git iproute2 make openssl procps runc socat)
+packages=(busybox-static containerd containernetworking-plugins git iproute2 make openssl procps runc shellcheck socat)
 command -v javac >/dev/null || packages+=(default-jdk-headless)
 command -v mvn >/dev/null || packages+=(maven)
 if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>/dev/null | grep -cx installed)" != ${#packages[@]} ]; then
@@ -12,9 +12,9 @@ if [ "$(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>/dev/null | 
 fi
 
 # From 1.35, kubelet refuses cgroup v1. Python 3.10 is the oldest that the plugin supports.
-programs="kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4 postgresql etcd gradle python=3.10"
-if ! grep -qsxF "$programs" "$TOOLS/installed"; then
+programs=(kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm=4 postgresql etcd gradle python=3.10)
+if ! grep -qsxF "${programs[*]}" "$TOOLS/installed"; then
   rm -rf "$TOOLS"
-  micromamba create -y -q -p "$TOOLS" -c conda-forge $programs
-  echo "$programs" >"$TOOLS/installed"
+  micromamba create -y -q -p "$TOOLS" -c conda-forge "${programs[@]}"
+  echo "${programs[*]}" >"$TOOLS/installed"
 fi

@@ -18,7 +18,7 @@ TIMESTAMP = (1980, 1, 1, 0, 0, 0)
 
 
 def plugin_files() -> dict[str, bytes]:
-    sources = {*ROOT.glob("contents/**/*.py"), *ROOT.glob("contents/exec/*.sh")}
+    sources = {*ROOT.glob("contents/**/*.py"), *ROOT.glob("contents/exec/*.*")}
     sources -= set(ROOT.glob("contents/tests/**/*"))
     paths = [ROOT / "plugin.yaml", ROOT / "resources/icon.svg", *sources]
     files = {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in paths}

@@ -137,7 +137,7 @@ def with_helper(
     credentials: Credentials, helper: Json, cluster: Json, folder: Path, deadline: Deadline
 ) -> Credentials:
     """Complete credentials with what the helper, run in its kubeconfig's folder, hands out."""
-    output = _run_helper(helper, _helper_environment(helper, cluster), folder, deadline)
+    output = _output_of(helper, _helper_environment(helper, cluster), folder, deadline)
     try:
         status = {key: value for key, value in json.loads(output)["status"].items() if value}
         token = status.get("token")
@@ -180,15 +180,13 @@ def _cluster_info(cluster: Json) -> Json:
     return {**info, "config": extensions.get(CLUSTER_EXTENSION)}
 
 
-def _run_helper(
-    helper: Json, environment: dict[str, str], folder: Path, deadline: Deadline
-) -> bytes:
+def _output_of(helper: Json, variables: dict[str, str], folder: Path, deadline: Deadline) -> bytes:
     name = f"credential helper {helper['command']}"
     try:
         process = subprocess.Popen(
             [helper["command"], *map(str, helper.get("args") or [])],
             cwd=folder,
-            env=environment,
+            env=variables,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -212,7 +210,7 @@ def _run_helper(
         output, complaint = process.communicate(timeout=deadline.remaining())
     except subprocess.TimeoutExpired:
         kill()
-        raise deadline.passed(f"the {name}") from None
+        raise deadline.timed_out(f"the {name}") from None
     finally:
         atexit.unregister(kill)
     if process.returncode:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from ..deadline import Deadline
@@ -14,11 +15,13 @@ from ..settings.reading import server_url
 from ..settings.source import SignInSettings, Source
 from ..settings.steps import ExecutorSettings
 from ..source.routes import Route
-from ..step.node import StepNode
 from ..text import as_text, sanitize
 from .credentials import Credentials, ambient_proxy, tls_context
 from .kubeconfig import Kubeconfig, absolute
 from .listed_by import CONFIG_FILE, KEY_PATH, SignInMethod
+
+if TYPE_CHECKING:
+    from ..step.node import StepNode
 
 # Where a credential helper is, and which identity it takes. None of these holds a secret.
 HELPER_VARIABLES = (
@@ -182,7 +185,7 @@ def _proxy_variable(server: str) -> dict[str, str]:
     return {f"{urlsplit(server).scheme}_proxy": proxy} if proxy and "@" not in proxy else {}
 
 
-def method_for(node: StepNode, own: SignInSettings) -> tuple[SignInMethod, str]:
+def method_for(node: "StepNode", own: SignInSettings) -> tuple[SignInMethod, str]:
     """The way to the cluster, and its token. The node's own cluster wins over the step's."""
     method = node.listed_by.method
     if node.listed_by.route_error:
@@ -198,7 +201,7 @@ def method_for(node: StepNode, own: SignInSettings) -> tuple[SignInMethod, str]:
     return method, token_in(own)
 
 
-def _token_for(node: StepNode, own: SignInSettings) -> str:
+def _token_for(node: "StepNode", own: SignInSettings) -> str:
     listed_by = node.listed_by
     # Rundeck reads a key that a node names only for an executor or a copier.
     if listed_by.key_path and isinstance(own, ExecutorSettings):
@@ -237,7 +240,7 @@ def sign_in(method: SignInMethod, token: str, deadline: Deadline) -> Credentials
 
 
 def listed_server(method: SignInMethod) -> str:
-    """Where the pods came from. For the official plugin's nodes, that is not known."""
+    """The server that the pods were listed from. It is blank for the official plugin's nodes."""
     host, port = (method.environment.get(name, "") for name in SERVICE_VARIABLES)
     if host:
         return server_url(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
@@ -245,10 +248,8 @@ def listed_server(method: SignInMethod) -> str:
 
 
 def is_listed_server(method: SignInMethod, server: str) -> bool:
-    in_cluster = SERVICE_VARIABLES[0] in method.environment
-    return listed_server(method) in ("", server) or bool(
-        in_cluster and _OWN_CLUSTER.fullmatch(server)
-    )
+    is_own_cluster = SERVICE_VARIABLES[0] in method.environment and _OWN_CLUSTER.fullmatch(server)
+    return listed_server(method) in ("", server) or bool(is_own_cluster)
 
 
 def _by_the_client(method: SignInMethod, deadline: Deadline) -> Credentials:
@@ -289,7 +290,7 @@ def default_namespace(method: SignInMethod) -> str:
 
 
 def check_versions() -> None:
-    """Only of those that are loaded, since a step that does without a package starts faster."""
+    """Check just the packages that are loaded, since importing the others would take time."""
     for module, (package, lowest) in LOWEST.items():
         found = getattr(sys.modules.get(module), "__version__", lowest)
         if _numbers(found) < _numbers(lowest):

@@ -94,9 +94,7 @@ def step_flags(kind: type[SignInSettings], arguments: list[str]) -> dict[str, An
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "workload", nargs="?", help="NAMESPACE/KIND/NAME, or KIND/NAME as for kubectl"
-    )
+    parser.add_argument("workload", nargs="?", help="NAMESPACE/KIND/NAME, or kubectl's KIND/NAME")
     add_flags(parser, kind)
     parsed, unknown = parser.parse_known_args(_with_switches_closed(rest, kind))
     flags = vars(parsed)

@@ -8,24 +8,16 @@ import os
 import select
 from collections.abc import Callable
 
-from ..errors import Failure, NothingRan, OutcomeUnknown
+from ..errors import Failure, NothingRan, OutcomeUnknown, log
 from ..kube.errors import EXPECTED, advise
 from ..text import as_text, sanitize
 from . import kill
 from .kill import was_killed
 
-log = logging.getLogger(__name__)
-
 STDOUT, STDERR = 1, 2
 TICK_SECONDS = 0.5
 _given_up: set[int] = set()
 _mid_line: set[int] = set()
-_plugin_log = logging.getLogger(__name__.partition(".")[0])
-
-
-def reset() -> None:
-    _given_up.clear()
-    _mid_line.clear()
 
 
 def write(stream: int, data: bytes, meanwhile: Callable[[], None] = lambda: None) -> None:
@@ -69,13 +61,13 @@ def say_data(**values: object) -> None:
 
 def show_debug(wanted: bool) -> None:
     # Only our own logger: the libraries' debug output has the Authorization header in it.
-    _plugin_log.setLevel(logging.DEBUG if wanted else logging.INFO)
+    log.setLevel(logging.DEBUG if wanted else logging.INFO)
 
 
 class _Console(logging.Handler):
     def __init__(self, progress_stream: int) -> None:
         super().__init__()
-        self.setFormatter(logging.Formatter("kubernetes-workloads: %(message)s"))
+        self.setFormatter(logging.Formatter("%(name)s: %(message)s"))
         self._progress_stream = progress_stream
         self._warned: set[str] = set()
 
@@ -95,22 +87,20 @@ def reported(
     on_a_bug: int = Failure.exit_code,
     progress_stream: int = STDERR,
 ) -> int:
-    _plugin_log.handlers, _plugin_log.propagate = [_Console(progress_stream)], False
+    log.handlers, log.propagate = [_Console(progress_stream)], False
     show_debug(False)
-    reset()
+    _given_up.clear()
+    _mid_line.clear()
     kill.listen()
     try:
         return provider()
     except EXPECTED as error:
         failure = advise(error)
-        _plugin_log.error("%s", failure, exc_info=_plugin_log.isEnabledFor(logging.DEBUG))
+        log.error("%s", failure, exc_info=log.isEnabledFor(logging.DEBUG))
         return failure.exit_code
     except Exception as bug:
-        _plugin_log.error(
-            "Unexpected %s. Turn on debug for a traceback, and please report it.",
-            type(bug).__name__,
-            exc_info=_plugin_log.isEnabledFor(logging.DEBUG),
-        )
+        message = "Unexpected %s. Turn on debug for a traceback, and please report it."
+        log.error(message, type(bug).__name__, exc_info=log.isEnabledFor(logging.DEBUG))
         return on_a_bug
 
 

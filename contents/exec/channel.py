@@ -1,7 +1,6 @@
 """One exec or attach connection to one container, as WebSocket frames."""
 
 import json
-import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
@@ -11,14 +10,11 @@ from urllib.parse import SplitResult, unquote, urlencode
 import websocket
 
 from ..auth.credentials import Credentials
-from ..errors import NothingRan
+from ..errors import NothingRan, log
 from ..kube.client import CONNECT_SECONDS, USER_AGENT
 from ..kube.errors import Resource, Transient, network_error, status_error
 from ..kube.logs import Sink
 from ..text import excerpt
-
-log = logging.getLogger(__name__)
-
 
 STDIN, STDOUT, STDERR, STATUS = range(4)
 # Nothing here needs to close stdin, which only v5 can, so both behave alike.

@@ -1,6 +1,5 @@
 """The node executor: enter a node's container, and make a command's output and exit code ours."""
 
-import logging
 import os
 import secrets
 from collections.abc import Callable
@@ -11,26 +10,22 @@ from ..auth.sign_in import method_for
 from ..cli import kill
 from ..cli.output import reported_as_step, show_debug
 from ..deadline import Deadline, gather
-from ..errors import NothingRan, NotYet, OutcomeUnknown
+from ..errors import NothingRan, NotYet, OutcomeUnknown, log
 from ..kube.client import Api, connect, retry
 from ..kube.cluster import controller_if_readable, list_pods, with_generations
 from ..kube.controller import current_revision
 from ..kube.errors import EXPECTED
-from ..kube.pod import REVISION_LABELS, Pod
+from ..kube.pod import REVISION_LABELS
 from ..settings.reading import read_settings
 from ..settings.steps import ExecutorSettings
 from ..source.ranking import revisions_behind
 from ..step.access import ENTRY_SECONDS
 from ..step.command import Outcome
 from ..step.node import RememberedPod, read_node
-from ..step.pick import (
-    LiveWorkload,
-)
+from ..step.pick import LiveWorkload
 from ..workload import PodContainer, has_finished, workload_of
 from .live import LiveCommand
 from .script import Launch, forwarded_options
-
-log = logging.getLogger(__name__)
 
 Script = TypeVar("Script")
 
@@ -103,7 +98,7 @@ def enter(settings: ExecutorSettings, prepare: Callable[[Api, PodContainer], Scr
 def _warn_if_outdated(live: LiveWorkload, replica: PodContainer) -> None:
     # Nothing that goes wrong in finding this out may stop the step.
     with suppress(NotYet, *EXPECTED):
-        if replica.pod.revision and _has_newer_siblings(live, replica):
+        if replica.pod.revision and _is_outdated(live, replica):
             log.warning(
                 "The pod %s is not of the newest revision of %s. "
                 "For a command that needs the new code, use the step kubernetes-workloads-run.",
@@ -111,24 +106,21 @@ def _warn_if_outdated(live: LiveWorkload, replica: PodContainer) -> None:
             )
 
 
-def _has_newer_siblings(live: LiveWorkload, replica: PodContainer) -> bool:
+def _is_outdated(live: LiveWorkload, replica: PodContainer) -> bool:
     api, workload, listed_by = live.api.within(CHECK_SECONDS), replica.workload, live.node.listed_by
     was_looked_at = live.node.stands_for_workload and not listed_by.group
     controller = live.controller if was_looked_at else controller_if_readable(api, workload)
     if controller and workload.traits.numbers_its_pods:
         return replica.pod.revision != current_revision(controller)
     # The source's selectors may hide the very pods that are newer.
-    if was_looked_at and not (
-        listed_by.selection.label_selector or listed_by.selection.field_selector
-    ):
-        return _is_outdated(replica, live.pods)
-    labels = controller.selector if controller else _likely_selector(replica)
-    siblings = list_pods(api, workload.namespace, [labels], use_cache=bool(labels))
-    return _is_outdated(replica, with_generations(api, siblings))
-
-
-def _is_outdated(replica: PodContainer, pods: list[Pod]) -> bool:
-    siblings = [p for p in pods if workload_of(p) == replica.workload and not has_finished(p)]
+    has_selectors = listed_by.selection.label_selector or listed_by.selection.field_selector
+    if was_looked_at and not has_selectors:
+        pods = live.pods
+    else:
+        labels = controller.selector if controller else _likely_selector(replica)
+        listed = list_pods(api, workload.namespace, [labels], use_cache=bool(labels))
+        pods = with_generations(api, listed)
+    siblings = [pod for pod in pods if workload_of(pod) == workload and not has_finished(pod)]
     return revisions_behind(siblings).get(replica.pod.revision, 0) > 0
 
 

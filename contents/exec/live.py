@@ -1,6 +1,5 @@
 """A command in a live container, followed to its end through any number of broken connections."""
 
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,7 +8,7 @@ from functools import partial
 from ..cli import output
 from ..cli.kill import was_killed
 from ..deadline import Deadline, TimedOut, gather
-from ..errors import NothingRan, OutcomeUnknown
+from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.client import Api
 from ..kube.cluster import find_pod, why_stopped
 from ..kube.errors import EXPECTED, ApiError, NetworkError, ServerTrouble, advise
@@ -19,8 +18,6 @@ from ..workload import PodContainer, workload_of
 from .channel import CannotEnter, Channel, ConnectionLost
 from .runner import Ending, Found, Output, Runner, Visit, runner_program, visit_program
 from .script import NO_PROGRAM, Launch, NoShell, Tail, open_exec, start_script
-
-log = logging.getLogger(__name__)
 
 REQUEST_SECONDS = 15
 PAUSE_SECONDS = 0.5
@@ -132,7 +129,7 @@ class LiveCommand(Command):
                 deadline = Deadline(self._patience)
             # A server that has just restarted may refuse anything, so no refusal is final.
             except (ApiError, TimedOut, ConnectionLost) as error:
-                if not deadline.remaining():
+                if deadline.has_passed:
                     raise OutcomeUnknown(
                         f"Could not get back to the pod {self._where[1]} in {self._patience:g} "
                         f"seconds. {advise(error)} The command may still be running."
@@ -257,7 +254,7 @@ def what_became_of(api: Api, replica: PodContainer, *, is_suspect: bool = False)
         while True:
             brief = api.within(CHECK_SECONDS)
             [death] = gather({replica.pod.name: partial(_death, brief, replica)}, brief.deadline)
-            if death or not deadline.remaining():
+            if death or deadline.has_passed:
                 return death
             time.sleep(PAUSE_SECONDS)
     return None

@@ -1,8 +1,4 @@
 # What run.sh and visit.sh share. $1 is the run's id, which names its folder.
-# The folder has the end of each stream of output, and the file "notes", with these lines:
-#   1. which process leads the command, in which life of the container, and its grace period;
-#   2. "started" or "cancelled". Both sides append theirs, and the first one counts;
-#   3. "ended", with the exit code.
 kw_id=$1 kw_folder=
 kw_note() { [ -z "$kw_folder" ] || echo $* >>$kw_folder/notes; }
 kw_tell() { printf '\036%s %s\n' $kw_id "$*"; }

@@ -3,7 +3,7 @@
 echo kubernetes-workloads-never-started >/dev/termination-log || exit 78
 kw_refuse() { echo "$1" >>/dev/termination-log; exit 78; }
 # The step takes these out of the log, and knows by them whether it is whole.
-kw_bookend() { echo kubernetes-workloads-$1; }
+kw_marker() { echo kubernetes-workloads-$1; }
 kw_shell=$(command -v "${2:-bash}" || { [ -z "$2" ] && command -v sh; }) ||
   kw_refuse "there is no shell $2"
 kw_grace=$1
@@ -18,7 +18,7 @@ for kw_place in $kw_places; do [ -w $kw_place ] && break; done
   kw_refuse "its input was cut off, or does not fit in $kw_place"
 kw_check || kw_refuse "$kw_why"
 : >/dev/termination-log
-kw_bookend start
+kw_marker start
 if [ $kw_limit != 0 ]; then
   # The container ends with this process, so ALRM does for KILL.
   trap 'exit 137' ALRM
@@ -53,7 +53,7 @@ if [ -z "$kw_stopped" ]; then
   # the step answers that it has seen the end, or for a moment if its connection is lost.
   trap 'exit $kw_code' ALRM TERM PIPE
   (sleep 10; kill -ALRM $$) &
-  kw_bookend end
+  kw_marker end
   read -r kw_line || sleep 2
   exit $kw_code
 fi
@@ -62,7 +62,7 @@ kw_code=$?
 # The container ends with this process, so let the command's children save their place.
 while kw_signal 0; do kw_pause; done
 # Waiting for an answer could outlast the grace period, and cost the exit code.
-kw_bookend end
+kw_marker end
 # Work that was interrupted is not done, even if it exits 0. 127 is wait's "no such child".
 case $kw_code in 0 | 127) exit 143 ;; esac
 exit $kw_code

@@ -1,6 +1,5 @@
 """A command in a one-off pod: start it, pass on its log, and watch for its end."""
 
-import logging
 import math
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -10,7 +9,7 @@ from threading import Event
 from ..cli import output
 from ..cli.kill import was_killed
 from ..deadline import Deadline, in_background
-from ..errors import NotYet, OutcomeUnknown
+from ..errors import NotYet, OutcomeUnknown, log
 from ..kube.cluster import PODS, delete_pod, find_pod, watch_pod
 from ..kube.errors import EXPECTED, OUTAGE, Conflict, ServerTrouble, Transient, advise
 from ..kube.logs import follow_log, log_of, read_log
@@ -23,8 +22,6 @@ from . import one_off_status as status
 from .channel import Channel, ConnectionLost
 from .script import Launch
 
-log = logging.getLogger(__name__)
-
 # A deleted pod stays while its Kubernetes Node is down, so wait only this long past its grace.
 STOP_SECONDS = 60
 TICK_SECONDS = 0.25
@@ -35,11 +32,8 @@ START, END = b"kubernetes-workloads-start\n", b"kubernetes-workloads-end\n"
 class OneOffCommand(Command):
     def __init__(self, access: WorkloadAccess, pod: str, container: str) -> None:
         self._access, self._waiter = access, access.waiter
-        self._namespace, self._name, self._container = (
-            access.node.workload.namespace,
-            pod,
-            container,
-        )
+        self._name, self._container = pod, container
+        self._namespace = access.node.workload.namespace
         self._output = OneOffOutput(access, pod, container, at_end=self._let_it_end)
         # Only the step that has made the pod is attached to it.
         self._channel: Channel | None = None
@@ -107,7 +101,7 @@ class OneOffCommand(Command):
 
         def watch() -> None:
             for pod in watch_pod(self._access.api, self._namespace, self._name):
-                if not deadline.remaining():
+                if deadline.has_passed:
                     return
                 self._note(pod)
                 self._last = pod

@@ -1,4 +1,5 @@
 # What receive.sh and send.sh share. $1 is a path that starts with / or ./, so it is no option.
+# shellcheck disable=SC2015 # In "A && B || refuse", a failure of either is meant to refuse.
 refuse() { echo "$1" >&2; exit 78; }
 file=$1
 case $file in

@@ -1,6 +1,8 @@
 # What run.sh, visit.sh and one-off.sh share.
-# Variables start with kw_ to keep clear of the container's own.
-kw_leader=$$ kw_places='/dev/shm /tmp' kw_newline='
+# Variables start with kw_ to keep clear of the container's own. Those that hold only our own ids,
+# numbers and paths have no quotes, which keeps the URL short. Every shell in use has test -ef.
+# shellcheck disable=SC2086,SC2046,SC2048,SC2231,SC2015,SC3013,SC2034,SC2317
+kw_shell='' kw_limit=0 kw_pipe_test='' kw_leader=$$ kw_places='/dev/shm /tmp' kw_newline='
 '
 # Our own processes hold this open, and the command's do not. That tells them apart.
 exec 9</proc/uptime 6</dev/null
@@ -36,7 +38,7 @@ kw_receive() {
 }
 kw_parses() { "$kw_shell" $kw_options -n -c "$1" </dev/null >/dev/null 2>&1; }
 # A program that is no shell may take these options for something else, and accept any text.
-kw_takes_options() { kw_parses : && ! kw_parses fi; }
+kw_takes_options() { kw_parses : && ! kw_parses 'fi'; }
 # Succeed if this container can run the command as it was asked to. If not, kw_why says why.
 kw_check() {
   kw_why='time_limit: the image has no sleep program'

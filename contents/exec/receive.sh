@@ -13,7 +13,7 @@ partial=$folder$name
 if [ -e "$destination" ] && [ ! -f "$destination" ]; then
   # A device or a pipe has no content to replace: it is written to.
   echo kubernetes-workloads-ready
-  read -r go || exit
+  read -r _ || exit
   head -c "$size" | { cat >"$destination" || { cat >/dev/null; exit 79; }; }
   exit
 fi
@@ -28,12 +28,12 @@ fi
 [ -z "$in_place" ] || [ -w "$destination" ] ||
   refuse "$destination belongs to another user, and this one may not write it"
 echo kubernetes-workloads-ready
-read -r go || exit
+read -r _ || exit
 # The size is counted because v4 cannot close stdin, and because a client that died looks like
 # a clean end of file. If the disk fills up, the rest is read and dropped: a script that left
 # early would cut the connection before its complaint got out.
 head -c "$size" | { cat >"$partial" || cat >/dev/null; }
-[ $(wc -c <"$partial") -eq "$size" ] || exit 1
+[ "$(wc -c <"$partial")" -eq "$size" ] || exit 1
 if [ "$in_place" ]; then
   cat "$partial" >"$destination" || exit 79
 else

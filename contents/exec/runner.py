@@ -100,15 +100,13 @@ class Runner:
         with suppress(ConnectionLost):
             if len(self._heard) == 2:
                 self.channel.send(b"clear\n")
-                self.channel.read(
-                    answer.extend, len, lambda: bool(answer) or not deadline.remaining()
-                )
+                self.channel.read(answer.extend, len, lambda: bool(answer) or deadline.has_passed)
         return bool(answer)
 
     def _is_over(self) -> bool:
         self._beat()
         has_last_word = len(self._heard) == 2 or any(each[0] == "never" for each in self._heard)
-        is_overdue = self._confirmation is not None and not self._confirmation.remaining()
+        is_overdue = self._confirmation is not None and self._confirmation.has_passed
         return has_last_word or is_overdue or self._was_stalled
 
     def _beat(self) -> None:
@@ -158,7 +156,7 @@ class Visit:
 
         verb, counts = "kill" if kill else "look", self._output.counts
         self.channel.send(f"{verb} {counts[STDOUT]} {counts[STDERR]}\n".encode())
-        self.channel.read(reader, len, lambda: is_answered() or not deadline.remaining())
+        self.channel.read(reader, len, lambda: is_answered() or deadline.has_passed)
         if not is_answered():
             raise ConnectionLost("the pod did not answer")
         pieces = [(int(stream), int(at), bytes(data)) for (_, stream, at), data in parts[1:-1]]
@@ -169,7 +167,7 @@ class Visit:
     def clear(self) -> None:
         deadline = Deadline(CLEARING_SECONDS)
         self.channel.send(b"clear\n")
-        self.channel.read(len, len, lambda: not deadline.remaining())
+        self.channel.read(len, len, lambda: deadline.has_passed)
 
 
 def _state(life: str, *notes: str) -> Ending | Found:

@@ -88,7 +88,7 @@ def _await_ready(channel: Channel, where: str, shell: str) -> None:
     stdout, stderr, deadline = Tail(), Tail(), Deadline(READY_SECONDS)
     try:
         status = channel.read(
-            stdout, stderr, until=lambda: stdout.data.endswith(READY) or not deadline.remaining()
+            stdout, stderr, until=lambda: stdout.data.endswith(READY) or deadline.has_passed
         )
     except ConnectionLost as lost:
         raise CannotEnter(f"Cannot enter {where}: {lost}") from None

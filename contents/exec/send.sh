@@ -4,15 +4,15 @@
 [ -f "$file" ] || refuse "$file is a device or a pipe, and not a file"
 [ -r "$file" ] || refuse "the container's user may not read $file"
 echo kubernetes-workloads-ready
-read -r go || exit
+read -r _ || exit
 # What a log gains from here on is left out.
 size=$(wc -c <"$file") || exit
 exec 3<&0
-head -c $size <"$file" &
+head -c $((size)) <"$file" &
 sender=$!
 # If the client goes, stdin ends. The sender would wait for ever, and hold the file open.
-(read -r go <&3; kill $sender) >/dev/null 2>&1 &
+(read -r _ <&3; kill $sender) >/dev/null 2>&1 &
 wait $sender || { code=$?; kill $! 2>/dev/null; wait 2>/dev/null; exit $code; }
-echo $size >&2
+echo $((size)) >&2
 # The cluster may drop what is still on its way when this ends, so stay until the client goes.
 wait

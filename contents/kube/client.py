@@ -4,7 +4,6 @@ Only reads are repeated here.
 """
 
 import json
-import logging
 import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -23,12 +22,11 @@ from ..auth.credentials import Credentials
 from ..auth.listed_by import SignInMethod
 from ..auth.sign_in import check_versions, sign_in, token_in
 from ..deadline import AT_ONCE, Deadline, gather
+from ..errors import log
 from ..settings.source import ClusterSettings
 from ..text import Json, excerpt
 from . import errors
 from .errors import Resource
-
-log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -165,7 +163,7 @@ class Api(NamedTuple):
         def send(session: Session) -> Reply:
             credentials = session.credentials
             if not (remaining := self.deadline.remaining()):
-                raise self.deadline.passed(self.server)
+                raise self.deadline.timed_out(self.server)
             # http.client writes a header as Latin-1, and the server reads it as UTF-8.
             added = [(key, value.encode().decode("latin-1")) for key, value in credentials.headers]
             if verb == "list" and credentials.compresses:

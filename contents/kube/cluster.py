@@ -1,6 +1,5 @@
 """What is asked of a cluster: its pods, controllers, revisions, events and labels."""
 
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from ..deadline import gather
-from ..errors import NothingRan
+from ..errors import NothingRan, log
 from ..text import Json, excerpt, read_time
 from ..workload import DEPLOYMENT, Workload, has_finished, workload_of
 from .client import JSON, Api, parse_object, retry
@@ -16,8 +15,6 @@ from .controller import Controller, revision_number
 from .errors import OUTAGE, ApiError, NotFound, Resource, is_refusal
 from .paging import COMPACT, METADATA_ONLY, list_all
 from .pod import HASH, WORKERS, Container, Labels, Pod, read_labels, read_pod
-
-log = logging.getLogger(__name__)
 
 PODS = Resource("v1", "Pod")
 # The server ends each watch before a silent connection would count as lost.

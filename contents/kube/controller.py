@@ -59,9 +59,8 @@ class Controller(NamedTuple):
             return False
         # Argo's is a string, and a CronJob has none.
         observed = str(self.status.get("observedGeneration", 0))
-        return self.workload.traits.runs_jobs or (
-            observed.isdecimal() and int(observed) >= self.generation
-        )
+        is_observed = observed.isdecimal() and int(observed) >= self.generation
+        return is_observed or self.workload.traits.runs_jobs
 
     @property
     def job_spec(self) -> Json:

@@ -11,14 +11,7 @@ import urllib3
 
 from ..auth.credentials import Credentials
 from ..deadline import TimedOut
-from ..errors import (
-    BadCredentials,
-    BadSetting,
-    Failure,
-    NotAPodList,
-    NotPermitted,
-    Unreachable,
-)
+from ..errors import BadCredentials, BadSetting, Failure, NotAPodList, NotPermitted, Unreachable
 from ..text import excerpt
 from . import protobuf
 
@@ -234,7 +227,7 @@ def advise(error: BaseException | None) -> Failure:
 
 
 def _of_status(error: StatusError) -> Failure:
-    server, answer = error.server, error.answer
+    server, answer, kind = error.server, error.answer, error.resource.kind
     match error:
         case Unauthorized():
             return BadCredentials(
@@ -245,7 +238,7 @@ def _of_status(error: StatusError) -> Failure:
         case Forbidden(verb="create" | "update" | "patch") if (
             f"cannot {error.verb} resource" not in error.said
         ):
-            return NotPermitted(f"{server} did not admit the {error.resource.kind} ({answer}).")
+            return NotPermitted(f"{server} did not admit the {kind} ({answer}).")
         case Forbidden():
             return NotPermitted(
                 f"Forbidden by {server} ({answer}). Grant {permission(error)}. "
@@ -264,11 +257,9 @@ def _of_status(error: StatusError) -> Failure:
                 "field_selector and namespace_selector as key=value,key!=value."
             )
         case Invalid() | NotFound() | Conflict() if error.verb != "list":
-            return BadSetting(
-                f"{server} refused to {error.verb} the {error.resource.kind} ({answer})."
-            )
-    kind = "a redirect, which is never followed" if 300 <= error.status < 400 else "an error"
-    return NotAPodList(f"{server} answered with {kind} ({answer}). {CHECK_THE_ADDRESS}")
+            return BadSetting(f"{server} refused to {error.verb} the {kind} ({answer}).")
+    what = "a redirect, which is never followed" if 300 <= error.status < 400 else "an error"
+    return NotAPodList(f"{server} answered with {what} ({answer}). {CHECK_THE_ADDRESS}")
 
 
 def permission(error: StatusError) -> str:

@@ -1,7 +1,6 @@
 """A container's log: as it is, or followed to its end through broken connections."""
 
 import io
-import logging
 import math
 import re
 import time
@@ -10,13 +9,12 @@ from datetime import timedelta
 from itertools import chain
 
 from ..deadline import Deadline
+from ..errors import log
 from ..text import excerpt, read_time
 from .client import Api, Query, retry
 from .cluster import find_pod
 from .errors import OUTAGE, Invalid, NotFound, Resource, ServerTrouble, Transient
 from .pod import Pod
-
-log = logging.getLogger(__name__)
 
 Sink = Callable[[bytes], object]
 

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import logging
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -12,20 +11,11 @@ from itertools import chain
 from typing import TypeVar
 
 from ..deadline import in_background
+from ..errors import log
 from ..text import Json
 from . import protobuf
-from .client import (
-    JSON,
-    Api,
-    Query,
-    Reply,
-    parse_object,
-    retry,
-    within_parser_limits,
-)
+from .client import JSON, Api, Query, Reply, parse_object, retry, within_parser_limits
 from .errors import CutOff, Gone, KeptFailing, Resource, UnexpectedReply
-
-log = logging.getLogger(__name__)
 
 Record = TypeVar("Record")
 

@@ -144,10 +144,7 @@ def _owner(references: Sequence[Message]) -> Owner | None:
 
 
 def _revision(labels: Labels) -> str | None:
-    for key in REVISION_LABELS:
-        if key in labels:
-            return labels[key]
-    return None
+    return next((labels[key] for key in REVISION_LABELS if key in labels), None)
 
 
 def _problem(conditions: Sequence[Message]) -> Problem | None:
@@ -276,10 +273,8 @@ def _of_init_containers(pod: Message) -> str | None:
     sidecars = [each.name for each in declared if each.restartPolicy == "Always"]
     for done, report in enumerate(pod.status.initContainerStatuses):
         state = report.state
-        has_ended = state.HasField("terminated")
-        if (has_ended and not state.terminated.exitCode) or (
-            report.name in sidecars and report.started
-        ):
+        has_ended, is_up = state.HasField("terminated"), report.name in sidecars and report.started
+        if is_up or (has_ended and not state.terminated.exitCode):
             continue
         if has_ended:
             return _of_ending(state.terminated)

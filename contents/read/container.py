@@ -1,15 +1,12 @@
 """Which container the steps that only read, logs and fetch, read from."""
 
-import logging
 from collections.abc import Callable
 
-from ..errors import NothingRan, NotYet, Stuck
+from ..errors import NothingRan, NotYet, Stuck, log
 from ..settings.steps import ReadSettings
 from ..step import pick
 from ..step.access import WorkloadAccess
 from ..workload import Health, PodContainer, has_finished
-
-log = logging.getLogger(__name__)
 
 
 def readable(

@@ -44,9 +44,8 @@ def _fetch(settings: FetchSettings, access: WorkloadAccess) -> int:
         with closing(access.waiter.until(lambda: retry(enter, access.api.deadline))) as channel:
             _receive(channel, destination)
     except OSError as error:
-        raise NothingRan(
-            f"Cannot write {error.filename or 'the file'}: {error.strerror}."
-        ) from None
+        name = error.filename or "the file"
+        raise NothingRan(f"Cannot write {name}: {error.strerror}.") from None
     write(STDOUT, os.fsencode(destination) + b"\n")
     access.report(path=destination)
     return 0
@@ -84,7 +83,7 @@ def _usual_folder() -> Path:
 
 
 def _own_folder(settings: FetchSettings) -> str:
-    """One that no other node or execution has."""
+    """A folder that no other node or execution has."""
     node = os.environ.get("RD_NODE_NAME") or os.environ.get("RD_NODE_NODENAME", "")
     parts = [os.environ.get("RD_JOB_EXECID", ""), node, *(settings.workload or ())]
     escaped = (quote(os.fsencode(part), safe="") for part in parts if part)
@@ -110,9 +109,7 @@ def download(channel: Channel, file: BinaryIO) -> None:
         quiet = Deadline(QUIET_SECONDS)
 
     def is_over() -> bool:
-        return said.data.endswith(b"\n") and (
-            str(said) == str(file.tell()) or not quiet.remaining()
-        )
+        return said.data.endswith(b"\n") and (str(said) == str(file.tell()) or quiet.has_passed)
 
     try:
         channel.send(b"go\n")

@@ -14,7 +14,6 @@ What ends as unknown stays so, until a mark or a forced run adds a line after it
 A rollout's change under a lock goes through the same states, as a very short command.
 """
 
-import logging
 import sys
 import time
 from collections.abc import Callable
@@ -23,14 +22,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from ..cli import kill
-from ..errors import NothingRan, OutcomeUnknown
+from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.errors import EXPECTED, advise
 from ..step.command import Command, Interrupted, NeverStarted, Outcome, Result
 from .history import History, Holder, Run
 from .lock import RETURN_SECONDS, Lock
 from .messages import Messages, announce, killed_after_the_end, left_running, where
-
-log = logging.getLogger(__name__)
 
 
 class LostTheLock(NothingRan):

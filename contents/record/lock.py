@@ -3,7 +3,6 @@
 Every write is a compare-and-swap: it fails if the Lease has changed since it was read.
 """
 
-import logging
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -15,15 +14,13 @@ from typing import NamedTuple, TypeVar
 
 from ..cli.kill import was_killed
 from ..deadline import Deadline, TimedOut
-from ..errors import Failure
+from ..errors import Failure, log
 from ..kube.client import Api
 from ..kube.errors import OUTAGE, ApiError, Conflict, NotFound, Resource
 from ..step.command import Outcome
 from ..text import Json, read_time
 from .format import HISTORY, MANAGED_BY, OWNER, LeaseId, decode, encode
 from .history import History, Holder, Line
-
-log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 from ..cli.kill import KILLED, was_killed
 from ..cli.output import say
-from ..errors import OutcomeUnknown
+from ..errors import OutcomeUnknown, log
 from ..kube.errors import advise
 from ..step.command import UNKNOWN, Outcome, Result
 from ..text import printable
 from .history import History, Holder, Line, Mark, Run
-
-log = logging.getLogger(__name__)
 
 WILL_RUN_AGAIN = "A later execution will run it again."
 

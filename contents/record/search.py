@@ -86,9 +86,8 @@ def may_hold(manifest: Json, task: str, lock: str) -> bool:
 def as_it_stands(api: Api, record: Record) -> History:
     """The history, with what its holder's pod shows. The record itself stays as it is."""
     history, is_silent = record.history, bool(record.silent_since)
-    if not (
-        isinstance(holder := history.holder, Run) and holder.pod and (holder.one_off or is_silent)
-    ):
+    holder = history.holder
+    if not (isinstance(holder, Run) and holder.pod and (holder.one_off or is_silent)):
         return history
     pod = find_pod(api, record.manifest["metadata"]["namespace"], holder.pod)
     return history.replacing(holder, _as_its_pod_shows(holder, pod, is_silent=is_silent))

@@ -1,7 +1,6 @@
 """Take turns at a lock. What to do is for decision.py to say, and for lifecycle.py to carry out."""
 
 import getpass
-import logging
 import os
 import secrets
 import socket
@@ -15,7 +14,7 @@ from functools import partial
 from typing import TypeVar
 
 from ..cli import kill
-from ..errors import NothingRan, NotYet, Underway
+from ..errors import NothingRan, NotYet, Underway, log
 from ..exec.live import LiveCommand
 from ..exec.one_off import OneOffCommand
 from ..kube.cluster import NoSuchWorkload, get_controller
@@ -30,8 +29,6 @@ from .lifecycle import Lifecycle, RecordChanged
 from .lock import Lock
 from .messages import Messages, lock_held, where
 from .search import as_it_stands
-
-log = logging.getLogger(__name__)
 
 AnyLine = TypeVar("AnyLine", bound=Line)
 

@@ -1,6 +1,5 @@
 """Make one change to a workload, once, whatever becomes of the reply."""
 
-import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,13 +7,8 @@ from dataclasses import replace
 from datetime import datetime, timezone
 
 from ..cli.output import say
-from ..errors import NotYet, OutcomeUnknown
-from ..kube.cluster import (
-    get_controller,
-    patch_controller,
-    revisions_of,
-    running_jobs,
-)
+from ..errors import NotYet, OutcomeUnknown, log
+from ..kube.cluster import get_controller, patch_controller, revisions_of, running_jobs
 from ..kube.controller import Controller
 from ..kube.errors import EXPECTED, Conflict, StatusError, Transient, advise
 from ..record.history import Change, Run
@@ -26,8 +20,6 @@ from ..step.command import Command, NeverStarted
 from ..text import printable, read_time
 from .plan import Plan, Receipt, is_made, planned, receipts, releasing_fields
 from .progress import look
-
-log = logging.getLogger(__name__)
 
 RELEASE_TRIES = 20
 

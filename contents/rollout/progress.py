@@ -1,10 +1,9 @@
 """Whether a rollout is done, has failed, or has been overridden by someone else."""
 
-import logging
 import re
 import sys
 
-from ..errors import NothingRan, NotYet, Stuck
+from ..errors import NothingRan, NotYet, Stuck, log
 from ..kube.cluster import delete_pod, get_controller, list_pods, with_revisions
 from ..kube.controller import Controller, are_alike, current_revision
 from ..kube.errors import Forbidden
@@ -14,8 +13,6 @@ from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
 from ..step.reasons import held_up, suspects, why_not_up
 from ..workload import has_finished, ordinal_of
-
-log = logging.getLogger(__name__)
 
 GIVEN_UP = ("ProgressDeadlineExceeded", "RolloutAborted")
 BROKEN = (
@@ -35,7 +32,7 @@ def look(
 
 
 def check_rollout(
-    controller: Controller, pods: list[Pod], *, is_resized: bool, fail_fast: bool
+    controller: Controller, pods: list[Pod], *, is_resized: bool = False, fail_fast: bool = False
 ) -> None:
     partition = controller.partition
     if controller.updates_on_delete:
@@ -144,7 +141,7 @@ def _is_broken(container: Container) -> bool:
     return container.waiting_for is not None and container.waiting_for.reason in BROKEN
 
 
-def check_not_overridden(
+def check_unchanged(
     now: Controller, settings: RolloutSettings, before: Controller | None, after: Controller | None
 ) -> None:
     """before and after are from this step's own change, and None if another node has made it."""
@@ -160,7 +157,7 @@ def check_not_overridden(
         raise Stuck(f"Someone else has since put {name} back to its previous template")
 
 
-def size_warning(now: Controller, settings: RolloutSettings, *, is_past: bool) -> str:
+def other_size(now: Controller, settings: RolloutSettings, *, is_past: bool) -> str:
     """Another size is no failure, since an autoscaler or a later step may have set it."""
     name, action = now.workload.id, settings.action
     if action == "stop" and is_past and not now.is_stopped:

@@ -1,13 +1,12 @@
 """The rollout step: change a workload once, then wait as kubectl rollout status does."""
 
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from ..cli.output import say
-from ..errors import NothingRan, OutcomeUnknown, Stuck
+from ..errors import NothingRan, OutcomeUnknown, Stuck, log
 from ..kube.cluster import running_jobs
 from ..kube.controller import Controller, are_alike
 from ..kube.errors import EXPECTED, advise
@@ -20,18 +19,9 @@ from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.waiting import GaveUp
 from ..workload import KINDS
+from . import progress
 from .apply import ChangeUnderLock, Changing, NothingToChange, plan_change
 from .plan import Plan, Receipt, back_to, is_helms, is_superseded, was_undone
-from .progress import (
-    check_not_overridden,
-    check_rollout,
-    check_stopped,
-    free_after_undo,
-    look,
-    size_warning,
-)
-
-log = logging.getLogger(__name__)
 
 FAILED = 1
 
@@ -59,7 +49,8 @@ class _RollingOut:
         self._caution = ""
 
     def run(self) -> int:
-        settings, kind, changing = self._settings, self._workload.traits, self._changing
+        settings, changing = self._settings, self._changing
+        kind, name = self._workload.traits, self._name
         if settings.action not in kind.actions:
             able = ", ".join(each.name for each in KINDS if settings.action in each.actions)
             raise NothingRan(
@@ -73,16 +64,14 @@ class _RollingOut:
             size = None if kind.runs_jobs else before.replicas
             self._access.report(previous_image=image, previous_replicas=size)
         if changing.after and is_helms(changing.after) and settings.action != "restart":
-            log.info(
-                "Helm manages %s, and will put its own value back at its next upgrade.", self._name
-            )
+            log.info("Helm manages %s, and will put its own value back at its next upgrade.", name)
         try:
             return self._await_outcome()
         except EXPECTED as error:
             if not changing.after:
                 raise
             raise OutcomeUnknown(
-                f"{advise(error)} {self._name} has been changed, and may be rolling out."
+                f"{advise(error)} {name} has been changed, and may be rolling out."
             ) from error
 
     def _new_line(self, action: str, image: str) -> Change:
@@ -104,12 +93,12 @@ class _RollingOut:
     def _await_outcome(self) -> int:
         settings, before, after = self._settings, self._changing.before, self._changing.after
         if settings.action == "undo" and before and after:
-            self._succeeds(partial(free_after_undo, self._access, before))
+            self._succeeds(partial(progress.free_after_undo, self._access, before))
         if not settings.wait:
             return 0
         if self._workload.traits.runs_jobs and settings.action != "stop":
             # A CronJob has no rollout: its next Job is made from the template as it is then.
-            return 0 if self._succeeds(self._check_not_overridden) else FAILED
+            return 0 if self._succeeds(self._check_unchanged) else FAILED
         if self._succeeds(self._check):
             if self._caution:
                 log.warning("%s", self._caution)
@@ -123,26 +112,28 @@ class _RollingOut:
                 log.error("The change may not have been undone. %s", advise(error))
         return FAILED
 
-    def _check_not_overridden(self) -> tuple[Controller, list[Pod]]:
-        controller, pods = look(self._access)
+    def _check_unchanged(self) -> tuple[Controller, list[Pod]]:
+        controller, pods = progress.look(self._access)
         if was_undone(controller, self._receipt):
             raise Stuck(f"This change of {self._name} has failed, and has been undone")
-        check_not_overridden(
+        progress.check_unchanged(
             controller, self._settings, self._changing.before, self._changing.after
         )
         return controller, pods
 
     def _check(self) -> None:
         settings, changing = self._settings, self._changing
-        controller, pods = self._check_not_overridden()
+        controller, pods = self._check_unchanged()
         # Another node may have gone through the whole job, and moved the workload on.
         is_past = not changing.after and is_superseded(controller, self._receipt)
-        self._caution = size_warning(controller, settings, is_past=is_past)
+        self._caution = progress.other_size(controller, settings, is_past=is_past)
         if settings.action != "stop":
             is_resized = settings.action in ("scale", "start")
-            check_rollout(controller, pods, is_resized=is_resized, fail_fast=settings.fail_fast)
+            progress.check_rollout(
+                controller, pods, is_resized=is_resized, fail_fast=settings.fail_fast
+            )
         elif not self._caution:
-            check_stopped(controller, pods, running_jobs(self._access.api, controller))
+            progress.check_stopped(controller, pods, running_jobs(self._access.api, controller))
 
     def _undo(self, before: Controller, after: Controller) -> None:
         def plan(controller: Controller) -> Plan:
@@ -158,10 +149,8 @@ class _RollingOut:
         self._in_turn(undoing, line)
         self._access.report(undone=bool(undoing.after))
         if undoing.before and undoing.after:
-            self._succeeds(partial(free_after_undo, self._access, undoing.before))
-            if self._succeeds(
-                lambda: check_rollout(*look(self._access), is_resized=False, fail_fast=False)
-            ):
+            self._succeeds(partial(progress.free_after_undo, self._access, undoing.before))
+            if self._succeeds(lambda: progress.check_rollout(*progress.look(self._access))):
                 say(f"{self._name} has rolled back.")
 
     def _succeeds(self, check: Callable[[], object]) -> bool:

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from ..cli.output import say
-from ..errors import BadSetting, NothingRan, NotYet, OutcomeUnknown
+from ..errors import BadSetting, NothingRan, NotYet, OutcomeUnknown, log
 from ..kube.errors import OUTAGE, advise
 from ..record.decision import Candidate, Execution, Work
 from ..record.format import LeaseId, leases_of
@@ -18,8 +18,6 @@ from ..step.access import WorkloadAccess, run_workload_step
 from ..step.command import Outcome
 from ..text import Json, printable
 from .places import WorkloadNow
-
-log = logging.getLogger(__name__)
 
 
 def main(arguments: list[str]) -> int:
@@ -36,10 +34,8 @@ def _mark(settings: MarkSettings, access: WorkloadAccess) -> int:
     else:
         leases = leases_of(settings.task, access.node.workload, settings.scope, settings.lock)
         work, mark = access.waiter.until(lambda: _for_the_task(settings, access, execution))
-    said = Outcome(settings.outcome)
-    mark = signed(
-        replace(mark, outcome=said, reason=settings.reason, node=access.node_id), execution
-    )
+    mark = replace(mark, outcome=Outcome(settings.outcome), reason=settings.reason)
+    mark = signed(replace(mark, node=access.node_id), execution)
     turns = TurnTaking(access, leases, Candidate(execution))
     is_new = access.waiter.until(lambda: add_mark(turns, work, mark))
 
@@ -119,9 +115,7 @@ def _find_run(access: WorkloadAccess, settings: MarkSettings) -> tuple[LeaseId, 
 
     namespace = access.node.workload.namespace
     kept = [each for runs in read_leases(access.api, namespace, "", read) for each in runs]
-    found = [
-        (lease, run) for lease, run in kept if is_named(run) and settings.lock in ("", lease.lock)
-    ]
+    found = [(id, run) for id, run in kept if is_named(run) and settings.lock in ("", id.lock)]
     if not found:
         raise NothingRan(
             f"No run in the namespace {namespace} has an id that starts with {settings.run}. "

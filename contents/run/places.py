@@ -1,12 +1,11 @@
 """The two places in which a command can run: one of the workload's pods, or a one-off pod."""
 
-import logging
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 from ..cli.flags import refuse_unread_input
-from ..errors import NothingRan, NotYet
+from ..errors import NothingRan, NotYet, log
 from ..exec.live import BareCommand, LiveCommand
 from ..exec.one_off import NewOneOffCommand
 from ..exec.one_off_status import has_ended, has_run, why_never_started
@@ -30,8 +29,6 @@ from ..step.reasons import held_up, suspects
 from ..text import Json, slug
 from ..workload import ONE_OFF, Health, PodContainer, Workload, workload_of
 from .one_off_pod import Overrides, cautions, pod_manifest
-
-log = logging.getLogger(__name__)
 
 
 class WorkloadNow:

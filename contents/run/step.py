@@ -1,11 +1,10 @@
 """The run step: a command runs once, on the new code, with a record."""
 
-import logging
 from functools import partial
 
 from ..cli.flags import has_unread_input, refuse_unread_input
 from ..cli.output import say
-from ..errors import BadSetting, NothingRan, NotYet
+from ..errors import BadSetting, NothingRan, NotYet, log
 from ..record.decision import Action, Candidate
 from ..record.format import leases_of
 from ..record.history import Change, Line, Run
@@ -16,8 +15,6 @@ from ..step.access import WorkloadAccess, run_workload_step
 from ..step.command import UNKNOWN
 from ..workload import KINDS
 from .places import InPod, OneOff, one_off_hint
-
-log = logging.getLogger(__name__)
 
 # Long enough for cat or gunzip to write, and too short to notice where a pipe is merely left open.
 INPUT_SECONDS = 0.2

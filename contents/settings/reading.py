@@ -1,20 +1,18 @@
 """How a setting is declared, and how its value is read as people type it."""
 
-import logging
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import field, fields
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
-from ..errors import BadSetting
+from ..errors import BadSetting, log
 from ..text import QUANTITY, closest, excerpt, items, printable
 from ..workload import SPELLINGS, Workload
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-log = logging.getLogger(__name__)
 
 Settings = TypeVar("Settings", bound="DataclassInstance")
 

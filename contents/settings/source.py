@@ -9,29 +9,19 @@ from ..source.mapping import Mapping as AttributeMapping
 from ..source.mapping import Tag, parse_defaults, parse_mappings, parse_tags
 from ..source.routes import Route, parse_route_by, parse_routes
 from ..text import items
-from .reading import (
-    environment_name,
-    field_selector,
-    label_keys,
-    namespaces,
-    refuse_first,
-    seconds,
-    selector,
-    server_url,
-    setting,
-    switch,
-)
+from . import reading as values
+from .reading import namespaces, refuse_first, seconds, selector, setting, switch
 
 
 @dataclass(frozen=True, repr=False)
 class SignInSettings:
     config_file: str = setting("path of a kubeconfig")
-    url: str = setting("the API server, for signing in with a token", server_url)
+    url: str = setting("the API server, for signing in with a token", values.server_url)
     token: str = setting("bearer token for url")
     token_storage_path: str = setting("the token, as Rundeck reads it from key storage")
     ssl_ca_cert: str = setting("path of the CA certificate for url")
     verify_ssl: bool = switch("verify the certificate of url (on unless false)", blank=True)
-    env: str = setting("incluster signs in as the pod's service account", environment_name)
+    env: str = setting("incluster signs in as the pod's service account", values.environment_name)
     interpreter: str = setting("Python to run under")
     debug: bool = switch("log each request, and a traceback on failure")
 
@@ -48,12 +38,14 @@ class Selection:
 
     namespace_selector: str = setting("only namespaces with these labels", selector)
     label_selector: str = setting("only pods with these labels", selector)
-    field_selector: str = setting("only pods with these fields", field_selector)
+    field_selector: str = setting("only pods with these fields", values.field_selector)
     running: bool = switch("only containers whose status is running")
     one_per_workload: bool = switch("only index 1")
     main_container_only: bool = switch("only the main container of each pod")
     include_sidecars: bool = switch("also list native sidecars")
-    group_by: tuple[str, ...] = setting("number pods that share a label together", label_keys, ())
+    group_by: tuple[str, ...] = setting(
+        "number pods that share a label together", values.label_keys, ()
+    )
 
 
 @dataclass(frozen=True, repr=False)

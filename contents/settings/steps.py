@@ -7,33 +7,8 @@ from dataclasses import dataclass
 from ..errors import BadSetting
 from ..text import items
 from ..workload import Workload
-from .reading import (
-    LARGEST_INPUT,
-    choice,
-    count,
-    cpu,
-    duration,
-    expanded,
-    file_path,
-    image_name,
-    input_text,
-    line_count,
-    memory,
-    namespaces,
-    one_of,
-    refuse_first,
-    run_id,
-    selector,
-    setting,
-    shell_text,
-    short_text,
-    switch,
-    task_name,
-    time_limit,
-    timeout,
-    variables,
-    workload_id,
-)
+from . import reading as values
+from .reading import LARGEST_INPUT, choice, refuse_first, selector, setting, switch
 from .source import ClusterSettings, SignInSettings
 
 
@@ -47,8 +22,8 @@ class ExecutorSettings(SignInSettings):
 @dataclass(frozen=True, repr=False, eq=False)
 class StepSettings(ClusterSettings):
     contexts: tuple[str, ...] = setting("the kubeconfig context to use", items, ())
-    workload: Workload | None = setting("NAMESPACE/KIND/NAME", workload_id, None)
-    timeout: float = setting("how long to wait for the cluster (600s)", timeout, 600)
+    workload: Workload | None = setting("NAMESPACE/KIND/NAME", values.workload_id, None)
+    timeout: float = setting("how long to wait for the cluster (600s)", values.timeout, 600)
     print_data: bool = switch("print RUNDECK:DATA lines for later steps")
 
 
@@ -56,13 +31,13 @@ class StepSettings(ClusterSettings):
 class TaskSettings(StepSettings):
     """Which task, and what it runs once for."""
 
-    task: str = setting("a name for the work, such as migrate", task_name)
-    lock: str = setting("a name for what it changes, such as orders-db", task_name)
+    task: str = setting("a name for the work, such as migrate", values.task_name)
+    lock: str = setting("a name for what it changes, such as orders-db", values.task_name)
     once_per: str = choice("what it runs once for", "revision", "image", "key", "execution")
-    key: str = setting("any text, such as a version, for once_per=key", expanded)
+    key: str = setting("any text, such as a version, for once_per=key", values.expanded)
     scope: str = choice("who shares the task, with no lock", "workload", "namespace")
     place: str = choice("where it runs", "pod", "one-off")
-    image: str = setting("the image to wait for, or to run in a one-off pod", image_name)
+    image: str = setting("the image to wait for, or to run in a one-off pod", values.image_name)
     container: str = setting("the container, if not the main one")
 
     def refuse_unclear_work(self) -> None:
@@ -93,13 +68,13 @@ class RunSettings(TaskSettings):
     run prod/deployment/web --lock orders-db --task migrate --once-per image -- ./manage.py migrate
     """
 
-    command: str = setting("shell text; or give the words after --", shell_text)
-    note: str = setting("any short text for the history, such as a ticket", short_text)
-    input: bytes = setting("text for the command's stdin", input_text, b"", trim=False)
+    command: str = setting("shell text; or give the words after --", values.shell_text)
+    note: str = setting("any short text for the history, such as a ticket", values.short_text)
+    input: bytes = setting("text for the command's stdin", values.input_text, b"", trim=False)
     variables: Mapping[str, str] = setting(
-        "NAME=value for the command; it may be repeated", variables, {}, trim=False
+        "NAME=value for the command; it may be repeated", values.variables, {}, trim=False
     )
-    time_limit: int = setting("end the command after this long, such as 90m", time_limit, 0)
+    time_limit: int = setting("end the command after this long, such as 90m", values.time_limit, 0)
     wait_for: str = choice("what a run in a pod waits for", "new-pod", "rollout", "nothing")
     selector: str = setting("labels that the pod must have now", selector)
     only_one: bool = switch("refuse if two pods match")
@@ -109,8 +84,8 @@ class RunSettings(TaskSettings):
     forward_options: bool = switch("give the command RD_OPTION_* and RD_JOB_*")
     keep_labels: bool = switch("give a one-off pod the labels of the workload's selector")
     skip_containers: tuple[str, ...] = setting("what a one-off pod leaves out", items, ())
-    memory: str = setting("a one-off pod's memory, such as 2Gi", memory)
-    cpu: str = setting("a one-off pod's CPUs, such as 250m", cpu)
+    memory: str = setting("a one-off pod's memory, such as 2Gi", values.memory)
+    cpu: str = setting("a one-off pod's CPUs, such as 250m", values.cpu)
 
     def __post_init__(self) -> None:
         self.refuse_unclear_work()
@@ -161,9 +136,9 @@ class MarkSettings(TaskSettings):
     mark prod/deployment/web --run 632bbe35 --outcome succeeded --reason "checked the schema"
     """
 
-    run: str = setting("the start of the run's id; or name its task", run_id)
-    outcome: str = setting("succeeded or failed", one_of("succeeded", "failed"))
-    reason: str = setting("why, for the history", short_text)
+    run: str = setting("the start of the run's id; or name its task", values.run_id)
+    outcome: str = setting("succeeded or failed", values.one_of("succeeded", "failed"))
+    reason: str = setting("why, for the history", values.short_text)
 
     def __post_init__(self) -> None:
         mistakes = {
@@ -181,9 +156,9 @@ class MarkSettings(TaskSettings):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ReportSettings(StepSettings):
-    task: str = setting("only this task", task_name)
-    lock: str = setting("only what ran under this lock", task_name)
-    key: str = setting("only this key", expanded)
+    task: str = setting("only this task", values.task_name)
+    lock: str = setting("only what ran under this lock", values.task_name)
+    key: str = setting("only this key", values.expanded)
     output: str = choice("how to print it", "table", "json")
 
 
@@ -203,7 +178,7 @@ class StatusSettings(ReportSettings):
     """
 
     contexts: tuple[str, ...] = setting("kubeconfig contexts, globs or alias=context", items, ())
-    namespace_filter: tuple[str, ...] = setting("only these namespaces", namespaces, ())
+    namespace_filter: tuple[str, ...] = setting("only these namespaces", values.namespaces, ())
     check: bool = switch("exit 1 unless there are rows and all are done")
     history: bool = switch("show the workload's runs too")
 
@@ -218,14 +193,14 @@ class RolloutSettings(StepSettings):
     action: str = choice(
         "what to do first", "wait", "restart", "set-image", "scale", "undo", "stop", "start"
     )
-    image: str = setting("the image, for set-image", image_name)
-    replicas: int | None = setting("the number of pods, for scale", count, None)
+    image: str = setting("the image, for set-image", values.image_name)
+    replicas: int | None = setting("the number of pods, for scale", values.count, None)
     wait: bool = switch("wait for the rollout (on unless false)", blank=True)
     container: str = setting("the container for set-image; * is all with the main one's image")
     undo_on_failure: bool = switch("put the template back if this change does not roll out")
     fail_fast: bool = switch("give up as soon as a new pod has clearly failed")
-    lock: str = setting("take turns with the tasks that name this lock", task_name)
-    note: str = setting("any short text for the lock's history", short_text)
+    lock: str = setting("take turns with the tasks that name this lock", values.task_name)
+    note: str = setting("any short text for the lock's history", values.short_text)
     force: bool = switch("go ahead although an outcome under the lock is unknown")
 
     def __post_init__(self) -> None:
@@ -268,8 +243,8 @@ class LogsSettings(ReadSettings):
     logs prod/deployment/web --all-pods --since 10m
     """
 
-    tail: int | None = setting("this many of the last lines (200), or all", line_count, 200)
-    since: int | None = setting("only lines newer than this, such as 10m", duration, None)
+    tail: int | None = setting("this many of the last lines (200), or all", values.line_count, 200)
+    since: int | None = setting("only lines newer than this, such as 10m", values.duration, None)
     previous: bool = switch("the log of the container's previous run, as after a crash")
     follow: bool = switch("go on until the container ends or the job is killed")
     all_pods: bool = switch("every replica's log, each line after its pod's name")
@@ -286,8 +261,8 @@ class FetchSettings(ReadSettings):
     fetch prod/statefulset/db --path /tmp/dump.sql --destination dumps/
     """
 
-    path: str = setting("the file in the container", file_path, trim=False)
-    destination: str = setting("where to put it; a folder ends with /", file_path)
+    path: str = setting("the file in the container", values.file_path, trim=False)
+    destination: str = setting("where to put it; a folder ends with /", values.file_path)
     folder: str = setting("what the destination is relative to")
     shell: str = setting("shell in the container, if not sh")
 

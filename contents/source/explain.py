@@ -17,7 +17,7 @@ HEALTH = {
     Health.DOWN: "does not run",
     Health.IDLE: "is idle",
 }
-# For each field of a Rank after the health.
+# Why one pod is better than another, for each field of a Rank after the health.
 ADVANTAGES = (
     "it has a newer revision than",
     "its workload is newer than that of",
@@ -34,9 +34,10 @@ def explanation(
     names = (as_text(node["nodename"]) for node in nodes)
     for inventory in inventories:
         where = f" in {inventory.cluster}" if settings.contexts else ""
-        for group, lines in sorted(_lines(inventory, names, settings).items(), key=_by_id):
+        lines = _lines(inventory, names, settings)
+        for group in sorted(lines, key=lambda group: group.id):
             yield group.id + where
-            yield from (f"  {line}" for line in lines)
+            yield from (f"  {line}" for line in lines[group])
         for setting, pods in inventory.excluded.items():
             if pods is None:
                 yield f"This account may not list the pods that {setting} leaves out{where}."
@@ -57,9 +58,8 @@ def _lines(inventory: Inventory, names: Iterator[str], settings: Source) -> dict
         lines[group].append(line)
     for replica in containers_of(inventory.pods):
         if reason := why_left_out(replica, settings):
-            lines[group_of(replica, settings.group_by)].append(
-                f"left out  {_name(replica)}: {reason}"
-            )
+            line = f"left out  {_name(replica)}: {reason}"
+            lines[group_of(replica, settings.group_by)].append(line)
     for setting, pods in inventory.excluded.items():
         for replica in containers_of(pods or ()):
             if replica.container.main:
@@ -88,7 +88,3 @@ def _best(mains: list[tuple[Rank, PodContainer]]) -> str:
 
 def _name(replica: PodContainer) -> str:
     return f"{replica.pod.name}/{replica.container.name}"
-
-
-def _by_id(entry: tuple[Group, object]) -> str:
-    return entry[0].id

@@ -12,11 +12,7 @@ from ..auth.sign_in import for_routes, for_steps, methods_by_cluster
 from ..deadline import AT_ONCE, Deadline, gather, in_background
 from ..errors import BadSetting
 from ..kube.client import Api, in_each_cluster
-from ..kube.cluster import (
-    labels_by_name,
-    list_pods,
-    with_generations,
-)
+from ..kube.cluster import labels_by_name, list_pods, with_generations
 from ..kube.controller import Controller, matches
 from ..kube.errors import Forbidden, Resource
 from ..kube.paging import list_all
@@ -70,9 +66,8 @@ def _of_file(settings: Source) -> Inventory:
     for name in (*SELECTORS, *NEED_A_SERVER):
         if getattr(settings, name):
             raise BadSetting(f"{name} needs a cluster. Clear it, or clear pods_file.")
-    pods = _distinct(
-        read_pod(each, settings.annotations) for each in saved_items(settings.pods_file)
-    )
+    saved = saved_items(settings.pods_file)
+    pods = _distinct(read_pod(each, settings.annotations) for each in saved)
     wanted = [pod for pod in pods if _is_wanted(pod.namespace, settings)]
     others = [pod for pod in pods if not _is_wanted(pod.namespace, settings)]
     return Inventory(None, SignInMethod(), wanted, {}, {}, excluded={_by_name(settings): others})
@@ -174,9 +169,8 @@ def _idle_in(api: Api, namespace: str, settings: Source) -> list[Pod]:
         workload = Workload(item["metadata"]["namespace"], kind, item["metadata"]["name"])
         return _template_as_pod(Controller(workload, item), settings)
 
-    resources = [
-        Resource(k.api_version, k.name, namespace) for k in KINDS if k.api_version and k.is_built_in
-    ]
+    kinds = (kind for kind in KINDS if kind.api_version and kind.is_built_in)
+    resources = (Resource(kind.api_version, kind.name, namespace) for kind in kinds)
     lists = (list_all(api, each, {}, partial(read, each.kind)) for each in resources)
     return [pod for listed in lists for pod in listed if pod]
 

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 import os
 import shutil
 import signal
@@ -13,6 +12,7 @@ from .. import __version__
 from ..cli.flags import PROGRAM, add_flags, with_namespace_flag
 from ..cli.output import reported, show_debug
 from ..cli.tables import nodes_table
+from ..errors import log
 from ..settings.reading import read_settings
 from ..settings.source import Options, Source
 from ..text import as_text
@@ -20,8 +20,6 @@ from .attributes import Attributes
 from .explain import explanation
 from .inventory import take_inventories
 from .nodes import nodes_of, warn_of_absent
-
-log = logging.getLogger(__name__)
 
 OVERVIEW = """\
 commands:

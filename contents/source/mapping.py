@@ -1,16 +1,13 @@
 """The operator's own attributes: Default attributes, mappings and tags."""
 
-import logging
 import re
 import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..errors import BadSetting
+from ..errors import BadSetting, log
 from ..text import as_text, items, printable
 from .attributes import Attributes, canonical
-
-log = logging.getLogger(__name__)
 
 # These decide where and how a step runs. They are matched as Rundeck spells them in a script's
 # environment, where default.name and default:name are one variable.

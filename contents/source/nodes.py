@@ -1,6 +1,5 @@
 """From pods to nodes: keep, number, describe, customise and name them, and warn of likely slips."""
 
-import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -8,6 +7,7 @@ from typing import NamedTuple
 
 from .. import nodename
 from ..auth.listed_by import CONFIG_FILE, KEY_PATH, LISTED_BY, UNLOADABLE, ListedBy, SignInMethod
+from ..errors import log
 from ..kube.pod import Labels, Pod
 from ..nodename import Identity
 from ..settings.source import Source
@@ -18,8 +18,6 @@ from .attributes import DEFAULT_NAMES, Attributes
 from .mapping import customise
 from .ranking import LabelGroup, Numbering, number_all, why_left_out
 from .routes import Route, asked_by, granted
-
-log = logging.getLogger(__name__)
 
 # These are rightly missing for as long as all is well.
 OCCASIONAL = ("default:route_error", "ui:status:text", "ui:status:icon", "ui:status:color")
@@ -130,11 +128,8 @@ def _listed_by(inventory: Inventory, settings: Source, group: str, is_idle: bool
 def _routed(
     listed_by: ListedBy, methods: Mapping[Route, SignInMethod], value: str, namespace: str
 ) -> ListedBy:
-    listed_by, route = (
-        replace(listed_by, config_file=UNLOADABLE),
-        granted(methods, value, namespace),
-    )
-    if isinstance(route, Route):
+    listed_by = replace(listed_by, config_file=UNLOADABLE)
+    if isinstance(route := granted(methods, value, namespace), Route):
         return replace(listed_by, method=methods[route], route=value)
     return replace(listed_by, route_error=sanitize(route))
 
@@ -156,9 +151,9 @@ def _step_attributes(listed_by: ListedBy, cluster: str | None, settings: Source)
 
 
 def warn_of_typos(nodes: list[Attributes], settings: Source) -> None:
-    """An empty list has a warning of its own."""
+    """Warn of a result that is valid, but is probably not what the operator meant."""
     if not nodes:
-        return
+        return  # That has a warning of its own.
     template = settings.nodename_format
     named = {
         "nodename_format": template.attributes if template else (),

@@ -106,9 +106,8 @@ def ranked(replicas: Iterable[PodContainer]) -> list[tuple[Rank, PodContainer]]:
         behind, age = revisions_behind(pods), _age(pods) if len(by_workload) > 1 else (0, 0)
         for replica, pod in zip(own, pods, strict=True):
             revision, ordinal = (0, ordinal_of(pod)) if by_ordinal else (behind[pod.revision], 0)
-            found.append(
-                (Rank(replica.health, revision, age, ordinal, pod.created, pod.name), replica)
-            )
+            rank = Rank(replica.health, revision, age, ordinal, pod.created, pod.name)
+            found.append((rank, replica))
     return sorted(found, key=lambda pair: pair[0])
 
 

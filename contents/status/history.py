@@ -1,11 +1,10 @@
 """What has run for a workload, for the history command and the status step."""
 
-import logging
 from contextlib import suppress
 
 from ..cli.output import say
 from ..cli.tables import as_json, runs_table
-from ..errors import NothingRan
+from ..errors import NothingRan, log
 from ..kube.client import Api
 from ..kube.cluster import get_controller
 from ..kube.errors import ApiError
@@ -17,8 +16,6 @@ from ..settings.steps import HistorySettings, ReportSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..text import Json
 from ..workload import Workload
-
-log = logging.getLogger(__name__)
 
 SHOWN = (
     *("id", "kind", "task", "started", "exit_code", "seconds", "once_per", "workload"),

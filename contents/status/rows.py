@@ -1,14 +1,13 @@
 """Find every task that the Leases of a namespace, or of a whole cluster, tell of."""
 
 import json
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, count
 from typing import NamedTuple
 
-from ..errors import BadSetting
+from ..errors import BadSetting, log
 from ..kube.client import Api
 from ..kube.cluster import NoSuchWorkload, get_controller, with_revisions
 from ..kube.controller import Controller, number_of
@@ -26,8 +25,6 @@ from ..text import Json
 from ..workload import Workload
 from . import state
 from .state import Row, TaskStatus
-
-log = logging.getLogger(__name__)
 
 # A run or a rollout with a known outcome, exactly as encode writes it. Any other line stays, and so
 # does any damage. "(a|)" is quicker than "(a)?".

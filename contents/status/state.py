@@ -78,9 +78,8 @@ class TaskStatus(NamedTuple):
 
 def _state_of(histories: Sequence[History], work: Work) -> tuple[str, TaskLine | None]:
     outcomes = {each.id: each.outcome for history in histories for each in history.lines}
-    action, line = decide(
-        histories, work, Candidate(Execution("nobody", "nobody"), False, outcomes)
-    )
+    newcomer = Candidate(Execution("nobody", "nobody"), on_arrival=outcomes)
+    action, line = decide(histories, work, newcomer)
     if isinstance(line, TaskLine):
         if line.holds_the_lock and line.task == work.task:
             return RUNNING, line

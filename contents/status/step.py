@@ -1,12 +1,11 @@
 """The status step and command: what is done, pending, running, failed or unknown."""
 
-import logging
 from collections.abc import Callable
 
 from ..auth.sign_in import methods_by_cluster
 from ..cli.output import say, say_data
 from ..cli.tables import as_json, runs_table, states_table
-from ..errors import BadSetting
+from ..errors import BadSetting, log
 from ..kube.client import Api, in_each_cluster
 from ..kube.cluster import get_controller, labels_by_name
 from ..kube.errors import Forbidden
@@ -18,8 +17,6 @@ from ..workload import Workload
 from .history import blanks_as_null, runs_of
 from .rows import ByName, FromLists, TaskStates, Wanted
 from .state import DONE, PENDING, STATES, Row, image_now
-
-log = logging.getLogger(__name__)
 
 NOT_ALL_DONE = 1
 

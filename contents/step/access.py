@@ -50,9 +50,8 @@ class WorkloadAccess:
     @property
     def node_id(self) -> str:
         """What tells this step's node from the execution's others."""
-        return digest(
-            os.environ.get("RD_NODE_NAME", ""), self.node.pod, self.node.container, length=8
-        )
+        name = os.environ.get("RD_NODE_NAME", "")
+        return digest(name, self.node.pod, self.node.container, length=8)
 
     def live(self) -> LiveWorkload:
         return LiveWorkload(self.api, self.node)
@@ -128,23 +127,19 @@ def with_namespace(workload: Workload, method: SignInMethod) -> Workload:
 
 def _access_by_node(settings: StepSettings) -> WorkloadAccess:
     listed = read_node(os.environ)
-    node = listed.ungrouped()
+    node, namespace = listed.ungrouped(), listed.workload.namespace
     method, token = method_for(node, settings)
-    waiter = Waiter(
-        connect(method, token, Deadline(ENTRY_SECONDS)), node.workload, settings.timeout
-    )
+    api = connect(method, token, Deadline(ENTRY_SECONDS))
     if not (node.workload.kind and node.workload.name):
         # A node of the official plugin names only its pod.
-        if not (pod := find_pod(waiter.api, namespace := node.workload.namespace, node.pod)):
+        if not (found := find_pod(api, namespace, node.pod)):
             raise NothingRan(f"The pod {namespace}/{node.pod} is gone. Refresh the nodes.")
-        node = node._replace(workload=workload_of(pod))
-        waiter = Waiter(waiter.api, node.workload, settings.timeout)
+        node = node._replace(workload=workload_of(found))
+    waiter = Waiter(api, node.workload, settings.timeout)
     LiveWorkload(waiter.api, node).check_route_of_workload()
-    own_pod = (
-        RememberedPod(os.environ, listed).recall() if listed.stands_for_workload else listed.pod
-    )
+    pod = RememberedPod(os.environ, listed).recall() if listed.stands_for_workload else listed.pod
     flags = ("--context", method.context) if node.config_file == UNLOADABLE else ()
-    return WorkloadAccess(node, waiter, False, settings.print_data, flags, own_pod or "")
+    return WorkloadAccess(node, waiter, False, settings.print_data, flags, pod or "")
 
 
 def _own_method(settings: StepSettings, in_terminal: bool) -> SignInMethod:

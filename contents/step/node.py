@@ -1,6 +1,5 @@
 """What a step's node stands for, and which pod its execution chose for it."""
 
-import hashlib
 import re
 import time
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from ..auth.listed_by import CONFIG_FILE, KEY_PATH, LISTED_BY, ListedBy
 from ..errors import NothingRan
 from ..settings.source import Selection
 from ..source.ranking import Group, LabelGroup
+from ..text import digest
 from ..whole_file import replacing
 from ..workload import Workload
 
@@ -24,11 +24,11 @@ FOLDER = "kubernetes-workloads"
 
 class StepNode(NamedTuple):
     workload: Workload
-    pod: str
-    container: str
     listed_by: ListedBy
-    config_file: str
-    key_path: str
+    pod: str = ""
+    container: str = ""
+    config_file: str = ""
+    key_path: str = ""
     is_main: bool = True
 
     @property
@@ -58,10 +58,10 @@ def read_node(environment: Mapping[str, str]) -> StepNode:
         )
     return StepNode(
         Workload(namespace, attribute("default:workload_kind"), attribute("default:workload")),
-        pod,
-        attribute("default:container_name"),
         # The official plugin's nodes do not have the attribute.
         ListedBy.decode(attribute(LISTED_BY)) if attribute(LISTED_BY) else ListedBy(),
+        pod,
+        attribute("default:container_name"),
         attribute(CONFIG_FILE),
         attribute(KEY_PATH),
         is_main=attribute("default:main_container") != "false",
@@ -71,16 +71,15 @@ def read_node(environment: Mapping[str, str]) -> StepNode:
 def node_for_workload(workload: Workload) -> StepNode:
     """As if a source had listed one node for this workload."""
     listed_by = ListedBy(selection=Selection(one_per_workload=True, main_container_only=True))
-    return StepNode(
-        workload, pod="", container="", listed_by=listed_by, config_file="", key_path=""
-    )
+    return StepNode(workload, listed_by)
 
 
 class RememberedPod:
+    """A script step is a copy and three commands, each a process of its own. All need one pod."""
+
     def __init__(self, environment: Mapping[str, str], node: StepNode) -> None:
         folder, execution = environment.get("RD_PLUGIN_TMPDIR"), environment.get("RD_JOB_EXECID")
-        key = repr((execution, node.listed_by.encode(), node.workload, node.container))
-        name = hashlib.sha256(key.encode()).hexdigest()
+        name = digest(execution or "", node.listed_by.encode(), *node.workload, node.container)
         can_move = node.stands_for_workload
         self._file = Path(folder, FOLDER, name) if folder and execution and can_move else None
 
@@ -111,15 +110,11 @@ def _clear_now_and_then(folder: Path) -> None:
     """Looking at every record takes long, so one step a day does it for all."""
     # Another step may be clearing up too.
     with suppress(OSError):
-        last_time = folder / "cleared"
-        if last_time.exists() and _age(last_time) < CLEARING_SECONDS:
+        last_time, now = folder / "cleared", time.time()
+        if last_time.exists() and now - last_time.stat().st_mtime < CLEARING_SECONDS:
             return
         last_time.touch()
         for record in folder.iterdir():
             with suppress(OSError):
-                if _age(record) > KEEP_SECONDS:
+                if now - record.stat().st_mtime > KEEP_SECONDS:
                     record.unlink()
-
-
-def _age(file: Path) -> float:
-    return time.time() - file.stat().st_mtime

@@ -1,18 +1,12 @@
 """Which pod a step enters or reads from."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from ..errors import NothingRan, NotYet
+from ..errors import NothingRan, NotYet, log
 from ..kube.client import Api
-from ..kube.cluster import (
-    controller_if_readable,
-    labels_by_name,
-    list_pods,
-    with_generations,
-)
+from ..kube.cluster import controller_if_readable, labels_by_name, list_pods, with_generations
 from ..kube.controller import Controller
 from ..kube.pod import Pod, read_pod
 from ..source.ranking import best_first, group_of, series_of, why_left_out
@@ -22,8 +16,6 @@ from .node import StepNode
 from .reasons import held_up
 from .waiting import diagnosed
 
-log = logging.getLogger(__name__)
-
 
 class LiveWorkload:
     """One look at the pods that a node stands for now."""
@@ -31,12 +23,10 @@ class LiveWorkload:
     def __init__(self, api: Api, node: StepNode) -> None:
         self.api, self.node = api, node
         namespace, selector = node.workload.namespace, node.listed_by.selection.namespace_selector
-        found = (
-            labels_by_name(api, "Namespace", selector, namespace) if selector else {namespace: {}}
-        )
-        if namespace not in found:
+        found = labels_by_name(api, "Namespace", selector, namespace) if selector else {}
+        if selector and namespace not in found:
             raise NothingRan(f"The namespace {namespace} no longer matches the source's selector.")
-        self._namespace_labels = found[namespace]
+        self._namespace_labels = found.get(namespace, {})
 
     @cached_property
     def controller(self) -> Controller | None:

@@ -1,6 +1,5 @@
 """Wait for the cluster: say what for, and on giving up, add what its events and logs say."""
 
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,7 +7,7 @@ from typing import TypeVar
 
 from ..cli.kill import was_killed
 from ..deadline import Deadline
-from ..errors import NothingRan, NotYet, Stuck, Underway
+from ..errors import NothingRan, NotYet, Stuck, Underway, log
 from ..kube.client import Api
 from ..kube.cluster import last_warning
 from ..kube.errors import EXPECTED, OUTAGE
@@ -16,8 +15,6 @@ from ..kube.logs import last_ended_log
 from ..text import printable
 from ..workload import Workload
 from .reasons import crashing
-
-log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
@@ -78,14 +75,9 @@ class Waiter:
                 waiting = _Outage("the cluster to answer", str(error))
             if was_killed():
                 raise GaveUp(f"The step was stopped, waiting for {waiting}.")
-            if not self._deadline.remaining():
-                is_silent = isinstance(waiting, _Outage)
-                cause = (
-                    f"{waiting}." if is_silent else diagnosed(self._api, self._workload, waiting)
-                )
-                raise GaveUp(
-                    f"Gave up after {self._deadline.seconds:g} seconds, waiting for {cause}"
-                )
+            if self._deadline.has_passed:
+                cause = diagnosed(self._api, self._workload, waiting)
+                raise GaveUp(f"Gave up after {self.seconds:g} seconds, waiting for {cause}")
             if str(waiting) != self._last_said:
                 log.info("Waiting for %s.", waiting)
                 self._last_said = str(waiting)
@@ -96,6 +88,8 @@ class Waiter:
 def diagnosed(api: Api, workload: Workload, waiting: NotYet) -> str:
     """Add the last warning event and a crash's last lines, where the account may read them."""
     api, pod, text = api.within(DIAGNOSIS_SECONDS), waiting.pod, f"{waiting}."
+    if isinstance(waiting, _Outage):
+        return text
     if pod and (container := crashing(pod)):
         query = {"container": container.name, **LAST_LINES}
         with suppress(*EXPECTED):

@@ -1,4 +1,4 @@
-"""What commit 440631b offered keeps working. The files in release/ came from that commit."""
+"""What a release offered or stored keeps working. The files in release/ came from releases."""
 
 import json
 import re
@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from contents.rollout.step import main as rollout
+
+from .controllers import cron_job
 from .pods import web
 from .scripts import ROOT, run_source
 
@@ -74,3 +77,16 @@ def test_a_step_runs_on_a_cached_node_and_holds_to_its_selectors(saved, live, ex
 def test_the_sources_exit_codes(serve, settings, status, code):
     server = serve(lambda request: request.reply({}, status, **{"Retry-After": 900}))
     run_source(url=server.url, token="t", **settings).assert_failed(code)
+
+
+@pytest.mark.parametrize(
+    ("plural", "started"), [("deployments", {"replicas": 3}), ("cronjobs", {"suspend": False})]
+)
+def test_a_workload_that_a_release_has_stopped_starts(live, step, plural, started):
+    live.add("cronjobs", cron_job("web"))
+    sample = json.loads((RELEASE / "stopped.json").read_text())[plural]
+    live.objects[plural][0]["metadata"]["labels"] = sample["labels"]
+    live.objects[plural][0]["spec"] |= sample["spec"]
+    account = {"workload": f"prod/{plural}/web", "url": live.url, "token": "t"}
+    assert step(rollout, action="start", wait=False, **account).code == 0
+    assert started.items() <= live.objects[plural][0]["spec"].items()

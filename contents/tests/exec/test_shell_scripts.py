@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
 
@@ -9,7 +10,7 @@ import pytest
 
 from contents.exec.copier import main as copier
 
-from ..scripts import EXECUTOR, command_line, step_environment
+from ..scripts import EXECUTOR, ROOT, command_line, step_environment
 
 
 @pytest.mark.parametrize("code", [0, 1, 42])
@@ -118,3 +119,13 @@ def test_a_tilde_is_the_home_folder(live, copy):
     for path in ("~", "~postgres/x.sql"):
         copy(b"x", path).assert_failed(255, "full path")
     assert [path.name for path in sorted(live.folder.rglob("*"))] == ["sql", "x.sql"]
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("contents/exec/*.sh")), ids=lambda p: p.name)
+def test_the_table_beside_the_scripts_has_all_that_they_say(script):
+    table, text = script.with_name("README.md").read_text(), script.read_text()
+    said = re.findall(
+        r"(?:kw_tell|kw_note|kw_marker) ([a-z]+)|kubernetes-workloads-([a-z-]+)", text
+    )
+    listed = set(re.findall(r"`…?([\w.-]+)", table))
+    assert {script.name, *map("".join, said)} <= listed

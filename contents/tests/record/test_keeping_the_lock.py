@@ -37,6 +37,8 @@ USUAL = {
     "timeout": 600,
     # Between taking the lock and being ready to send the command.
     "stalls": 0,
+    # Between sending the command and its arrival, which nothing can call back.
+    "delivery": 0,
     "lasts": 5,
     "result": Result.of_exit_code(0),
     # What the step makes of its command's end, if not the truth.
@@ -143,6 +145,7 @@ class Scripted(Command):
         scene, step = self.scene, self.step
         scene.sleep(step.stalls)
         confirm()
+        scene.sleep(step.delivery)
         scene.commands[self.id] = SimpleNamespace(
             key=step.key, start=scene.now, end=scene.now + step.lasts, result=step.result
         )
@@ -229,6 +232,14 @@ def test_a_step_that_stalled_before_the_start_does_not_start_beside_the_next(sce
     scene.step(stalls=60, cut_off=(5, 55))
     scene.step(at=1, key="2", lasts=60)
     assert (scene.play(), scene.started) == ([255, 0], ["2"])
+
+
+@pytest.mark.parametrize("stalls", range(0, 60, 3))
+def test_however_long_a_cut_off_step_stalls_it_never_starts_beside_the_next(scene, stalls):
+    scene.step(stalls=stalls, delivery=9, lasts=100, timeout=1, cut_off=(0.5, FOR_GOOD))
+    scene.step(at=1, key="2", lasts=100)
+    assert scene.play()[1] == 0
+    assert scene.started == (["1", "2"] if stalls < 20 else ["2"])
 
 
 def test_a_step_that_stalled_and_kept_the_lock_tries_again(scene):

@@ -112,6 +112,30 @@ def test_a_template_is_held_to_the_selectors(live, listing, settings, is_listed)
     assert len(listing(include_idle=True, **settings).nodes) == is_listed
 
 
+@pytest.mark.parametrize(
+    ("details", "settings", "names"),
+    [
+        ({}, {}, ["web-0-app", "web-0-proxy"]),
+        ({"states": {"proxy": "terminated"}}, {}, ["web-0-app"]),
+        ({"states": {"app": "terminated"}}, {}, ["web-0-proxy", "web-app"]),
+        ({"states": {"app": "terminated"}}, {"main_container_only": True}, ["web-app"]),
+        ({"states": {"app": "terminated"}}, {"one_per_workload": True}, ["web-0-proxy", "web-app"]),
+        ({"states": {"app": "waiting"}}, {}, ["web-0-app", "web-0-proxy"]),
+        ({"states": {"app": "waiting"}}, {"running": True}, ["web-0-proxy", "web-app"]),
+        ({"phase": "Failed"}, {}, ["web-app"]),
+        ({"deleting": True}, {}, ["web-0-app", "web-0-proxy"]),
+    ],
+)
+def test_a_workload_is_idle_exactly_when_no_main_container_of_it_is_listed(
+    live, listing, details, settings, names
+):
+    live.pods = [pod_of("web-0", containers=["app", "proxy"], **details)]
+    [idle] = live.add("deployments", controller())
+    idle["spec"]["template"]["spec"]["containers"] += [{"name": "proxy"}]
+    listed = listing(include_idle=True, **settings)
+    assert (listed.names, listed.column("run_once").count(True)) == (names, 1)
+
+
 def test_steps_on_an_idle_node(live, web_deployment, node_of, execute, step, provider):
     pods, live.pods, web_deployment["spec"]["replicas"] = live.pods, [], 0
     node = node_of(include_idle=True)

@@ -224,3 +224,25 @@ def test_a_record_from_before_a_lock_never_answers_for_that_locks_damaged_one(
     store(live, stored(live, 2) | {"format": 3}, 2)
     node = node_of(include_tasks=True)
     assert (node["tasks:migrate"], node["tasks:app"]) == ("damaged", "done")
+
+
+@pytest.mark.parametrize("naming", NAMINGS.values(), ids=NAMINGS)
+@pytest.mark.parametrize(
+    ("outcome", "with_workload", "without"),
+    [
+        ("succeeded", "done", "gone"),
+        ("failed", "failed", "gone"),
+        ("running", "running", "running"),
+        *((each, "unknown", "unknown") for each in ("killed", "died", "disconnected", "vanished")),
+    ],
+)
+def test_a_workload_that_is_gone_hides_nothing_that_needs_a_person(
+    live, migrate, rows, terminal, naming, outcome, with_workload, without
+):
+    migrate(**naming)
+    rewrite_last_run(live, outcome=outcome)
+    assert [row["state"] for row in rows()] == [with_workload]
+    live.objects["deployments"] = []
+    shown = [(row["state"], row["remark"]) for row in (*rows(), *rows(WEB))]
+    assert shown == [(without, "the workload is gone")] * 2
+    assert terminal(status, "status", "--check").code == 1
