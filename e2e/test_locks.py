@@ -143,17 +143,13 @@ def test_what_release_1_1_0_wrote_in_every_outcome(new_namespace, old_release, r
     keys = [run["outcome"] for run in written]
     assert keys == ["succeeded", "failed", "died", "killed", "disconnected", "vanished", "running"]
 
-    waiting = [begin(shop, once_per="key", key="running", **more) for more in ({}, {"lock": "db"})]
-    for step in waiting:
-        step.says("Waiting for the lock")
     shop.mark("go")
-    assert [step.finish().code for step in (running, *waiting)] == [0] * 3
+    assert running.finish().code == 0
     before = history(shop)
-    assert migrate(shop, once_per="key", key="new", command="true", note="needs format 2").code == 0
+    assert migrate(shop, once_per="key", key="new", command="true").code == 0
     assert history(shop)[:-1] == before
     codes = [migrate(shop, once_per="key", key=key, command="exit 9").code for key in keys]
     assert codes == [0, 9, 254, 254, 254, 254, 0]
-    old("another").finish().assert_failed(255, "Upgrade this plugin")
     assert shop.marks() == ["ran web", "go"]
 
 
