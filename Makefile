@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 DEMO := $(BIN)/python contents/pods-resource-model.py --pods-file examples/pods.json --output table
 
 # The shell programs, each as the files that contents/exec/script.py joins for it.
-SCRIPTS := prelude,notes,run prelude,notes,visit prelude,one-off paths,receive paths,send
+SCRIPTS := prelude,notes,stop,run prelude,notes,stop,visit prelude,one-off paths,receive paths,send
 
 .PHONY: demo test lint e2e bench zip bundle wheel clean
 

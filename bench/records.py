@@ -11,8 +11,8 @@ from contents.record.decision import Execution, Work
 from contents.record.format import HISTORY, OWNER, LeaseId, encode
 from contents.record.history import History, Run
 from contents.record.search import PAGE_SIZE
-from contents.record.turns import signed
-from contents.step.command import Result
+from contents.record.turns import stamped
+from contents.step.outcome import Result
 from contents.workload import Workload, workload_of
 
 from . import fleet
@@ -87,5 +87,5 @@ def _history(workload: Workload) -> History:
             container="app",
             revision="7759db9465",
         )
-        runs.append(signed(run, execution).ended(Result.of_exit_code(0, seconds=3)))
+        runs.append(stamped(run, execution).ended(Result.of_exit_code(0, seconds=3)))
     return History("migrate", lines=runs)

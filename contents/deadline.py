@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from threading import Thread
 from typing import TypeVar
 
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 # Enough to hide the round trips to many namespaces, without flooding a server's fair queue.
 AT_ONCE = 16
@@ -33,13 +33,13 @@ class Deadline:
         return TimedOut(f"gave up after {self.seconds:g} seconds, waiting for {waiting_for}")
 
 
-def in_background(task: Callable[[], Result]) -> Future[Result]:
+def in_background(task: Callable[[], Value]) -> Future[Value]:
     """Run a task in a daemon thread.
 
     Unlike a thread pool's, it cannot hold up the exit, whatever it waits for: a name lookup,
     or a server that sends one byte a second.
     """
-    future: Future[Result] = Future()
+    future: Future[Value] = Future()
 
     def work() -> None:
         try:
@@ -52,8 +52,8 @@ def in_background(task: Callable[[], Result]) -> Future[Result]:
 
 
 def gather(
-    tasks: Mapping[str, Callable[[], Result]], deadline: Deadline, at_once: int = AT_ONCE
-) -> list[Result]:
+    tasks: Mapping[str, Callable[[], Value]], deadline: Deadline, at_once: int = AT_ONCE
+) -> list[Value]:
     """Run named tasks side by side, until all are done, one fails, or time is up."""
     queue, running, results = deque(tasks), set(), {}
 

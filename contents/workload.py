@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from .kube.pod import HASH, ROLLOUT_HASH, Container, Pod
 
-CHANGES = ("restart", "set-image", "undo")
-SIZES = ("scale", "stop", "start")
+NEW_TEMPLATE = ("restart", "set-image", "undo")
+NEW_SIZE = ("scale", "stop", "start")
 # On the pods that the run step makes. Its value names their Lease.
 ONE_OFF = "kubernetes-workloads/one-off"
 # The phase of a template that stands in for the pods that its workload does not have.
@@ -37,7 +37,7 @@ class Kind(NamedTuple):
     # Whether include_idle lists it. A cluster need not have a custom kind at all.
     is_built_in: bool = True
     # Whether each pod has a lasting name, and data of its own.
-    numbers_its_pods: bool = False
+    has_ordinals: bool = False
     # Whether its pods come from Jobs, and end by themselves.
     runs_jobs: bool = False
     # Whether it takes over any pod that has its labels and no controller.
@@ -53,7 +53,7 @@ DEPLOYMENT = Kind(
     revisions_in="ReplicaSet",
     hash_label=HASH,
     counts=("updatedReplicas", "availableReplicas"),
-    actions=("wait", *CHANGES, *SIZES),
+    actions=("wait", *NEW_TEMPLATE, *NEW_SIZE),
 )
 KINDS = (
     DEPLOYMENT,
@@ -62,15 +62,15 @@ KINDS = (
         revisions_in="ControllerRevision",
         revision_field="updateRevision",
         counts=("updatedReplicas", "readyReplicas"),
-        actions=("wait", *CHANGES, *SIZES),
-        numbers_its_pods=True,
+        actions=("wait", *NEW_TEMPLATE, *NEW_SIZE),
+        has_ordinals=True,
     ),
     Kind(
         *("DaemonSet", "ds", "apps/v1"),
         revisions_in="ControllerRevision",
         counts=("updatedNumberScheduled", "numberAvailable"),
         size_field="desiredNumberScheduled",
-        actions=("wait", *CHANGES),
+        actions=("wait", *NEW_TEMPLATE),
         adopts_pods=True,
     ),
     Kind(

@@ -89,7 +89,7 @@ def _save(file: Path, data: bytes, consequence: str) -> None:
 def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
     session = requests.Session()
     session.trust_env = False  # A login in .netrc would go to the issuer.
-    session.mount("https://", _Trusting(_issuers_tls(config)))
+    session.mount("https://", _CaAdapter(_issuers_tls(config)))
 
     def ask(url: str, form: Json | None = None, auth: Any = None) -> requests.Response:
         if is_exposed(url):
@@ -107,7 +107,7 @@ def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
     try:
         issuer, refresh_token = config["idp-issuer-url"].rstrip("/"), config["refresh-token"]
         replies = [ask(f"{issuer}/.well-known/openid-configuration")]
-        if replies[0].status_code == HTTPStatus.OK:
+        if replies[0].ok:
             endpoint = replies[0].json()["token_endpoint"]
             form = {"grant_type": "refresh_token", "refresh_token": refresh_token}
             client = {
@@ -119,7 +119,7 @@ def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
             if not replies[0].ok:
                 # Some issuers take the client's name only in the form.
                 replies.append(ask(endpoint, form | {k: v for k, v in client.items() if v}))
-        if replies[-1].status_code == HTTPStatus.OK:
+        if replies[-1].status_code < HTTPStatus.MULTIPLE_CHOICES:
             tokens = replies[-1].json()
             refresh_token = tokens.get("refresh_token") or refresh_token
             return {"id-token": str(tokens["id_token"]), "refresh-token": str(refresh_token)}
@@ -128,6 +128,8 @@ def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
         cause = cause.replace(refresh_token, "[token]")
     except KeyError as error:
         cause = f"there is no {error.args[0]}"
+    except requests.exceptions.InvalidURL:  # Its message may quote a proxy's password.
+        cause = "the address of the issuer or of the proxy is malformed"
     except (OSError, ValueError, TypeError) as error:
         cause = str(error)
     raise BadCredentials(
@@ -152,7 +154,7 @@ def _issuers_tls(config: Json) -> ssl.SSLContext:
         return tls_context(ca_file.name, verify=True)
 
 
-class _Trusting(HTTPAdapter):
+class _CaAdapter(HTTPAdapter):
     """Trust what kubectl does. requests alone knows no system CAs, and no partial chains."""
 
     def __init__(self, tls: ssl.SSLContext) -> None:

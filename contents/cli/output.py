@@ -11,8 +11,8 @@ from collections.abc import Callable
 from ..errors import Failure, NothingRan, OutcomeUnknown, log
 from ..kube.errors import EXPECTED, advise
 from ..text import as_text, sanitize
-from . import kill
-from .kill import was_killed
+from . import interrupt
+from .interrupt import was_killed
 
 STDOUT, STDERR = 1, 2
 TICK_SECONDS = 0.5
@@ -91,7 +91,7 @@ def reported(
     show_debug(False)
     _given_up.clear()
     _mid_line.clear()
-    kill.listen()
+    interrupt.listen()
     try:
         return provider()
     except EXPECTED as error:

@@ -7,24 +7,24 @@ from contextlib import closing, suppress
 from typing import TypeVar
 
 from ..auth.sign_in import method_for
-from ..cli import kill
+from ..cli import interrupt
 from ..cli.output import reported_as_step, show_debug
 from ..deadline import Deadline, gather
 from ..errors import NothingRan, NotYet, OutcomeUnknown, log
 from ..kube.client import Api, connect, retry
-from ..kube.cluster import controller_if_readable, list_pods, with_generations
 from ..kube.controller import current_revision
 from ..kube.errors import EXPECTED
 from ..kube.pod import REVISION_LABELS
+from ..kube.resources import controller_if_readable, list_pods, with_generations
 from ..settings.reading import read_settings
 from ..settings.steps import ExecutorSettings
 from ..source.ranking import revisions_behind
 from ..step.access import ENTRY_SECONDS
-from ..step.command import Outcome
 from ..step.node import RememberedPod, read_node
+from ..step.outcome import Outcome
 from ..step.pick import LiveWorkload
 from ..workload import PodContainer, has_finished, workload_of
-from .live import LiveCommand
+from .live_command import LiveCommand
 from .script import Launch, forwarded_options
 
 Script = TypeVar("Script")
@@ -51,13 +51,13 @@ def _execute() -> int:
         command.prepare(replica, launch, GRACE_SECONDS, linger=2 * PATIENCE_SECONDS)
         return command
 
-    with closing(enter(settings, prepare)) as command, kill.deferred(_announce_kill):
+    with closing(enter(settings, prepare)) as command, interrupt.deferred(_announce_kill):
         command.start(confirm=lambda: None)
         result = command.follow(may_stop=lambda: True)
         command.clear()
     if result.outcome is Outcome.KILLED:
         log.error("%s", result.cause)
-        return kill.KILLED
+        return interrupt.KILLED
     if result.exit_code is None:
         raise OutcomeUnknown(f"{result.cause} Its outcome is unknown: check before a rerun.")
     if result.cause:
@@ -110,7 +110,7 @@ def _is_outdated(live: LiveWorkload, replica: PodContainer) -> bool:
     api, workload, listed_by = live.api.within(CHECK_SECONDS), replica.workload, live.node.listed_by
     was_looked_at = live.node.stands_for_workload and not listed_by.group
     controller = live.controller if was_looked_at else controller_if_readable(api, workload)
-    if controller and workload.traits.numbers_its_pods:
+    if controller and workload.traits.has_ordinals:
         return replica.pod.revision != current_revision(controller)
     # The source's selectors may hide the very pods that are newer.
     has_selectors = listed_by.selection.label_selector or listed_by.selection.field_selector

@@ -2,8 +2,8 @@
 
 from ..errors import NotYet, Stuck
 from ..kube.pod import WORKERS, Pod
-from ..step.command import SIGKILLED, SIGTERMED, UNKNOWN, Outcome, Result
-from ..step.reasons import why_not_up
+from ..step.outcome import SIGKILLED, SIGTERMED, UNKNOWN, Outcome, Result
+from ..step.why_not_up import why_not_up
 from ..text import excerpt, items
 from ..workload import has_finished
 

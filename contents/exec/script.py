@@ -12,11 +12,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..auth.credentials import Credentials
-from ..cli.kill import was_killed
+from ..cli.interrupt import was_killed
 from ..deadline import Deadline
 from ..errors import NothingRan
 from ..kube.errors import Resource
-from ..step.command import Interrupted
+from ..step.outcome import Interrupted
 from ..text import excerpt
 from ..workload import PodContainer
 from .channel import CannotEnter, Channel, ConnectionLost

@@ -1,6 +1,6 @@
 """A connection to one API server: one request function, and the verbs on top of it.
 
-Only reads are repeated here.
+A write is sent again only after a 401, which shows that it had no effect.
 """
 
 import json
@@ -28,7 +28,7 @@ from ..text import Json, excerpt
 from . import errors
 from .errors import Resource
 
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 if not hasattr(urllib3, "BaseHTTPResponse"):
     # Version 1.26 keeps a server's IP address from Python, which then cannot check its certificate.
@@ -260,12 +260,12 @@ def connect(method: SignInMethod, token: str, deadline: Deadline) -> Api:
 def in_each_cluster(
     settings: ClusterSettings,
     methods: Mapping[str, SignInMethod],
-    read: Callable[[str, Api], Result],
-) -> list[Result]:
+    read: Callable[[str, Api], Value],
+) -> list[Value]:
     """Read all clusters at once, within one timeout. If one fails, the message names it."""
     deadline = Deadline(settings.timeout)
 
-    def of_cluster(name: str) -> Result:
+    def of_cluster(name: str) -> Value:
         try:
             return read(name, connect(methods[name], token_in(settings), deadline))
         except errors.EXPECTED as error:
@@ -276,7 +276,7 @@ def in_each_cluster(
     return gather({f"the cluster {name}": partial(of_cluster, name) for name in methods}, deadline)
 
 
-def retry(action: Callable[[], Result], deadline: Deadline) -> Result:
+def retry(action: Callable[[], Value], deadline: Deadline) -> Value:
     pauses = iter(PAUSES)
     while True:
         try:

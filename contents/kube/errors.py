@@ -1,4 +1,4 @@
-"""What can go wrong with a request, and the exit code and the way out for each."""
+"""What a request is for, what can go wrong with it, and the exit code and way out for each."""
 
 import json
 import re

@@ -12,9 +12,9 @@ from ..deadline import Deadline
 from ..errors import log
 from ..text import excerpt, read_time
 from .client import Api, Query, retry
-from .cluster import find_pod
 from .errors import OUTAGE, Invalid, NotFound, Resource, ServerTrouble, Transient
 from .pod import Pod
+from .resources import find_pod
 
 Sink = Callable[[bytes], object]
 

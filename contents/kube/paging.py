@@ -17,7 +17,7 @@ from . import protobuf
 from .client import JSON, Api, Query, Reply, parse_object, retry, within_parser_limits
 from .errors import CutOff, Gone, KeptFailing, Resource, UnexpectedReply
 
-Record = TypeVar("Record")
+Item = TypeVar("Item")
 
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 COMPACT = f"{protobuf.PROTOBUF},{JSON}"
@@ -31,8 +31,8 @@ _AS_AN_API_SERVER_STARTS = re.compile(
 
 
 def list_all(
-    api: Api, resource: Resource, query: Query, read: Callable[[Json], Record], accept: str = JSON
-) -> list[Record]:
+    api: Api, resource: Resource, query: Query, read: Callable[[Json], Item], accept: str = JSON
+) -> list[Item]:
     """Read each item as its page arrives, so that the whole reply is never held."""
     if accept == COMPACT and not protobuf.can_decode(f"{resource.kind}List"):
         accept = JSON
@@ -47,8 +47,8 @@ def list_all(
 
 
 def _pages(
-    api: Api, resource: Resource, query: Query, read: Callable[[Json], Record], accept: str
-) -> Iterator[list[Record]]:
+    api: Api, resource: Resource, query: Query, read: Callable[[Json], Item], accept: str
+) -> Iterator[list[Item]]:
     # By token: the first chunk of each page that was asked for early, and its whole body.
     ahead: dict[str, tuple[Future[bytes], Future[bytes]]] = {}
     kind, token, followed = f"{resource.kind}List", "", set()
@@ -68,7 +68,7 @@ def _pages(
             head: Future[bytes] = Future()
             ahead[token] = head, in_background(partial(download, token, head))
 
-    def page_at(token: str) -> tuple[list[Record], str]:
+    def page_at(token: str) -> tuple[list[Item], str]:
         head, early = ahead.pop(token, (Future(), None))
         # The next download starts only with the reading of this page, which keeps memory flat.
         head.add_done_callback(lambda _: ask_ahead(_peek_at_token(head.result())))
@@ -101,20 +101,15 @@ def _peek_at_token(head: bytes) -> str:
 
 
 def _read_page(
-    chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Record]
-) -> tuple[list[Record], str]:
+    chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Item]
+) -> tuple[list[Item], str]:
     """Items are read as they arrive, so a page may be of any size. One that is cut off fails."""
     head = b""
     while len(head) < HEAD_BYTES and (chunk := next(chunks, None)) is not None:
         head += chunk
-    reader = _of_protobuf if head.startswith(protobuf.MAGIC) else _of_json
-    return reader(head, chunks, kind, server, read)
-
-
-def _of_protobuf(
-    head: bytes, chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Record]
-) -> tuple[list[Record], str]:
-    records: list[Record] = []
+    if not head.startswith(protobuf.MAGIC):
+        return _of_json(head, chunks, kind, server, read)
+    records: list[Item] = []
     token = ""
     try:
         for part in protobuf.parts_of_list(head, chunks, kind):
@@ -128,9 +123,9 @@ def _of_protobuf(
 
 
 def _of_json(
-    head: bytes, chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Record]
-) -> tuple[list[Record], str]:
-    records: list[Record] = []
+    head: bytes, chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Item]
+) -> tuple[list[Item], str]:
+    records: list[Item] = []
     if (start := _AS_AN_API_SERVER_STARTS.match(head)) and start["kind"] == kind.encode():
         items = chain([head[start.end() :]], chunks)
         rest = start[0] + _take_leading(items, server, lambda item: records.append(read(item)))

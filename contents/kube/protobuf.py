@@ -1,6 +1,6 @@
 """The fields of a pod that are in use, read from Kubernetes' protobuf encoding or from JSON.
 
-The rules read `pod.metadata.name` and never learn which encoding it came in. As in protobuf, a
+pod.py reads `pod.metadata.name`, and never learns which encoding it came in. As in protobuf, a
 field that is absent has an empty value. So has one of the wrong type, as a saved file may hold.
 """
 

@@ -9,7 +9,7 @@ from ..step.access import WorkloadAccess
 from ..workload import Health, PodContainer, has_finished
 
 
-def readable(
+def containers_to_read(
     access: WorkloadAccess,
     settings: ReadSettings,
     will_do: Callable[[PodContainer], object],
@@ -23,7 +23,7 @@ def readable(
     expected = "" if all_pods or settings.selector else access.pod
     own = live.pod_named(expected) if expected else None
     # A StatefulSet's pod comes back under its name, and no other has its data.
-    if expected and not own and node.workload.traits.numbers_its_pods:
+    if expected and not own and node.workload.traits.has_ordinals:
         raise NotYet(f"the pod {expected} to come back")
     pods = [own] if own else live.pods_with(settings.selector)
     if settings.only_one:

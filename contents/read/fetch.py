@@ -21,7 +21,7 @@ from ..settings.steps import FetchSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..whole_file import replacing
 from ..workload import PodContainer
-from .container import readable
+from .container import containers_to_read
 
 # The size follows the file, but on another stream, and so may overtake its end.
 QUIET_SECONDS = 15
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
 
 def _fetch(settings: FetchSettings, access: WorkloadAccess) -> int:
     def enter() -> Channel:
-        [replica] = readable(access, settings, _runs, "a running container")
+        [replica] = containers_to_read(access, settings, _runs, "a running container")
         return start_script(access.api.credentials, replica, sender(settings.shell, settings.path))
 
     # An orderly exit removes the part that has arrived.

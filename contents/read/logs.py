@@ -9,14 +9,14 @@ from threading import Lock
 from ..cli.output import STDOUT, write_or_fail
 from ..deadline import in_background
 from ..errors import NothingRan, NotYet
-from ..kube.cluster import find_pod
 from ..kube.errors import OUTAGE
 from ..kube.logs import Sink, follow_log, last_ended_log, log_of, read_log
+from ..kube.resources import find_pod
 from ..settings.steps import LogsSettings
 from ..step.access import ENTRY_SECONDS, WorkloadAccess, run_workload_step
 from ..text import as_text
 from ..workload import PodContainer
-from .container import readable
+from .container import containers_to_read
 
 # A longer line is broken, so that memory stays bounded.
 LONGEST_LINE = 1024**2
@@ -70,7 +70,7 @@ def _sources(settings: LogsSettings, access: WorkloadAccess) -> list[PodContaine
     def has_ended_before(replica: PodContainer) -> bool:
         return replica.container.termination is not None
 
-    find = partial(readable, access, settings, all_pods=settings.all_pods)
+    find = partial(containers_to_read, access, settings, all_pods=settings.all_pods)
     replicas = find(has_a_log, "a container with a log")
     if not settings.previous:
         return replicas

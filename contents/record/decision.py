@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
 from ..kube.images import check_names_its_code, is_same_code
-from ..step.command import HOLDING, UNKNOWN, Outcome
+from ..step.outcome import HOLDING, UNKNOWN, Outcome
 from ..text import digest
 from .history import History, Line, Mark, Run, TaskLine
 
@@ -31,7 +31,7 @@ class Execution(NamedTuple):
         return not f"{self.id} ".startswith(f"{self.first_id} ")
 
     def made(self, line: Line) -> bool:
-        # A stored line may have no UUID.
+        # Lines that release 1.1.0 wrote have no UUID.
         return line.execution in (self.id, None if self.is_retry else self.first_id)
 
     def made_or_retries(self, line: Line) -> bool:
@@ -110,6 +110,7 @@ def _replaces(unlocked: TaskLine, locked: TaskLine) -> bool:
     # A success that is folded away has no id, and no time to compare.
     if locked.holds_the_lock or not locked.id:
         return False
+    # A mark under the lock gives way only to another mark.
     is_outranked = isinstance(locked, Mark) and not isinstance(unlocked, Mark)
     return unlocked.started > locked.started and not is_outranked
 

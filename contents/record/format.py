@@ -9,7 +9,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple, cast
 
 from ..errors import NothingRan
-from ..step.command import Outcome
+from ..step.outcome import Outcome
 from ..text import Json, digest, slug
 from ..workload import Workload
 from .history import Change, History, Line, Mark, Run
@@ -26,7 +26,7 @@ CHANGES = "kubernetes-workloads/changes"
 # because kubectl rollout undo replaces a Deployment's annotations.
 STOPPED = "kubernetes-workloads/stopped"
 # The fields of a line in the order of writing, each with its type and its value if it is left out.
-REQUIRED = object()
+REQUIRED = object()  # No type accepts this.
 FIELDS: dict[str, tuple[Any, object]] = {
     **dict.fromkeys(("id", "once_per", "occasion", "started", "by"), (str, REQUIRED)),
     **dict.fromkeys(("execution", "first_execution", "link", "workload"), (str, REQUIRED)),
@@ -111,11 +111,15 @@ def encode(history: History) -> tuple[History, str]:
 
 
 def stored_fields(line: Line) -> Json:
-    [kind] = (name for name, each in KINDS.items() if isinstance(line, each))
-    # The format requires once_per and occasion even of a change, which has neither.
-    given = {"kind": kind, "once_per": "", "occasion": line.id}
-    given |= {STORED_AS.get(name, name): value for name, value in vars(line).items()}
-    return {name: given.get(name, blank) for name, blank in _BLANKS.items()}
+    given = {STORED_AS.get(name, name): value for name, value in vars(line).items()}
+    return {name: given.get(name, usual) for name, usual in _usual(type(line), line.id).items()}
+
+
+def _usual(kind: type[Line], line_id: str) -> Json:
+    """What is stored for the fields that this type of line does not have."""
+    [name] = (name for name in KINDS if KINDS[name] is kind)
+    # The format requires once_per and occasion even of a change.
+    return _BLANKS | {"kind": name, "once_per": "", "occasion": line_id}
 
 
 def decode(text: str, lease: str) -> History:
@@ -148,7 +152,12 @@ def decode(text: str, lease: str) -> History:
 def _line(stored: Json) -> Line:
     if not all(isinstance(stored[name], kind) for name, (kind, _) in FIELDS.items()):
         raise TypeError
-    unknown = {name: value for name, value in stored.items() if name not in FIELDS}
-    stored |= {"outcome": Outcome(stored["outcome"]), "unknown_fields": unknown}
-    kind = KINDS[stored["kind"]]
-    return kind(**{each.name: stored[STORED_AS.get(each.name, each.name)] for each in fields(kind)})
+    # A kind of a later release is taken for a run, so it still holds the lock.
+    kind, outcome = KINDS.get(stored["kind"], Run), Outcome(stored["outcome"])
+    if kind is Mark and outcome not in (Outcome.SUCCEEDED, Outcome.FAILED):
+        raise ValueError
+    names = (each.name for each in fields(kind) if each.name != "unknown_fields")
+    own = {name: stored.pop(STORED_AS.get(name, name)) for name in names} | {"outcome": outcome}
+    usual = _usual(kind, own["id"])
+    unknown = {name: value for name, value in stored.items() if value != usual.get(name, REQUIRED)}
+    return kind(**own, unknown_fields=unknown)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..kube.images import short_name
-from ..step.command import HOLDING, UNKNOWN, Outcome, Result
+from ..step.outcome import HOLDING, UNKNOWN, Outcome, Result
 from ..text import digest
 
 KEPT_DONE = 2000
@@ -53,7 +53,7 @@ class TaskLine(Line):
     def work_id(self) -> tuple[str, str]:
         return self.task, self.once_for
 
-    def answers(self, run: "Run") -> bool:
+    def answers(self, run: "TaskLine") -> bool:
         """Whether this later line is about the same work, and so takes that run's place."""
         return self.work_id == run.work_id or self.settles == run.id
 
@@ -100,11 +100,11 @@ Holder = Run | Change
 
 
 class History(NamedTuple):
-    # It has one of these names.
+    # A history is either one task's or a lock's, and the other name is blank.
     task: str = ""
     lock: str = ""
     # From the oldest to the newest.
-    lines: Sequence[Line] = ()
+    lines: Sequence[Line] = []
     # What succeeded so long ago that only its digest is kept.
     done: Sequence[str] = ()
     unknown_fields: Mapping[str, object] = {}
@@ -146,13 +146,15 @@ class History(NamedTuple):
         if len(self.lines) <= detailed:
             return self
         old, new = self.lines[:-detailed], self.lines[-detailed:]
-        notable = self._notable({each.id for each in old})[-detailed:]
-        staying = {each.id for each in (*self.unsettled, *notable)}
+        changes = {(a.action, a.workload): a for a in self.lines if isinstance(a, Change)}
+        notable = {each.id for each in (*self._notable(), *changes.values())}
+        staying = {each.id for each in self.unsettled}
+        staying.update([each.id for each in old if each.id in notable][-detailed:])
         kept, done = [], dict.fromkeys(self.done)
         for each in old:
             if each.holds_the_lock:
                 kept.append(each)
-            elif isinstance(each, Run) and each.id in staying:
+            elif isinstance(each, Holder) and each.id in staying:
                 kept.append(replace(each, link="", note=""))
             elif isinstance(each, Mark) and each.id in staying:
                 kept.append(replace(each, link="", reason=""))
@@ -163,8 +165,8 @@ class History(NamedTuple):
                     done[name] = None
         return self._replace(lines=[*kept, *new], done=list(done)[-KEPT_DONE:])
 
-    def _notable(self, old_ids: set[str]) -> list[TaskLine]:
-        """The old lines that say more than a digest in done can."""
+    def _notable(self) -> list[TaskLine]:
+        """The lines that say more than a digest in done can."""
         lines = self.task_lines
         last_of_row = {(each.task, each.workload): each for each in lines}
         last_of_code = {_code_of(each): each for each in lines}
@@ -184,11 +186,11 @@ class History(NamedTuple):
             if line is last_of_row[line.task, line.workload] is last_of_code[_code_of(line)]:
                 return not line.is_unknown
             if line.outcome is Outcome.SUCCEEDED:
-                # A digest has no time, and so could not show that the success came later.
+                # A digest has no time, so it could not show that this came after the cancelling.
                 return _code_of(line) in cancelled and line is last_of_work[line.work_id]
             return line is cancelling.get(line.work_id)
 
-        return [line for line in lines if line.id in old_ids and is_notable(line)]
+        return list(filter(is_notable, lines))
 
 
 def _code_of(line: TaskLine) -> tuple[str, str]:

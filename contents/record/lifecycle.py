@@ -1,4 +1,4 @@
-"""The states of a run. No other code moves a run from one to the next.
+"""The states of a run, and what moves it from one to the next.
 
     not on record --start--> preparing --confirm--> running --conclude--> succeeded or failed
           ^                      |                     |                  or unknown: killed, died,
@@ -21,10 +21,10 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
-from ..cli import kill
+from ..cli import interrupt
 from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.errors import EXPECTED, advise
-from ..step.command import Command, Interrupted, NeverStarted, Outcome, Result
+from ..step.outcome import Command, Interrupted, NeverStarted, Outcome, Result
 from .history import History, Holder, Run
 from .lock import RETURN_SECONDS, Lock
 from .messages import Messages, announce, killed_after_the_end, left_running, where
@@ -48,7 +48,7 @@ class Lifecycle:
         """Take the lock, start the command, and see it through."""
         seen = self._lock.latest
         stopped = partial(log.error, "The step was stopped before its command had started.")
-        with closing(self.command), kill.deferred(stopped):
+        with closing(self.command), interrupt.deferred(stopped):
             try:
                 is_ours = self._lock.add(seen, self.line)
             except EXPECTED:
@@ -63,7 +63,7 @@ class Lifecycle:
     def adopt(self) -> Result:
         """Follow a silent step's command as if it were our own."""
         assert isinstance(self.line, Run)
-        with closing(self.command), kill.deferred():
+        with closing(self.command), interrupt.deferred():
             if not self._lock.take_over(self._lock.latest, self.line):
                 raise RecordChanged
             log.info("The step that started %s has gone silent. Following it.", where(self.line))
@@ -97,7 +97,7 @@ class Lifecycle:
             raise LostTheLock() from None
         if result.seconds is None and not self._is_adopted:
             result = result._replace(seconds=round(time.monotonic() - began))
-        with kill.deferred(partial(killed_after_the_end, self.line, result)):
+        with interrupt.deferred(partial(killed_after_the_end, self.line, result)):
             if self._is_adopted:
                 # If the run's own step is back, the output is left for it to fetch.
                 self._lock.renew(self.line)
@@ -113,7 +113,7 @@ class Lifecycle:
 
     def _confirm(self, last_check: Callable[[], None]) -> None:
         """After this, the command may start."""
-        if kill.was_killed():
+        if interrupt.was_killed():
             raise NeverStarted("The step was stopped.")
         last_check()
         if self.line.outcome is Outcome.PREPARING:
@@ -126,7 +126,9 @@ class Lifecycle:
 
     def _follow(self) -> Result:
         try:
-            with kill.deferred(partial(self._messages.killed, self.line, not self._is_adopted)):
+            with interrupt.deferred(
+                partial(self._messages.killed, self.line, not self._is_adopted)
+            ):
                 return self.command.follow(self._has_the_right_to_stop)
         except NeverStarted:
             raise
@@ -137,7 +139,7 @@ class Lifecycle:
         """A kill of an adopting step must not end a command whose own step is back."""
         if self._is_adopted and not self._is_still_abandoned:
             log.error("The command runs on, since the step that started it may be following it.")
-            sys.exit(kill.KILLED)
+            sys.exit(interrupt.KILLED)
         return True
 
     @cached_property
@@ -172,7 +174,7 @@ class Lifecycle:
         return result
 
     def _withdraw(self) -> bool:
-        """False means that the run was already off the record, or is still on it."""
+        """Take the run off the record. False means that another step was first, or an outage."""
         was_on_record = []
 
         def without(now: History) -> History:

@@ -12,12 +12,12 @@ from datetime import datetime, timezone
 from threading import Event, Thread
 from typing import NamedTuple, TypeVar
 
-from ..cli.kill import was_killed
+from ..cli.interrupt import was_killed
 from ..deadline import Deadline, TimedOut
 from ..errors import Failure, log
 from ..kube.client import Api
 from ..kube.errors import OUTAGE, ApiError, Conflict, NotFound, Resource
-from ..step.command import Outcome
+from ..step.outcome import Outcome
 from ..text import Json, read_time
 from .format import HISTORY, MANAGED_BY, OWNER, LeaseId, decode, encode
 from .history import History, Holder, Line
@@ -29,7 +29,7 @@ LEASES = Resource("coordination.k8s.io/v1", "Lease")
 # The lock's timings, in seconds. Each is measured by one machine's own clock. They must keep:
 #   RENEW + PAUSE < SAFE             A holder that is in touch is always sure of its lock.
 #   SAFE + DELIVERY <= SILENCE       A start arrives before another step can take the lock.
-#   RENEW + LONGEST_GAP < SILENCE    An outage that both steps meet is no silence of the holder's.
+#   RENEW + LONGEST_GAP < SILENCE    An outage that hits both steps does not cost the lock.
 #   PAUSE < RETURN                   A holder that is back in touch is heard from in time.
 RENEW_SECONDS = 10  # The holder renews this often,
 PAUSE_SECONDS = 1  # and this often after a failure.
@@ -50,7 +50,7 @@ class Record(NamedTuple):
 
     @classmethod
     def of(cls, manifest: Json, text: str = "") -> "Record":
-        """With a text, that is read in place of the whole history. Never write such a record."""
+        """status may give part of the history as the text. Such a record must never be written."""
         metadata, text = manifest["metadata"], text or history_text(manifest)
         return cls(manifest, decode(text, f"{metadata['namespace']}/{metadata['name']}"))
 
@@ -150,7 +150,7 @@ class Lock:
         """False means that another write was first. After an outage, it is not known."""
         api = self._api.within(DELIVERY_SECONDS)
         try:
-            # A create that is held up could arrive at any time, so it carries no line.
+            # The Lease is first made empty, since only an update can fail on an old version.
             seen = seen if seen.manifest else create_record(api, self.lease)
             self.latest = swap_record(api, seen, history, identity or seen.renewed_by)
         except (Conflict, NotFound):

@@ -4,11 +4,11 @@ import logging
 import shlex
 from typing import NamedTuple
 
-from ..cli.kill import KILLED, was_killed
+from ..cli.interrupt import KILLED, was_killed
 from ..cli.output import say
 from ..errors import OutcomeUnknown, log
 from ..kube.errors import advise
-from ..step.command import UNKNOWN, Outcome, Result
+from ..step.outcome import UNKNOWN, Outcome, Result
 from ..text import printable
 from .history import History, Holder, Line, Mark, Run
 
@@ -46,7 +46,7 @@ def left_running(line: Holder, error: BaseException) -> OutcomeUnknown:
 
 
 class Messages(NamedTuple):
-    """Those that may end in a mark command, which needs these flags to reach the same cluster."""
+    """How a run has ended. A message may give a mark command, which needs the cluster's flags."""
 
     cluster_flags: tuple[str, ...]
 
@@ -59,10 +59,10 @@ class Messages(NamedTuple):
             say(printable(f"{line.task} already ran for this {line.once_per}, {how}."))
         return 0
 
-    def warn_of_unknown(self, run: Run, histories: list[History]) -> None:
+    def warn_of_unknown(self, line: Holder, histories: list[History]) -> None:
         together = History(lines=[each for one in reversed(histories) for each in one.lines])
         for unknown in together.unsettled[-1:]:
-            if not run.answers(unknown):
+            if not (isinstance(line, Run) and line.answers(unknown)):
                 log.warning(
                     "A run before this one, started %s, has an unknown outcome: %s. %s",
                     *(_when(unknown), UNKNOWN[unknown.outcome], self._how_to_mark(unknown)),

@@ -1,4 +1,4 @@
-"""Read many Leases at once, to show them or to search them. Nothing here writes."""
+"""Find Leases and read them, with what their pods show by now. Nothing here writes."""
 
 from collections.abc import Callable
 from datetime import datetime, timezone
@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from ..exec.one_off_status import has_ended, result_of, why_never_started
 from ..kube.client import JSON, Api
-from ..kube.cluster import find_pod
 from ..kube.paging import COMPACT, list_all
 from ..kube.pod import Pod
 from ..kube.protobuf import Message
-from ..step.command import Outcome, Result
+from ..kube.resources import find_pod
+from ..step.outcome import Outcome, Result
 from ..text import Json
 from ..workload import Workload
 from .format import LOCK, NAMESPACE, OWNER, LeaseId, Unreadable

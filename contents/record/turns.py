@@ -13,18 +13,18 @@ from datetime import datetime, timezone
 from functools import partial
 from typing import TypeVar
 
-from ..cli import kill
+from ..cli import interrupt
 from ..errors import NothingRan, NotYet, Underway, log
-from ..exec.live import LiveCommand
-from ..exec.one_off import OneOffCommand
-from ..kube.cluster import NoSuchWorkload, get_controller
+from ..exec.live_command import LiveCommand
+from ..exec.one_off_command import OneOffCommand
+from ..kube.resources import NoSuchWorkload, get_controller
 from ..settings.reading import workload_id
 from ..step.access import WorkloadAccess
-from ..step.command import UNKNOWN, Command, Interrupted, NeverStarted, Outcome, Result
+from ..step.outcome import UNKNOWN, Command, Interrupted, NeverStarted, Outcome, Result
 from ..text import sanitize
 from .decision import Action, Candidate, Execution, Turn, Work, decide
 from .format import CHANGES, LeaseId
-from .history import Change, History, Holder, Line, Run
+from .history import Change, History, Holder, Line, Run, TaskLine
 from .lifecycle import Lifecycle, RecordChanged
 from .lock import Lock
 from .messages import Messages, lock_held, where
@@ -99,12 +99,12 @@ class TurnTaking:
             except RecordChanged:
                 pass
             except NeverStarted as reason:
-                if not kill.was_killed():
+                if not interrupt.was_killed():
                     if not (isinstance(reason, Interrupted) and self._waiter.has_time):
                         raise
                     log.info("%s Trying again.", reason)
-            if kill.was_killed():
-                sys.exit(kill.exit_code())
+            if interrupt.was_killed():
+                sys.exit(interrupt.exit_code())
 
     def preview(self, place: Place) -> Turn:
         """What would happen now. This changes nothing."""
@@ -141,7 +141,7 @@ class TurnTaking:
     def _decide(self, place: Place) -> Turn:
         histories = self.read()
         if not self._has_arrived:
-            # force may answer a run that is plainly dead, although the record does not say so yet.
+            # With force, a run whose pod has died counts as unknown at once, and is repeated.
             locks = self._locks if self._step.force else []
             standing = _outcomes([as_it_stands(self._access.api, each.latest) for each in locks])
             dead = {id: outcome for id, outcome in standing.items() if outcome in UNKNOWN}
@@ -157,12 +157,13 @@ class TurnTaking:
         return turn
 
     def _line_for(self, place: Place, earlier: Line | None) -> Holder:
-        if not isinstance(line := place.line, Run):
-            return line
-        # A run takes the place of an earlier one by itself only in one Lease and under one name.
-        is_renamed = isinstance(earlier, Run) and earlier.is_unknown and not line.answers(earlier)
-        if earlier and (is_renamed or not self.lock.latest.history.find(earlier)):
-            line = replace(line, settles=earlier.id)
+        line = place.line
+        if isinstance(earlier, TaskLine) and isinstance(line, Run):
+            # A run names the one that it replaces if that is in another Lease, or has an unknown
+            # outcome under another name of the image. Otherwise their order shows it.
+            is_renamed = earlier.is_unknown and not line.answers(earlier)
+            if is_renamed or not self.lock.latest.history.find(earlier):
+                line = replace(line, settles=earlier.id)
         self.messages.warn_of_unknown(line, [each.latest.history for each in self._locks])
         return line
 
@@ -190,7 +191,7 @@ class TurnTaking:
         except NeverStarted as reason:
             log.info("%s", reason)
             return None
-        is_for_force = self._step.force and result.outcome in UNKNOWN and not kill.was_killed()
+        is_for_force = self._step.force and result.outcome in UNKNOWN and not interrupt.was_killed()
         return None if is_for_force else (run, result)
 
     def _lifecycle_of(self, other: Holder) -> Lifecycle:
@@ -218,7 +219,7 @@ def _outcomes(histories: list[History]) -> dict[str, Outcome]:
     return {each.id: each.outcome for history in histories for each in history.lines}
 
 
-def signed(line: AnyLine, execution: Execution) -> AnyLine:
+def stamped(line: AnyLine, execution: Execution) -> AnyLine:
     """Give a new line its id, and say when and by whom it was made."""
     return replace(
         line,

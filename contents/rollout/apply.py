@@ -8,15 +8,15 @@ from datetime import datetime, timezone
 
 from ..cli.output import say
 from ..errors import NotYet, OutcomeUnknown, log
-from ..kube.cluster import get_controller, patch_controller, revisions_of, running_jobs
 from ..kube.controller import Controller
 from ..kube.errors import EXPECTED, Conflict, StatusError, Transient, advise
+from ..kube.resources import get_controller, patch_controller, revisions_of, running_jobs
 from ..record.history import Change, Run
 from ..record.search import records_about
 from ..record.turns import ChangeCommand, Place, now
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
-from ..step.command import Command, NeverStarted
+from ..step.outcome import Command, NeverStarted
 from ..text import printable, read_time
 from .plan import Plan, Receipt, is_made, planned, receipts, releasing_fields
 from .progress import look

@@ -24,7 +24,7 @@ class Receipt(NamedTuple):
     change: str
     node: str
     # The start of the change's id, and the time. A step that lost its reply looks for the id.
-    process: str
+    id_and_time: str
 
     @classmethod
     def of(cls, execution: str, asked: str, node: str, change_id: str, time: int) -> "Receipt":
@@ -37,7 +37,7 @@ class Receipt(NamedTuple):
 
     @property
     def time(self) -> int:
-        return whole_number(self.process.partition(".")[2])
+        return whole_number(self.id_and_time.partition(".")[2])
 
 
 def receipts(controller: Controller) -> list[Receipt]:
@@ -52,9 +52,9 @@ def with_receipt(controller: Controller, ours: Receipt) -> dict[str, str]:
 def is_made(controller: Controller, ours: Receipt, *, sets_a_state: bool, node_began: int) -> bool:
     """Whether another node has made this change for this step of the job.
 
-    Rundeck does not say which step it runs. A node that asks again for its own change is in a later
-    step. So is a node that asks after the execution has changed the workload again, unless a single
-    other node went through all those steps while this one was waiting for its turn.
+    A job may make one change twice, as in stop, start, stop, and Rundeck does not say which step
+    it runs. So the change is made again if this node made it, or if the execution has set another
+    state since. The exception is a node that waited while one other went through the whole job.
     """
     own = [each for each in receipts(controller) if each.change[:_HALF] == ours.change[:_HALF]]
     for position, made in enumerate(own):

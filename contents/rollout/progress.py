@@ -4,14 +4,14 @@ import re
 import sys
 
 from ..errors import NothingRan, NotYet, Stuck, log
-from ..kube.cluster import delete_pod, get_controller, list_pods, with_revisions
 from ..kube.controller import Controller, are_alike, current_revision
 from ..kube.errors import Forbidden
 from ..kube.images import is_copy_of
 from ..kube.pod import Container, Pod
+from ..kube.resources import delete_pod, get_controller, list_pods, with_revisions
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
-from ..step.reasons import held_up, suspects, why_not_up
+from ..step.why_not_up import held_up, suspects, why_not_up
 from ..workload import has_finished, ordinal_of
 
 GIVEN_UP = ("ProgressDeadlineExceeded", "RolloutAborted")
@@ -48,9 +48,9 @@ def check_rollout(
         raise Stuck(str(paused).rstrip(".")) from None
 
 
-def free_after_undo(access: WorkloadAccess, undone: Controller) -> None:
+def delete_stuck_pods(access: WorkloadAccess, undone: Controller) -> None:
     """A StatefulSet replaces no pod while one is not ready, not even that very pod."""
-    if not undone.workload.traits.numbers_its_pods or undone.updates_on_delete:
+    if not undone.workload.traits.has_ordinals or undone.updates_on_delete:
         return
     controller, pods = look(access)
     # Only once the controller has seen the undo, or it would make the same pod again.
@@ -76,7 +76,7 @@ def check_rolled_out(
     revision, status, name = current_revision(controller), controller.status, controller.workload.id
     wanted, pods = controller.replicas, _counted(controller, pods)
     updated, up = (status.get(field, 0) for field in controller.workload.traits.counts)
-    if controller.spec.get("minReadySeconds") and controller.workload.traits.numbers_its_pods:
+    if controller.spec.get("minReadySeconds") and controller.workload.traits.has_ordinals:
         up = status.get("availableReplicas", 0)
     first_new = partition and partition + controller.spec.get("ordinals", {}).get("start", 0)
     staying = [pod for pod in pods if pod.revision == revision or ordinal_of(pod) < first_new]
@@ -158,7 +158,7 @@ def check_unchanged(
 
 
 def other_size(now: Controller, settings: RolloutSettings, *, is_past: bool) -> str:
-    """Another size is no failure, since an autoscaler or a later step may have set it."""
+    """A warning of a size that was not asked for. An autoscaler or a later step may do so."""
     name, action = now.workload.id, settings.action
     if action == "stop" and is_past and not now.is_stopped:
         return (

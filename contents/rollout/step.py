@@ -7,14 +7,14 @@ from functools import partial
 
 from ..cli.output import say
 from ..errors import NothingRan, OutcomeUnknown, Stuck, log
-from ..kube.cluster import running_jobs
 from ..kube.controller import Controller, are_alike
 from ..kube.errors import EXPECTED, advise
 from ..kube.pod import Pod
+from ..kube.resources import running_jobs
 from ..record.decision import Candidate
 from ..record.format import LOCK, LeaseId
 from ..record.history import Change
-from ..record.turns import TurnTaking, signed, this_execution
+from ..record.turns import TurnTaking, stamped, this_execution
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.waiting import GaveUp
@@ -76,7 +76,7 @@ class _RollingOut:
 
     def _new_line(self, action: str, image: str) -> Change:
         change = Change(action=action, image=image, workload=self._name, note=self._settings.note)
-        return signed(change, self._execution)
+        return stamped(change, self._execution)
 
     def _in_turn(self, changing: Changing, line: Change) -> None:
         """The lock is held only for the change, since new pods may be waiting for a migration."""
@@ -93,7 +93,7 @@ class _RollingOut:
     def _await_outcome(self) -> int:
         settings, before, after = self._settings, self._changing.before, self._changing.after
         if settings.action == "undo" and before and after:
-            self._succeeds(partial(progress.free_after_undo, self._access, before))
+            self._succeeds(partial(progress.delete_stuck_pods, self._access, before))
         if not settings.wait:
             return 0
         if self._workload.traits.runs_jobs and settings.action != "stop":
@@ -149,7 +149,7 @@ class _RollingOut:
         self._in_turn(undoing, line)
         self._access.report(undone=bool(undoing.after))
         if undoing.before and undoing.after:
-            self._succeeds(partial(progress.free_after_undo, self._access, undoing.before))
+            self._succeeds(partial(progress.delete_stuck_pods, self._access, undoing.before))
             if self._succeeds(lambda: progress.check_rollout(*progress.look(self._access))):
                 say(f"{self._name} has rolled back.")
 

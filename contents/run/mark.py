@@ -11,11 +11,11 @@ from ..record.format import LeaseId, leases_of
 from ..record.history import Mark, Run
 from ..record.lock import Record
 from ..record.search import lease_of, read_leases, readable, records_about
-from ..record.turns import TurnTaking, signed, this_execution
+from ..record.turns import TurnTaking, stamped, this_execution
 from ..settings.steps import MarkSettings
 from ..status.state import image_now
 from ..step.access import WorkloadAccess, run_workload_step
-from ..step.command import Outcome
+from ..step.outcome import Outcome
 from ..text import Json, printable
 from .places import WorkloadNow
 
@@ -35,7 +35,7 @@ def _mark(settings: MarkSettings, access: WorkloadAccess) -> int:
         leases = leases_of(settings.task, access.node.workload, settings.scope, settings.lock)
         work, mark = access.waiter.until(lambda: _for_the_task(settings, access, execution))
     mark = replace(mark, outcome=Outcome(settings.outcome), reason=settings.reason)
-    mark = signed(replace(mark, node=access.node_id), execution)
+    mark = stamped(replace(mark, node=access.node_id), execution)
     turns = TurnTaking(access, leases, Candidate(execution))
     is_new = access.waiter.until(lambda: add_mark(turns, work, mark))
 

@@ -6,29 +6,29 @@ from functools import cached_property
 
 from ..cli.flags import refuse_unread_input
 from ..errors import NothingRan, NotYet, log
-from ..exec.live import BareCommand, LiveCommand
-from ..exec.one_off import NewOneOffCommand
+from ..exec.live_command import BareCommand, LiveCommand
+from ..exec.one_off_command import NewOneOffCommand
 from ..exec.one_off_status import has_ended, has_run, why_never_started
 from ..exec.script import Launch, forwarded_options, program
-from ..kube.cluster import PODS, delete_pod, get_controller, list_pods, with_revisions
 from ..kube.controller import Controller, current_revision, revision_names
 from ..kube.errors import EXPECTED, NotFound, advise
 from ..kube.images import is_copy_of
 from ..kube.logs import log_of
 from ..kube.pod import DEFAULT_CONTAINER, WORKERS, Pod
+from ..kube.resources import PODS, delete_pod, get_controller, list_pods, with_revisions
 from ..record.decision import Execution, Work
 from ..record.history import Run
 from ..record.lock import Lock
-from ..record.turns import Place, signed
+from ..record.turns import Place, stamped
 from ..rollout.progress import check_rolled_out
 from ..settings.steps import RunSettings, TaskSettings
 from ..step import pick
 from ..step.access import WorkloadAccess
-from ..step.command import Command, Outcome
-from ..step.reasons import held_up, suspects
+from ..step.outcome import Command, Outcome
+from ..step.why_not_up import held_up, suspects
 from ..text import Json, slug
 from ..workload import ONE_OFF, Health, PodContainer, Workload, workload_of
-from .one_off_pod import Overrides, cautions, pod_manifest
+from .one_off_manifest import cautions, pod_manifest
 
 
 class WorkloadNow:
@@ -87,7 +87,7 @@ class RunPlace(WorkloadNow, Place):
 
     def _new_run(self) -> Run:
         run = replace(self.work().as_a(Run), workload=self._workload.id, note=self._settings.note)
-        return signed(run, self._execution)
+        return stamped(run, self._execution)
 
     def _launch(self) -> Launch:
         settings = self._settings
@@ -206,11 +206,6 @@ class InPod(RunPlace):
 class OneOff(RunPlace):
     """place=one-off: plan a new pod, made from the workload's template."""
 
-    @property
-    def _reads_stdin(self) -> bool:
-        """Otherwise the command is in the pod's spec, and making the pod starts it."""
-        return bool(self._settings.command) and not self._settings.without_shell
-
     def work(self) -> Work:
         if self._settings.once_per == "revision":
             self._manifest("")  # What cannot run at all is refused before any wait.
@@ -221,11 +216,11 @@ class OneOff(RunPlace):
         settings, run = self._settings, self._new_run()
         if run.once_per == "revision":
             run = replace(run, revision=settings.image or current_revision(self.with_revisions))
-        if self._reads_stdin:
+        if settings.is_sent_on_stdin:
             run = replace(run, outcome=Outcome.PREPARING)
         main, *_ = self._manifest("")["spec"]["containers"]
         readable = (slug(self._workload.name, 30), slug(settings.task, 20), run.id[:10])
-        for caution in cautions(self.controller, self._overrides):
+        for caution in cautions(self.controller, settings):
             log.warning("%s", caution)
         pod = "-".join(filter(None, readable))
         return replace(run, pod=pod, container=main["name"], image=main["image"], one_off=True)
@@ -239,7 +234,7 @@ class OneOff(RunPlace):
             api.request("get", log_of(namespace, name)).close()
         delete_pod(api, namespace, name)
         self._deal_with_leftovers()
-        launch = self._launch() if self._reads_stdin else None
+        launch = self._launch() if self._settings.is_sent_on_stdin else None
         return NewOneOffCommand(self._access, self._manifest(name), launch)
 
     def _deal_with_leftovers(self) -> None:
@@ -269,26 +264,14 @@ class OneOff(RunPlace):
         if not (is_on_record or self._lock.has_gone_silent):
             raise NotYet(f"the step of the one-off pod {pod.name} to record its outcome")
 
-    @cached_property
-    def _overrides(self) -> Overrides:
-        settings, shell = self._settings, self._settings.shell
-        grace = self.controller.template["spec"].get("terminationGracePeriodSeconds", 30)
-        waits_for_stdin = program(shell, ("prelude.sh", "one-off.sh"), str(grace), shell)
-        return Overrides(
-            settings.container,
-            settings.image,
-            waits_for_stdin if self._reads_stdin else settings.words,
-            self._reads_stdin,
-            settings.keep_labels,
-            settings.skip_containers,
-            settings.memory,
-            settings.cpu,
-            settings.time_limit,
-        )
-
     def _manifest(self, name: str) -> Json:
-        needs_owner = self._settings.keep_labels and self._workload.traits.adopts_pods
-        if needs_owner:
-            current_revision(self.with_revisions)  # This waits until there is one.
-        controller = self.with_revisions if needs_owner else self.controller
-        return pod_manifest(controller, self._overrides, name, self._lock.lease.lease_name)
+        settings, controller, words = self._settings, self.controller, self._settings.words
+        if settings.keep_labels and self._workload.traits.adopts_pods:
+            # The newest revision will own the pod, so this waits until there is one.
+            current_revision(controller := self.with_revisions)
+        if settings.is_sent_on_stdin:
+            grace = controller.template["spec"].get("terminationGracePeriodSeconds", 30)
+            words = program(
+                settings.shell, ("prelude.sh", "one-off.sh"), str(grace), settings.shell
+            )
+        return pod_manifest(controller, settings, words, name, self._lock.lease.lease_name)

@@ -12,7 +12,7 @@ from ..record.messages import lock_held, where
 from ..record.turns import TurnTaking, this_execution
 from ..settings.steps import RunSettings
 from ..step.access import WorkloadAccess, run_workload_step
-from ..step.command import UNKNOWN
+from ..step.outcome import UNKNOWN
 from ..workload import KINDS
 from .places import InPod, OneOff, one_off_hint
 

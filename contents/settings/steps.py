@@ -121,6 +121,11 @@ class RunSettings(TaskSettings):
         return self.shell.lower() == "none"
 
     @property
+    def is_sent_on_stdin(self) -> bool:
+        """Otherwise the command is in a one-off pod's spec, and making the pod starts it."""
+        return bool(self.command) and not self.without_shell
+
+    @property
     def words(self) -> list[str]:
         """The command as a program and its arguments, with shell=none."""
         try:

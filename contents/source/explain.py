@@ -7,8 +7,8 @@ from ..settings.source import Source
 from ..text import as_text
 from ..workload import Health, PodContainer, containers_of
 from .attributes import Attributes
-from .nodes import Inventory, numbered
-from .ranking import Group, Rank, by_group, group_of, ranked, why_left_out
+from .nodes import Inventory, numbered, why_left_out
+from .ranking import Group, Rank, by_group, group_of, ranked
 
 HEALTH = {
     Health.READY: "is ready",

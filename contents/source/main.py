@@ -17,8 +17,8 @@ from ..settings.reading import read_settings
 from ..settings.source import Options, Source
 from ..text import as_text
 from .attributes import Attributes
+from .download import take_inventories
 from .explain import explanation
-from .inventory import take_inventories
 from .nodes import nodes_of, warn_of_absent
 
 OVERVIEW = """\

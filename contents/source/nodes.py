@@ -10,13 +10,13 @@ from ..auth.listed_by import CONFIG_FILE, KEY_PATH, LISTED_BY, UNLOADABLE, Liste
 from ..errors import log
 from ..kube.pod import Labels, Pod
 from ..nodename import Identity
-from ..settings.source import Source
+from ..settings.source import Selection, Source
 from ..text import as_text, closest, printable, sanitize
-from ..workload import IDLE, PodContainer, containers_of
+from ..workload import IDLE, ONE_OFF, PodContainer, containers_of, has_finished
 from . import attributes
 from .attributes import DEFAULT_NAMES, Attributes
 from .mapping import customise
-from .ranking import LabelGroup, Numbering, number_all, why_left_out
+from .ranking import LabelGroup, Numbering, number_all
 from .routes import Route, asked_by, granted
 
 # These are rightly missing for as long as all is well.
@@ -49,6 +49,25 @@ def nodes_of(inventories: list[Inventory], settings: Source) -> list[Attributes]
     nodes = list(unnamed.values())
     warn_of_typos(nodes, settings)
     return nodes
+
+
+def why_left_out(replica: PodContainer, selection: Selection) -> str | None:
+    _, pod, container = replica
+    if ONE_OFF in pod.labels:
+        return "it is a one-off pod of the run step"
+    if container.native_sidecar and not selection.include_sidecars:
+        return "it is a native sidecar, and include_sidecars is off"
+    if pod.init_containers and not container.native_sidecar and container not in pod.containers:
+        return "it is an init container"
+    if selection.main_container_only and not container.main:
+        return "it is not the main container, and main_container_only is on"
+    if container.state == "terminated":
+        return "the container has ended"
+    if selection.running and (replica.status or "").lower() != "running":
+        return f"its status is {replica.status}, and running is on"
+    if has_finished(pod) and not selection.running:
+        return f"the pod has finished ({pod.status})"
+    return None
 
 
 def numbered(inventory: Inventory, settings: Source) -> list[tuple[PodContainer, Numbering]]:

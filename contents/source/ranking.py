@@ -1,4 +1,4 @@
-"""Which containers are kept, which are numbered together, and in what order."""
+"""Which containers are numbered together, and in what order."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..kube.pod import Pod, whole_number
 from ..settings.source import Selection
-from ..workload import IDLE, ONE_OFF, Health, PodContainer, Workload, has_finished, ordinal_of
+from ..workload import IDLE, Health, PodContainer, Workload, ordinal_of
 
 # Each revision of a Knative service is a Deployment, and an old one may have the youngest pods.
 KNATIVE_GENERATION = "serving.knative.dev/configurationGeneration"
@@ -50,25 +50,6 @@ class Numbering(NamedTuple):
     run_once: bool
 
 
-def why_left_out(replica: PodContainer, selection: Selection) -> str | None:
-    _, pod, container = replica
-    if ONE_OFF in pod.labels:
-        return "it is a one-off pod of the run step"
-    if container.native_sidecar and not selection.include_sidecars:
-        return "it is a native sidecar, and include_sidecars is off"
-    if pod.init_containers and not container.native_sidecar and container not in pod.containers:
-        return "it is an init container"
-    if selection.main_container_only and not container.main:
-        return "it is not the main container, and main_container_only is on"
-    if container.state == "terminated":
-        return "the container has ended"
-    if selection.running and (replica.status or "").lower() != "running":
-        return f"its status is {replica.status}, and running is on"
-    if has_finished(pod) and not selection.running:
-        return f"the pod has finished ({pod.status})"
-    return None
-
-
 def group_of(replica: PodContainer, keys: Sequence[str]) -> Group:
     for key in keys:
         if value := replica.pod.labels.get(key):
@@ -102,7 +83,7 @@ def ranked(replicas: Iterable[PodContainer]) -> list[tuple[Rank, PodContainer]]:
     for replica in replicas:
         by_workload[replica.workload].append(replica)
     for workload, own in by_workload.items():
-        pods, by_ordinal = [replica.pod for replica in own], workload.traits.numbers_its_pods
+        pods, by_ordinal = [replica.pod for replica in own], workload.traits.has_ordinals
         behind, age = revisions_behind(pods), _age(pods) if len(by_workload) > 1 else (0, 0)
         for replica, pod in zip(own, pods, strict=True):
             revision, ordinal = (0, ordinal_of(pod)) if by_ordinal else (behind[pod.revision], 0)

@@ -6,8 +6,8 @@ from ..cli.output import say
 from ..cli.tables import as_json, runs_table
 from ..errors import NothingRan, log
 from ..kube.client import Api
-from ..kube.cluster import get_controller
 from ..kube.errors import ApiError
+from ..kube.resources import get_controller
 from ..record.decision import Work
 from ..record.format import LOCK, stored_fields
 from ..record.lock import Record

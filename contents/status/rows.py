@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from ..errors import BadSetting, log
 from ..kube.client import Api
-from ..kube.cluster import NoSuchWorkload, get_controller, with_revisions
 from ..kube.controller import Controller, number_of
 from ..kube.errors import NotFound, Resource
 from ..kube.images import is_same_code
 from ..kube.paging import list_all
+from ..kube.resources import NoSuchWorkload, get_controller, with_revisions
 from ..record.decision import Work
 from ..record.format import LOCK, OWNER, LeaseId, Unreadable
 from ..record.history import History, Run, TaskLine
@@ -26,8 +26,8 @@ from ..workload import Workload
 from . import state
 from .state import Row, TaskStatus
 
-# A run or a rollout with a known outcome, exactly as encode writes it. Any other line stays, and so
-# does any damage. "(a|)" is quicker than "(a)?".
+# A run or a change with a known outcome, exactly as the plugin writes it in either format. Any
+# other line stays, and so does any damage. "(a|)" is quicker than "(a)?".
 _ROUTINE = re.compile(
     r"""(\{"id":"TEXT","once_per":"TEXT","occasion":"(TEXT)","started":"TEXT","by":"TEXT"
     ,"execution":"TEXT","first_execution":"TEXT","link":"TEXT","workload":"(TEXT)"

@@ -8,7 +8,7 @@ from ..errors import NothingRan, NotYet
 from ..kube.controller import Controller, revision_names
 from ..record.decision import Action, Candidate, Execution, Work, decide
 from ..record.history import History, TaskLine
-from ..step.command import Outcome
+from ..step.outcome import Outcome
 
 # The state that most needs a person comes first.
 STATES = DAMAGED, UNKNOWN, RUNNING, FAILED, PENDING, GONE, DONE = (
@@ -33,8 +33,8 @@ class TaskStatus(NamedTuple):
     row: Row
     work: Work
     histories: list[History]
-    # A one-off run for an image that is not deployed, if that is the newest and is not done.
-    ahead: TaskLine | None
+    # The newest line, if it is about a one-off run for an image that is not deployed.
+    undeployed: TaskLine | None
     is_gone: bool = False
     silent_since: str = ""
 
@@ -45,13 +45,13 @@ class TaskStatus(NamedTuple):
         """last is the task's newest line for the workload."""
         image = image_now(controller, last.container) if controller else ""
         work = Work.for_key(last.task, key) if key else _work_now(history, last, controller, image)
-        ahead = None
+        undeployed = None
         is_given_an_image = work.once_per == "revision" and last.revision == last.image
         if last.one_off and (work.image or is_given_an_image) and last.image != image:
-            ahead = next(reversed(Work.of(last).lines_in(history)), None)
+            undeployed = next(reversed(Work.of(last).lines_in(history)), None)
         row = Row(last.workload, last.task, history.lock, "", image)
         kept = [*work.lines_in(history)[-1:], *history.unsettled]
-        return cls(row, work, [_reduced(history, work, kept)], ahead)
+        return cls(row, work, [_reduced(history, work, kept)], undeployed)
 
     def consider_older(self, history: History) -> None:
         """Add the task's own history, from before it had a lock."""
@@ -61,8 +61,8 @@ class TaskStatus(NamedTuple):
     def decided(self) -> Row:
         row, remark = self.row, ""
         state, line = _state_of(self.histories, self.work)
-        if state == DONE and self.ahead and self.ahead.outcome is not Outcome.SUCCEEDED:
-            state, line = _state_of([History(lines=[self.ahead])], Work.of(self.ahead))
+        if state == DONE and self.undeployed and self.undeployed.outcome is not Outcome.SUCCEEDED:
+            state, line = _state_of([History(lines=[self.undeployed])], Work.of(self.undeployed))
         if self.is_gone:
             state, remark = state if state in (UNKNOWN, RUNNING) else GONE, "the workload is gone"
         elif state == RUNNING and self.silent_since:

@@ -7,8 +7,8 @@ from ..cli.output import say, say_data
 from ..cli.tables import as_json, runs_table, states_table
 from ..errors import BadSetting, log
 from ..kube.client import Api, in_each_cluster
-from ..kube.cluster import get_controller, labels_by_name
 from ..kube.errors import Forbidden
+from ..kube.resources import get_controller, labels_by_name
 from ..record.format import stored_fields
 from ..settings.steps import StatusSettings
 from ..step.access import WorkloadAccess, access_for, run_step, with_namespace

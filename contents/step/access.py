@@ -13,7 +13,7 @@ from ..cli.output import STDERR, STDOUT, reported_as_step, say_data, show_debug
 from ..deadline import Deadline
 from ..errors import BadSetting, NothingRan
 from ..kube.client import Api, connect
-from ..kube.cluster import find_pod
+from ..kube.resources import find_pod
 from ..settings.reading import read_settings
 from ..settings.steps import StepSettings
 from ..text import digest

@@ -6,15 +6,16 @@ from functools import cached_property
 
 from ..errors import NothingRan, NotYet, log
 from ..kube.client import Api
-from ..kube.cluster import controller_if_readable, labels_by_name, list_pods, with_generations
 from ..kube.controller import Controller
 from ..kube.pod import Pod, read_pod
-from ..source.ranking import best_first, group_of, series_of, why_left_out
+from ..kube.resources import controller_if_readable, labels_by_name, list_pods, with_generations
+from ..source.nodes import why_left_out
+from ..source.ranking import best_first, group_of, series_of
 from ..source.routes import asked_by, check_route
 from ..workload import ONE_OFF, Health, PodContainer, containers_of, has_finished, workload_of
 from .node import StepNode
-from .reasons import held_up
 from .waiting import diagnosed
+from .why_not_up import held_up
 
 
 class LiveWorkload:
@@ -128,7 +129,7 @@ class LiveWorkload:
         return replica
 
     def _best_of(self, pods: list[Pod], earlier_pod: str | None) -> PodContainer | None:
-        """The live index 1, unless an earlier step chose a pod that will still do."""
+        """The best pod now, unless an earlier step of the execution chose one that still runs."""
         node = self.node
         # One failed readiness probe must not part a script from the pod that it was copied to.
         earlier = [m for m in _candidates(node, pods, running=False) if m.pod.name == earlier_pod]

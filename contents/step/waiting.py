@@ -5,16 +5,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from ..cli.kill import was_killed
+from ..cli.interrupt import was_killed
 from ..deadline import Deadline
 from ..errors import NothingRan, NotYet, Stuck, Underway, log
 from ..kube.client import Api
-from ..kube.cluster import last_warning
 from ..kube.errors import EXPECTED, OUTAGE
 from ..kube.logs import last_ended_log
+from ..kube.resources import last_warning
 from ..text import printable
 from ..workload import Workload
-from .reasons import crashing
+from .why_not_up import crashing
 
 Value = TypeVar("Value")
 

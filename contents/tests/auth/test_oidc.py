@@ -157,7 +157,8 @@ def test_what_the_issuer_is_sent(renew, requests_mock, live, tmp_path):
 
 
 def test_an_issuer_that_wants_the_client_in_the_form(renew, requests_mock):
-    requests_mock.post(TOKEN, [{"status_code": 401}, {"json": {"id_token": jwt(2**33)}}])
+    made = {"status_code": 201, "json": {"id_token": jwt(2**33)}}
+    requests_mock.post(TOKEN, [{"status_code": 401}, made])
     assert renew().code == 0
     assert "Authorization" not in requests_mock.last_request.headers
     assert requests_mock.last_request.text.endswith("&client_id=app&client_secret=pw")
@@ -214,3 +215,10 @@ def test_an_issuers_authority_need_not_be_a_root(
     issuer.url = serve(issuer.respond, tmp_path / "2.pem").url
     trusted = {"idp-certificate-authority-data": base64.b64encode(child.cert_pem.bytes()).decode()}
     assert (source(config_file=expired(**trusted)).code, issuer.renewals) == (0, 1)
+
+
+def test_a_malformed_proxy_is_not_quoted(source, expired):
+    path, proxy = expired(**{"idp-issuer-url": IDP}), "http://alice:s3c/ret@proxy.test:3128"
+    refused = source(config_file=path, environment={"https_proxy": proxy})
+    refused.assert_failed(3, "proxy is malformed")
+    assert "s3c" not in refused.stderr

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from contents.exec.runner import MessageReader, runner_program
+from contents.exec.live_connection import MessageReader, runner_program
 from contents.exec.script import Launch
 from contents.record import lock
 from contents.run.mark import main as mark

@@ -133,7 +133,7 @@ def test_no_exit_code_is_never_a_success(live, node_of, execute, status):
 
 def test_a_fault_in_the_plugin_is_never_a_success(node_of, execute, source, monkeypatch):
     node = node_of()
-    monkeypatch.setattr("contents.exec.live.LiveCommand.follow", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("contents.exec.live_command.LiveCommand.follow", lambda *_, **__: 1 / 0)
     execute(node).assert_failed(254, "Unexpected ZeroDivisionError")
     monkeypatch.setattr("contents.source.main.nodes_of", lambda *_: 1 / 0)
     source(config_file=node["kubernetes:config_file"]).assert_failed(1, "Unexpected")

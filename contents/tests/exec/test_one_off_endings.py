@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from contents.exec import one_off as one_off_command
+from contents.exec import one_off_command
 from contents.record import lock
 from contents.run.step import main as run
 

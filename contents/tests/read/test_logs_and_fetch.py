@@ -53,8 +53,10 @@ def test_the_previous_run_at_each_point_of_a_crash_loop(live, step, states):
         if "/log" not in request.path:
             return live.respond(request)
         report["state"] = {states[-1]: {}}
-        is_kept = states[-1] == "waiting" or "previous" not in request.path
-        return request.reply(b"oops\n" if is_kept else b"unable to retrieve container logs for x")
+        has_folder = states[-1] == "waiting" or "previous" not in request.path
+        return request.reply(
+            b"oops\n" if has_folder else b"unable to retrieve container logs for x"
+        )
 
     live.server.respond = as_the_kubelet
     assert step(logs, previous=True)[:2] == (0, "oops\n")

@@ -10,17 +10,17 @@ from types import SimpleNamespace
 import pytest
 from greenlet import getcurrent
 
-from contents.cli import kill
+from contents.cli import interrupt
 from contents.errors import Failure
 from contents.kube.errors import OUTAGE, Conflict, NetworkError, NotFound
 from contents.record import lock, messages
 from contents.record.decision import Candidate, Execution, Work
 from contents.record.format import leases_of
 from contents.record.history import Mark, Run
-from contents.record.turns import Place, TurnTaking, signed
+from contents.record.turns import Place, TurnTaking, stamped
 from contents.run.mark import add_mark
 from contents.step import waiting
-from contents.step.command import Command, Interrupted, Outcome, Result
+from contents.step.outcome import Command, Interrupted, Outcome, Result
 from contents.workload import Workload
 
 from ..leases import HISTORY
@@ -157,7 +157,7 @@ class Scripted(Command):
 
     def follow(self, may_stop):
         while not (result := self.look()):
-            if kill.was_killed() and may_stop():
+            if interrupt.was_killed() and may_stop():
                 ran = self.scene.commands[self.id]
                 ran.end, ran.result = self.scene.now, Result(Outcome.KILLED)
             self.scene.sleep(1)
@@ -178,7 +178,7 @@ class Anywhere(Place):
 
     @cached_property
     def line(self):
-        line = signed(self.work().as_a(Run), self.step.who)
+        line = stamped(self.work().as_a(Run), self.step.who)
         if self.step.one_off:
             return replace(line, one_off=True, outcome=Outcome.PREPARING)
         return line
@@ -191,7 +191,7 @@ def exit_code(scene, step):
     access, place = access_in(scene, step.timeout), Anywhere(scene, step)
     turns = TurnTaking(access, [LEASE], Candidate(step.who, step.force))
     if step.marks:
-        mark = signed(replace(place.work().as_a(Mark), outcome=step.marks), step.who)
+        mark = stamped(replace(place.work().as_a(Mark), outcome=step.marks), step.who)
         access.waiter.until(lambda: add_mark(turns, place.work(), mark))
         return 0
     return turns.messages.exit_code(*turns.run(lambda: type(place)(scene, step)))
@@ -201,11 +201,11 @@ def exit_code(scene, step):
 def scene(monkeypatch, capfd):
     made = Scene()
     made.replace_the_real_one(monkeypatch, lambda line: Scripted(made, line, getcurrent().process))
-    for module in (kill, lock, messages, waiting):
+    for module in (interrupt, lock, messages, waiting):
         monkeypatch.setattr(
             module, "was_killed", lambda: made.now >= getcurrent().process.killed_at
         )
-    monkeypatch.setattr(kill, "exit_code", lambda: kill.KILLED)
+    monkeypatch.setattr(interrupt, "exit_code", lambda: interrupt.KILLED)
     return made
 
 
@@ -328,13 +328,13 @@ def test_a_step_that_saw_the_end_corrects_another_that_did_not(scene):
 
 def test_a_kill_ends_the_steps_own_command(scene):
     scene.step(lasts=100, killed_at=10)
-    assert (scene.play(), scene.outcomes) == ([kill.KILLED], ["killed"])
+    assert (scene.play(), scene.outcomes) == ([interrupt.KILLED], ["killed"])
 
 
 @pytest.mark.parametrize("one_off", [False, True])
 def test_a_kill_before_the_start_starts_nothing_and_blocks_nothing(scene, one_off):
     scene.step(one_off=one_off, stalls=5, killed_at=2)
-    assert (scene.play(), scene.started, scene.outcomes) == ([kill.KILLED], [], [])
+    assert (scene.play(), scene.started, scene.outcomes) == ([interrupt.KILLED], [], [])
 
 
 @pytest.mark.parametrize(
@@ -345,7 +345,7 @@ def test_a_kill_of_a_step_that_took_over_ends_the_command_only_if_its_own_step_s
 ):
     scene.step(lasts=100, timeout=1, cut_off=(2, back_at))
     scene.step(at=1, killed_at=60)
-    assert (scene.play()[1], scene.outcomes) == (kill.KILLED, [outcome])
+    assert (scene.play()[1], scene.outcomes) == (interrupt.KILLED, [outcome])
 
 
 @pytest.mark.parametrize("key", ["1", "2"])
@@ -372,3 +372,9 @@ def test_two_steps_that_arrive_together_start_one_command_and_both_end_as_it_did
     for _ in range(2):
         scene.step(result=Result.of_exit_code(7))
     assert (scene.play(), scene.started, scene.outcomes) == ([7, 7], ["1"], ["failed"])
+
+
+def test_a_step_that_gives_up_makes_no_lease_in_place_of_a_deleted_one(scene):
+    scene.step(stalls=5, killed_at=2)
+    scene.spawn(scene.delete_the_lease, 1)
+    assert (scene.play(), scene.lease) == ([interrupt.KILLED], None)

@@ -17,10 +17,10 @@ from contents.record.decision import Candidate, Execution, Work
 from contents.record.format import leases_of
 from contents.record.history import Change, Mark, Run
 from contents.record.lock import Lock
-from contents.record.turns import Place, TurnTaking, signed
+from contents.record.turns import Place, TurnTaking, stamped
 from contents.rollout.apply import NothingToChange
 from contents.run.mark import add_mark
-from contents.step.command import Command, Interrupted, Outcome, Result
+from contents.step.outcome import Command, Interrupted, Outcome, Result
 from contents.workload import Workload
 
 from ..world import World, access_in
@@ -141,8 +141,8 @@ class Simulated(Place):
     @cached_property
     def line(self):
         if self.step.does == "rollout":
-            return signed(Change(action="restart"), self.step.who)
-        line = signed(self.work().as_a(Run), self.step.who)
+            return stamped(Change(action="restart"), self.step.who)
+        line = stamped(self.work().as_a(Run), self.step.who)
         if self.step.does == "one-off":
             return replace(line, one_off=True, outcome=Outcome.PREPARING)
         return line
@@ -160,7 +160,7 @@ def exit_code(world, step, lease):
     taking = TurnTaking(access, [lease], Candidate(step.who, step.force))
     place = Simulated(world, step)
     if step.does in ("succeeded", "failed"):
-        mark = signed(replace(place.work().as_a(Mark), outcome=Outcome(step.does)), step.who)
+        mark = stamped(replace(place.work().as_a(Mark), outcome=Outcome(step.does)), step.who)
         access.waiter.until(lambda: add_mark(taking, place.work(), mark))
         return 0
     return taking.messages.exit_code(*taking.run(lambda: type(place)(world, step)))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from contents.record import lock
 from contents.rollout.step import main as rollout
 from contents.run.mark import main as mark
 from contents.status.history import main as history
@@ -100,7 +101,8 @@ def test_an_unknown_outcome_stops_everything_until_the_printed_mark(live, migrat
     # Force lets one step past, and not the execution that made the trouble.
     migrate(task="other", force=True, **LOCKED).assert_failed(254)
     assert migrate(execution="3", task="other", force=True, **LOCKED).code == 0
-    assert step(rollout, execution="3", force=True, **restart).code == 0
+    forced = step(rollout, execution="3", force=True, **restart)
+    assert (forced.code, "has an unknown outcome" in forced.stderr) == (0, True)
     migrate(execution="4", task="done", **LOCKED).assert_failed(254)
 
     before = stored(live)["runs"]
@@ -350,3 +352,37 @@ def test_a_forced_failure_under_a_lock_outlasts_a_success_from_before_it(live, m
     store(live, stored(live, 1) | {"runs": [run, *others]}, 1)
     migrate(lock="db", once_per="key", key="2")
     assert migrate(execution="3", lock="db", **by_key).stdout == "web-7f4b-0\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome", "starts"), [("true", "failed", 2), ("false", "succeeded", 1)]
+)
+def test_a_mark_of_an_executions_run_counts_for_its_retry(
+    live, migrate, step, command, outcome, starts
+):
+    migrate(once_per="execution", command=command)
+    step(mark, execution="5", run=stored(live)["runs"][0]["id"], outcome=outcome, reason="why")
+    retry = migrate(once_per="execution", execution="2", job={"retryinitialexecid": "1"})
+    assert (retry.code, len(live.started)) == (0, starts)
+
+
+@pytest.mark.parametrize(
+    ("fate", "kinds"), [("made", ["rollout", "run"]), ("lost", ["run"]), ("deleted", ["run"])]
+)
+def test_a_silent_rollouts_line_stays_only_if_its_change_arrived(
+    live, migrate, step, monkeypatch, fate, kinds
+):
+    step(rollout, action="restart", wait=False, lock="orders-db")
+    other = {"lost": {"id": "0" * 16}, "deleted": {"workload": "prod/deployment/gone"}}
+    rewrite_last_run(live, outcome="running", **other.get(fate, {}))
+    monkeypatch.setattr(lock, "SILENCE_SECONDS", 0)
+    assert migrate(once_per="key", key="1", lock="orders-db", wait_for="nothing").code == 0
+    lines = [(each.get("kind", "run"), each["outcome"]) for each in stored(live)["runs"]]
+    assert lines == [(kind, "succeeded") for kind in kinds]
+
+
+@pytest.mark.parametrize("outcome", ["running", "killed"])
+def test_a_mark_that_says_neither_succeeded_nor_failed_is_damage(live, migrate, step, outcome):
+    step(mark, task="migrate", outcome="succeeded", reason="why")
+    rewrite_last_run(live, outcome=outcome)
+    migrate().assert_failed(255, "is damaged")

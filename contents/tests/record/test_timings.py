@@ -2,7 +2,7 @@
 
 import re
 
-from contents.exec import runner
+from contents.exec import live_connection
 from contents.record import lock
 from contents.step import waiting
 
@@ -40,7 +40,7 @@ def test_a_holder_that_is_back_is_heard_from_in_time():
 
 def test_a_step_comes_back_before_the_script_gives_up_on_it():
     gives_up = in_run_sh(r"kw_silent \+= 1\)\) != (\d+)")
-    assert runner.HEARTBEAT_SECONDS < runner.PATIENCE_SECONDS < gives_up
+    assert live_connection.HEARTBEAT_SECONDS < live_connection.PATIENCE_SECONDS < gives_up
 
 
 def test_the_manual_has_the_same_figures():

@@ -8,7 +8,7 @@ import pytest
 from contents.record.decision import Action, Candidate, Execution, Work, decide
 from contents.record.format import decode, encode
 from contents.record.history import Change, History, Mark, Run
-from contents.step.command import Outcome
+from contents.step.outcome import Outcome
 
 from ..pods import at
 
@@ -178,3 +178,19 @@ def test_a_history_is_stored_whole_as_format_2(history):
     text = encode(history)[1]
     assert json.loads(text)["format"] == 2
     assert decode(text, "prod/db") == history._replace(done=list(history.done))
+
+
+@pytest.mark.parametrize("kind", ["run", "mark", "rollout", "of-a-later-release"])
+def test_every_field_of_a_line_is_written_back_whatever_its_kind(kind):
+    texts = "id once_per occasion started by execution first_execution link workload revision pod"
+    line = {name: name for name in f"{texts} container image task note settles node shell".split()}
+    line |= {"one_off": True, "outcome": "failed", "exit_code": 3, "seconds": 1, "new": None}
+    line |= {} if kind == "run" else {"kind": kind}
+    stored = {"format": 2, "lock": "db", "runs": [line], "done": []}
+    assert json.loads(encode(decode(json.dumps(stored), "prod/db"))[1]) == stored
+
+
+def test_the_last_change_of_each_sort_stays_however_old():
+    changes = CHANGE, replace(CHANGE, id="d", action="stop"), replace(CHANGE, id="e")
+    folded = locked(*changes, line(1, "failed"), line(2, "failed")).folded(2)
+    assert [each.id for each in folded.lines] == ["d", "e", "run-1", "run-2"]

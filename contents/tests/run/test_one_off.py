@@ -6,13 +6,14 @@ import pytest
 
 from contents.errors import NothingRan
 from contents.kube.controller import Controller
-from contents.run import one_off_pod as one_off
+from contents.run import one_off_manifest
+from contents.settings.steps import RunSettings
 from contents.workload import Workload
 
 from ..controllers import controller
 from ..pods import web
 
-OVERRIDES = one_off.Overrides("", "", ["sh", "-c", "echo $(a) $$"], reads_stdin=True)
+PROGRAM = ["sh", "-c", "echo $(a) $$"]
 PROBE = {"exec": {"command": ["true"]}}
 SERVING = {
     "ports": [{"containerPort": 80, "hostPort": 80}],
@@ -60,10 +61,18 @@ MAIN = {
 }
 
 
+def settings(program, reads_stdin=True, **changes):
+    shell, command = "" if reads_stdin else "none", " ".join(program)
+    return RunSettings(task="t", place="one-off", command=command, shell=shell, **changes)
+
+
 def made(kind="Deployment", manifest=None, revisions=(), **changes):
     manifest = manifest or controller(template=json.loads(json.dumps(TEMPLATE)), selector=SELECTOR)
     given = Controller(Workload("prod", kind, "web"), manifest, revisions)
-    return one_off.pod_manifest(given, OVERRIDES._replace(**changes), "pod", "task-1")
+    program = changes.pop("program", PROGRAM)
+    return one_off_manifest.pod_manifest(
+        given, settings(program, **changes), program, "pod", "task-1"
+    )
 
 
 def with_spec(**spec):
@@ -153,7 +162,7 @@ def test_a_cron_jobs_own_command_runs_as_its_job_would(time_limit, deadline):
 )
 def test_cautions_about_a_cron_job(manifest, program, words):
     given = Controller(Workload("prod", "CronJob", "web"), manifest)
-    found = one_off.cautions(given, OVERRIDES._replace(program=program))
+    found = one_off_manifest.cautions(given, settings(program))
     assert all(word in caution for word, caution in zip(words, found, strict=True))
 
 

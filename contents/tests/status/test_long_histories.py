@@ -10,7 +10,7 @@ from contents.record.decision import Work
 from contents.record.format import OWNER, encode, leases_of
 from contents.record.history import Change, History, Mark, Run
 from contents.status.step import main as status
-from contents.step.command import Outcome
+from contents.step.outcome import Outcome
 from contents.workload import Workload
 
 from ..controllers import deploy

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection, Iterator
 from copy import deepcopy
-from typing import NamedTuple
 
 from ..errors import NothingRan
 from ..kube.controller import Controller, labels_of, matches, selector_text
 from ..kube.pod import DEFAULT_CONTAINER, WORKERS
+from ..settings.steps import RunSettings
 from ..text import Json
 from ..workload import ONE_OFF
 
@@ -29,35 +29,23 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-class Overrides(NamedTuple):
-    """How the pod is to differ from the template."""
-
-    container: str
-    image: str
-    # Nothing means a CronJob's own command.
-    program: list[str]
-    reads_stdin: bool
-    keep_labels: bool = False
-    skip_containers: tuple[str, ...] = ()
-    memory: str = ""
-    cpu: str = ""
-    time_limit: int = 0
-
-
-def pod_manifest(controller: Controller, overrides: Overrides, name: str, lease: str) -> Json:
+def pod_manifest(
+    controller: Controller, settings: RunSettings, program: list[str], name: str, lease: str
+) -> Json:
+    """With no program, the pod runs a CronJob's own command."""
     if controller.spec.get("volumeClaimTemplates"):
         raise NothingRan(
             f"{controller.workload.id} has volume claim templates, so a one-off pod would not "
             "have its data. Use place=pod."
         )
-    main, skipped = controller.container(overrides.container).name, overrides.skip_containers
+    main, skipped = controller.container(settings.container).name, settings.skip_containers
     if main in [controller.container(each).name for each in skipped]:
         raise NothingRan(f"skip_containers: the command runs in {main}, so it cannot be left out.")
     template = deepcopy(controller.template)
-    spec = _spec(template["spec"], main, controller, overrides)
+    spec = _spec(template["spec"], main, controller, settings, program)
     annotations = template.get("metadata", {}).get("annotations") or {}
     annotations = _without(annotations, *(APPARMOR + name for name in skipped))
-    if not overrides.program:
+    if not program:
         annotations[WORKERS] = ",".join(each["name"] for each in spec["containers"])
     metadata: Json = {
         "name": name,
@@ -65,21 +53,21 @@ def pod_manifest(controller: Controller, overrides: Overrides, name: str, lease:
         "annotations": annotations | LEAVE_ALONE | {DEFAULT_CONTAINER: main},
     }
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
-    if not overrides.keep_labels:
+    if not settings.keep_labels:
         _drop_labels(pod, controller.selector_keys)
     elif controller.workload.traits.adopts_pods:
-        metadata["ownerReferences"] = [_against_adoption(controller)]
+        metadata["ownerReferences"] = [_owner_reference(controller)]
     return pod
 
 
-def cautions(controller: Controller, overrides: Overrides) -> list[str]:
+def cautions(controller: Controller, settings: RunSettings) -> list[str]:
     """Where a CronJob's one-off pod may not do what its user expects."""
     job, name = controller.job_spec, controller.workload.id
-    main = controller.container(overrides.container).name
+    main = controller.container(settings.container).name
     others = ", ".join(
         each["name"]
         for each in controller.template["spec"]["containers"]
-        if each["name"] not in (main, *overrides.skip_containers)
+        if each["name"] not in (main, *settings.skip_containers)
     )
     found = {
         f"A scheduled run of {name} is active. Its concurrencyPolicy is Forbid, but that does "
@@ -87,17 +75,18 @@ def cautions(controller: Controller, overrides: Overrides) -> list[str]:
             controller.status.get("active") and controller.spec.get("concurrencyPolicy") == "Forbid"
         ),
         f"A Job of {name} has several pods, and this runs only one.": (
-            not overrides.program
-            and max(job.get("completions") or 1, job.get("parallelism", 1)) > 1
+            not settings.command and max(job.get("completions") or 1, job.get("parallelism", 1)) > 1
         ),
         f"Beside the command, {others} will run as in a Job, and is stopped when the command "
-        "ends. To leave it out, name it in skip_containers.": job and overrides.program and others,
+        "ends. To leave it out, name it in skip_containers.": job and settings.command and others,
     }
     return [caution for caution, applies in found.items() if applies]
 
 
-def _spec(spec: Json, main: str, controller: Controller, overrides: Overrides) -> Json:
-    skipped = overrides.skip_containers
+def _spec(
+    spec: Json, main: str, controller: Controller, settings: RunSettings, program: list[str]
+) -> Json:
+    skipped = settings.skip_containers
     inits, others = (
         [_without_traffic(each) for each in spec.pop(key, ()) if each["name"] not in skipped]
         for key in ("initContainers", "containers")
@@ -105,26 +94,26 @@ def _spec(spec: Json, main: str, controller: Controller, overrides: Overrides) -
     [own] = (each for each in (*inits, *others) if each["name"] == main)
     old_image = own.get("image")
     for each in (*inits, *others):
-        if overrides.image and each.get("image") == old_image:
-            each["image"] = overrides.image
+        if settings.image and each.get("image") == old_image:
+            each["image"] = settings.image
     inits, others = ([each for each in group if each is not own] for group in (inits, others))
     # A Job's containers end by themselves, and must not be started again.
     if not controller.workload.traits.runs_jobs:
         inits, others = [*inits, *(each | {"restartPolicy": "Always"} for each in others)], []
-    spec["containers"] = [_main_container(own, overrides), *others]
+    spec["containers"] = [_main_container(own, settings, program), *others]
     if inits:
         spec["initContainers"] = inits
 
     # These would keep the pod off its siblings' Nodes, give it their DNS names, or cap it.
     spec.get("affinity", {}).pop("podAntiAffinity", None)
     spec.pop("subdomain", None)
-    if overrides.memory or overrides.cpu:
+    if settings.memory or settings.cpu:
         spec.pop("resources", None)
     deadlines = (
         spec.get("activeDeadlineSeconds"),
-        None if overrides.program else controller.job_spec.get("activeDeadlineSeconds"),
+        None if program else controller.job_spec.get("activeDeadlineSeconds"),
         # Otherwise one-off.sh keeps the limit, and counts from the command's start.
-        None if overrides.reads_stdin else overrides.time_limit,
+        None if settings.is_sent_on_stdin else settings.time_limit,
     )
     if any(deadlines):
         spec["activeDeadlineSeconds"] = min(filter(None, deadlines))
@@ -138,35 +127,35 @@ def _without_traffic(container: Json) -> Json:
         for action in check.values() if isinstance(check, dict) else ():
             if isinstance(action, dict) and "port" in action:
                 action["port"] = numbers.get(action["port"], action["port"])
-    _put_off(container, "livenessProbe")
+    _delay_probes(container, "livenessProbe")
     return _without(container, "ports", "resizePolicy", "restartPolicyRules")
 
 
-def _put_off(container: Json, *probes: str) -> None:
+def _delay_probes(container: Json, *probes: str) -> None:
     """A policy may require a probe, so it stays, and is never due."""
     for probe in filter(None, map(container.get, probes)):
         probe["initialDelaySeconds"] = TEN_YEARS
 
 
-def _main_container(container: Json, overrides: Overrides) -> Json:
+def _main_container(container: Json, settings: RunSettings, program: list[str]) -> Json:
     container = _without(container, "restartPolicy", "tty", "stdin", "stdinOnce")
-    if overrides.program:
+    if program:
         # Its probes and hooks are for the program that this one replaces.
-        _put_off(container, *PROBES)
+        _delay_probes(container, *PROBES)
         # Kubernetes expands $(NAME) in these, and turns $$ into $.
-        words = [word.replace("$", "$$") for word in overrides.program]
+        words = [word.replace("$", "$$") for word in program]
         container = _without(container, "args", "lifecycle") | {"command": words}
-    if overrides.reads_stdin:
+    if settings.is_sent_on_stdin:
         container |= {"stdin": True, "stdinOnce": True}
         container["terminationMessagePath"] = "/dev/termination-log"
-    for name, quantity in (("memory", overrides.memory), ("cpu", overrides.cpu)):
+    for name, quantity in (("memory", settings.memory), ("cpu", settings.cpu)):
         for side in ("requests", "limits") if quantity else ():
             container.setdefault("resources", {}).setdefault(side, {})[name] = quantity
     # With the other policy, the end of the output would be copied into the pod's status.
     return container | {"terminationMessagePolicy": "File"}
 
 
-def _against_adoption(controller: Controller) -> Json:
+def _owner_reference(controller: Controller) -> Json:
     """A DaemonSet adopts any pod that has its labels and no controller, so give the pod one.
 
     Other one-off pods get none, since a disruption budget fails on a controller with no scale.

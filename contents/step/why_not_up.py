@@ -41,7 +41,7 @@ def suspects(controller: Controller | None, pods: list[Pod], revision: str | Non
 def _holds_up_its_successor(controller: Controller, pod: Pod) -> bool:
     is_old = pod.revision != controller.status.get("updateRevision", pod.revision)
     is_broken = not (pod.ready or pod.deleting)
-    return controller.workload.traits.numbers_its_pods and is_old and is_broken
+    return controller.workload.traits.has_ordinals and is_old and is_broken
 
 
 def why_not_up(pod: Pod) -> str:

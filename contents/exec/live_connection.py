@@ -7,10 +7,10 @@ from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
-from ..cli.kill import was_killed
+from ..cli.interrupt import was_killed
 from ..deadline import Deadline
 from ..kube.logs import Sink
-from ..step.command import Interrupted, NeverStarted
+from ..step.outcome import Interrupted, NeverStarted
 from ..text import excerpt
 from .channel import STDERR, STDOUT, Channel, ConnectionLost
 from .script import program
@@ -54,7 +54,7 @@ class Output:
 
 
 def runner_program(run_id: str, shell: str, grace: int, linger: int) -> list[str]:
-    scripts = ("prelude.sh", "notes.sh", "run.sh")
+    scripts = ("prelude.sh", "notes.sh", "stop.sh", "run.sh")
     return program(shell, scripts, run_id, str(grace), str(linger), shell)
 
 
@@ -64,9 +64,9 @@ class Runner:
     def __init__(self, channel: Channel, run_id: str, output: Output, grace: int) -> None:
         self.channel, self._id, self._output, self._grace = channel, run_id, output, grace
         # Whether the container had somewhere to write, so that a visit can find the command.
-        self.is_kept = channel.greeting.endswith(b"kept\n")
+        self.has_folder = channel.greeting.endswith(b"kept\n")
         # The exit code of the script itself, if it ended without a word, as when its pod dies.
-        self.own_code: int | None = None
+        self.script_exit_code: int | None = None
         self._heard: list[list[str]] = []
         self._last_beat, self._was_stalled = time.monotonic(), False
         self._confirmation: Deadline | None = None
@@ -80,7 +80,7 @@ class Runner:
             )
             for each in (STDOUT, STDERR)
         )
-        silence = PATIENCE_SECONDS if self.is_kept else None
+        silence = PATIENCE_SECONDS if self.has_folder else None
         status = self.channel.read(stdout, stderr, self._is_over, silence)
         match self._heard:
             case [["never", *why]]:
@@ -88,7 +88,7 @@ class Runner:
             case [first, _]:
                 return Ending.of(first), first[-1] == "whole"
         if status:
-            self.own_code = status.code
+            self.script_exit_code = status.code
             raise ConnectionLost(status.message or "its shell ended")
         if self._was_stalled:
             raise ConnectionLost("this step was stalled")
@@ -111,7 +111,7 @@ class Runner:
 
     def _beat(self) -> None:
         since = time.monotonic() - self._last_beat
-        self._was_stalled |= self.is_kept and since > PATIENCE_SECONDS
+        self._was_stalled |= self.has_folder and since > PATIENCE_SECONDS
         if was_killed() and not self._confirmation:
             self._confirmation = Deadline(self._grace + CONFIRMATION_SECONDS)
         # A kill is repeated, since the first may arrive before the command's first process.
@@ -132,7 +132,7 @@ class Found(Enum):
 
 
 def visit_program(run_id: str, shell: str) -> list[str]:
-    return program(shell, ("prelude.sh", "notes.sh", "visit.sh"), run_id)
+    return program(shell, ("prelude.sh", "notes.sh", "stop.sh", "visit.sh"), run_id)
 
 
 class Visit:

@@ -12,11 +12,11 @@ from ..auth.sign_in import for_routes, for_steps, methods_by_cluster
 from ..deadline import AT_ONCE, Deadline, gather, in_background
 from ..errors import BadSetting
 from ..kube.client import Api, in_each_cluster
-from ..kube.cluster import labels_by_name, list_pods, with_generations
 from ..kube.controller import Controller, matches
 from ..kube.errors import Forbidden, Resource
 from ..kube.paging import list_all
 from ..kube.pod import Labels, Owner, Pod, read_pod
+from ..kube.resources import labels_by_name, list_pods, with_generations
 from ..settings.source import Source
 from ..text import Json, as_text
 from ..workload import IDLE, KINDS, Workload
@@ -61,7 +61,7 @@ def take_inventories(settings: Source, *, explain: bool = False) -> list[Invento
 
 
 def _of_file(settings: Source) -> Inventory:
-    from .saved import saved_items  # A plain listing is spared the import of YAML.
+    from .pods_file import saved_items  # A plain listing is spared the import of YAML.
 
     for name in (*SELECTORS, *NEED_A_SERVER):
         if getattr(settings, name):

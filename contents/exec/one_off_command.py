@@ -7,15 +7,15 @@ from contextlib import suppress
 from threading import Event
 
 from ..cli import output
-from ..cli.kill import was_killed
+from ..cli.interrupt import was_killed
 from ..deadline import Deadline, in_background
 from ..errors import NotYet, OutcomeUnknown, log
-from ..kube.cluster import PODS, delete_pod, find_pod, watch_pod
 from ..kube.errors import EXPECTED, OUTAGE, Conflict, ServerTrouble, Transient, advise
 from ..kube.logs import follow_log, log_of, read_log
 from ..kube.pod import Pod
+from ..kube.resources import PODS, delete_pod, find_pod, watch_pod
 from ..step.access import WorkloadAccess
-from ..step.command import Command, Interrupted, NeverStarted, Outcome, Result
+from ..step.outcome import Command, Interrupted, NeverStarted, Outcome, Result
 from ..step.waiting import LAST_LINES, GaveUp
 from ..text import Json
 from . import one_off_status as status
@@ -120,7 +120,7 @@ class OneOffCommand(Command):
         deadline = Deadline(math.inf)
         watching = in_background(watch)
         while not wait([watching], TICK_SECONDS).done and deadline.remaining():
-            # Only once the watch is there to see its last state.
+            # The watch must have begun before the delete, or it could miss the pod's last state.
             if (pod := self._last) and not self._is_deleted and must_delete():
                 self._delete()
                 deadline = Deadline(pod.grace_seconds + STOP_SECONDS)

@@ -6,17 +6,17 @@ from contextlib import suppress
 from functools import partial
 
 from ..cli import output
-from ..cli.kill import was_killed
+from ..cli.interrupt import was_killed
 from ..deadline import Deadline, TimedOut, gather
 from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.client import Api
-from ..kube.cluster import find_pod, why_stopped
 from ..kube.errors import EXPECTED, ApiError, NetworkError, ServerTrouble, advise
+from ..kube.resources import find_pod, why_stopped
 from ..step.access import ENTRY_SECONDS
-from ..step.command import SIGKILLED, SIGTERMED, Command, NeverStarted, Outcome, Result
+from ..step.outcome import SIGKILLED, SIGTERMED, Command, NeverStarted, Outcome, Result
 from ..workload import PodContainer, workload_of
 from .channel import CannotEnter, Channel, ConnectionLost
-from .runner import Ending, Found, Output, Runner, Visit, runner_program, visit_program
+from .live_connection import Ending, Found, Output, Runner, Visit, runner_program, visit_program
 from .script import NO_PROGRAM, Launch, NoShell, Tail, open_exec, start_script
 
 REQUEST_SECONDS = 15
@@ -44,7 +44,7 @@ class LiveCommand(Command):
         channel = start_script(self._api.credentials, replica, words)
         self._replica, self._launch = replica, launch
         self._runner = Runner(channel, self._id, self._output, grace)
-        if launch.input and not self._runner.is_kept:
+        if launch.input and not self._runner.has_folder:
             self.close()
             raise NothingRan(f"input: {replica.pod.name} has no /dev/shm or /tmp to write it to.")
 
@@ -72,7 +72,7 @@ class LiveCommand(Command):
         return self._tail.data
 
     def clear(self) -> None:
-        if self._runner and (self._runner.clear() or not self._runner.is_kept):
+        if self._runner and (self._runner.clear() or not self._runner.has_folder):
             return
         try:
             if visit := self._visit or self._enter():
@@ -104,17 +104,17 @@ class LiveCommand(Command):
             ending, is_whole = runner.stream()
         except ConnectionLost as lost:
             self.close()
-            if runner.is_kept:
-                if runner.own_code is None:
+            if runner.has_folder:
+                if runner.script_exit_code is None:
                     log.info("Lost the pod %s: %s. Connecting again.", self._where[1], lost)
                 return None
-            if runner.own_code is not None:
-                return result_of(self._api, self._replica, Ending(runner.own_code))
+            if runner.script_exit_code is not None:
+                return result_of(self._api, self._replica, Ending(runner.script_exit_code))
             return self._unknown(
                 Outcome.DISCONNECTED,
                 f"Lost the pod {self._where[1]}: {lost}. The command may still be running.",
             )
-        if not is_whole and runner.is_kept:
+        if not is_whole and runner.has_folder:
             with suppress(*EXPECTED):
                 is_whole = self.look() is not None
         self._output.has_gaps |= not is_whole
@@ -173,7 +173,7 @@ class LiveCommand(Command):
         return self._visit
 
     def _unknown(self, outcome: Outcome, cause: str) -> Result:
-        code = self._runner.own_code if self._runner else None
+        code = self._runner.script_exit_code if self._runner else None
         code = code if code in (SIGKILLED, SIGTERMED) else None
         death = self._replica and what_became_of(self._api, self._replica, is_suspect=bool(code))
         return Result(Outcome.DIED, code, death) if death else Result(outcome, code, cause)
