@@ -157,23 +157,19 @@ def ordinal_of(pod: Pod) -> float:
 
 
 def workload_of(pod: Pod) -> Workload:
-    return Workload(pod.namespace, *_kind_and_name(pod))
-
-
-def _kind_and_name(pod: Pod) -> tuple[str, str]:
-    owner = pod.owner
+    namespace, owner = pod.namespace, pod.owner
     if owner is None:
-        return "Pod", pod.name
+        return Workload(namespace, "Pod", pod.name)
     for kind, label in HASH_LABELS.items():
         if label in pod.labels and owner.name.endswith(suffix := f"-{pod.labels[label]}"):
-            return kind, owner.name.removesuffix(suffix)
+            return Workload(namespace, kind, owner.name.removesuffix(suffix))
     if owner.kind == "ReplicationController" and (name := pod.labels.get("deploymentconfig")):
-        return "DeploymentConfig", name
+        return Workload(namespace, "DeploymentConfig", name)
     if owner.kind == "Job" and (name := _cron_job_name(owner.name, pod)):
-        return "CronJob", name
+        return Workload(namespace, "CronJob", name)
     if owner.kind == "Node":
-        return "StaticPod", pod.name.removesuffix(f"-{owner.name}")
-    return owner.kind, owner.name
+        return Workload(namespace, "StaticPod", pod.name.removesuffix(f"-{owner.name}"))
+    return Workload(namespace, owner.kind, owner.name)
 
 
 def _cron_job_name(job: str, pod: Pod) -> str | None:

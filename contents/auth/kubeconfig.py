@@ -39,7 +39,8 @@ class Kubeconfig:
         files = [absolute(path) for path in paths.split(os.pathsep) if path]
         self.paths = os.pathsep.join(files)
         with self.reading():
-            stamps = tuple(_stamp(file) for file in files if os.path.exists(file))
+            found = (os.stat(file) for file in files if os.path.exists(file))
+            stamps = tuple((each.st_ino, each.st_size, each.st_ctime_ns) for each in found)
             if not stamps:
                 raise Faulty("no such file")
             self._current, self._entries = parsed(self.paths, stamps)
@@ -145,8 +146,3 @@ def _without_blanks(fields: Json) -> Json:
     """kubectl cannot tell an empty field from one that is absent."""
     given = {k: _without_blanks(v) if isinstance(v, dict) else v for k, v in fields.items()}
     return {key: value for key, value in given.items() if value}
-
-
-def _stamp(file: str) -> object:
-    facts = os.stat(file)
-    return facts.st_ino, facts.st_size, facts.st_ctime_ns

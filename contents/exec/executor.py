@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import partial
 from typing import TypeVar
 
 from ..auth.sign_in import method_for
@@ -51,7 +52,9 @@ def _execute() -> int:
         command.prepare(replica, launch, GRACE_SECONDS, linger=2 * PATIENCE_SECONDS)
         return command
 
-    with closing(enter(settings, prepare)) as command, interrupt.deferred(_announce_kill):
+    killed = "The job was killed. Ending the command, whose work may be half done."
+    command = enter(settings, prepare)
+    with closing(command), interrupt.deferred(partial(log.error, killed)):
         command.start(confirm=lambda: None)
         result = command.follow(may_stop=lambda: True)
         command.clear()
@@ -63,10 +66,6 @@ def _execute() -> int:
     if result.cause:
         log.error("%s", result.cause)
     return result.exit_code
-
-
-def _announce_kill() -> None:
-    log.error("The job was killed. Ending the command, whose work may be half done.")
 
 
 def enter(settings: ExecutorSettings, prepare: Callable[[Api, PodContainer], Script]) -> Script:

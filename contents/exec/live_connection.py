@@ -58,6 +58,10 @@ def runner_program(run_id: str, shell: str, grace: int, linger: int) -> list[str
     return program(shell, scripts, run_id, str(grace), str(linger), shell)
 
 
+def visit_program(run_id: str, shell: str) -> list[str]:
+    return program(shell, ("prelude.sh", "notes.sh", "stop.sh", "visit.sh"), run_id)
+
+
 class Runner:
     """The connection that starts a command, and streams its output."""
 
@@ -129,10 +133,6 @@ class Found(Enum):
     DEAD = auto()
     # There is no folder, which proves nothing.
     NO_TRACE = auto()
-
-
-def visit_program(run_id: str, shell: str) -> list[str]:
-    return program(shell, ("prelude.sh", "notes.sh", "stop.sh", "visit.sh"), run_id)
 
 
 class Visit:

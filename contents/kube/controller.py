@@ -195,7 +195,7 @@ def _template_digest(template: Json, in_metadata: Json) -> str:
 def _of_deployment(deployment: Controller) -> str | None:
     # With Recreate, or when paused, the number stays behind although the spec has been seen.
     for replica_set in deployment.revisions:
-        is_numbered_alike = revision_number(replica_set) == revision_number(deployment.manifest)
+        is_numbered_alike = number_of(replica_set) == number_of(deployment.manifest)
         if is_numbered_alike and are_alike(replica_set["spec"]["template"], deployment.template):
             return labels_of(replica_set).get(HASH)
     if deployment.spec.get("paused"):
@@ -207,12 +207,9 @@ def _of_deployment(deployment: Controller) -> str | None:
 
 
 def number_of(revision: Json) -> int:
-    """Of a ControllerRevision or a ReplicaSet. It counts up, also in a rollback."""
-    return revision.get("revision") or revision_number(revision)
-
-
-def revision_number(manifest: Json) -> int:
-    return whole_number((manifest["metadata"].get("annotations") or {}).get(NUMBER))
+    """The number of a ControllerRevision or a ReplicaSet. It counts up, also in a rollback."""
+    annotations = revision["metadata"].get("annotations") or {}
+    return revision.get("revision") or whole_number(annotations.get(NUMBER))
 
 
 def are_alike(first: Json, second: Json) -> bool:

@@ -11,7 +11,7 @@ from ..errors import NothingRan, log
 from ..text import Json, excerpt, read_time
 from ..workload import DEPLOYMENT, Workload, has_finished, workload_of
 from .client import JSON, Api, parse_object, retry
-from .controller import Controller, revision_number
+from .controller import Controller, number_of
 from .errors import OUTAGE, ApiError, NotFound, Resource, is_refusal
 from .paging import COMPACT, METADATA_ONLY, list_all
 from .pod import HASH, WORKERS, Container, Labels, Pod, read_labels, read_pod
@@ -190,7 +190,7 @@ def _numbers(api: Api, namespace: str, hashes: set[str]) -> Numbers:
             'ages, which is wrong in a rollback. Grant "list" on "replicasets" to make it certain.'
         )
         return {}
-    return {(namespace, each["metadata"]["name"]): revision_number(each) for each in found}
+    return {(namespace, each["metadata"]["name"]): number_of(each) for each in found}
 
 
 def last_warning(api: Api, namespace: str, kind: str, name: str) -> str:

@@ -34,7 +34,8 @@ def main(arguments: list[str]) -> int:
 def _fetch(settings: FetchSettings, access: WorkloadAccess) -> int:
     def enter() -> Channel:
         [replica] = containers_to_read(access, settings, _runs, "a running container")
-        return start_script(access.api.credentials, replica, sender(settings.shell, settings.path))
+        words = program(settings.shell, ("paths.sh", "send.sh"), posixpath.join(".", settings.path))
+        return start_script(access.api.credentials, replica, words)
 
     # An orderly exit removes the part that has arrived.
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
@@ -42,7 +43,9 @@ def _fetch(settings: FetchSettings, access: WorkloadAccess) -> int:
     try:
         destination = _destination(settings, access)
         with closing(access.waiter.until(lambda: retry(enter, access.api.deadline))) as channel:
-            _receive(channel, destination)
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(destination) as file:
+                _download(channel, file)
     except OSError as error:
         name = error.filename or "the file"
         raise NothingRan(f"Cannot write {name}: {error.strerror}.") from None
@@ -56,11 +59,14 @@ def _runs(replica: PodContainer) -> bool:
 
 
 def _destination(settings: FetchSettings, access: WorkloadAccess) -> Path:
-    wanted = settings.destination
+    wanted, var = settings.destination, os.environ.get("RD_PLUGIN_VARDIR", "")
     if access.in_terminal:
         folder, wanted = _real(settings.folder), os.path.expanduser(wanted)
+    elif settings.folder or var:
+        folder = _real(settings.folder or Path(var, "kubernetes-workloads", "fetched"))
+        wanted = wanted or _own_folder(settings)
     else:
-        folder, wanted = _real(settings.folder or _usual_folder()), wanted or _own_folder(settings)
+        raise BadSetting("folder: set it in the project's settings for this step.")
     path = _real(folder / wanted)
     if wanted.endswith("/") or path.is_dir() or path == folder:
         path = _real(path / posixpath.basename(settings.path.rstrip("/")))
@@ -76,12 +82,6 @@ def _real(path: str | Path) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 
-def _usual_folder() -> Path:
-    if not (var := os.environ.get("RD_PLUGIN_VARDIR")):
-        raise BadSetting("folder: set it in the project's settings for this step.")
-    return Path(var, "kubernetes-workloads", "fetched")
-
-
 def _own_folder(settings: FetchSettings) -> str:
     """A folder that no other node or execution has."""
     node = os.environ.get("RD_NODE_NAME") or os.environ.get("RD_NODE_NODENAME", "")
@@ -90,17 +90,7 @@ def _own_folder(settings: FetchSettings) -> str:
     return "".join(f"{part.replace('.', '%2E') if part[0] == '.' else part}/" for part in escaped)
 
 
-def _receive(channel: Channel, destination: Path) -> None:
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(destination) as file:
-        download(channel, file)
-
-
-def sender(shell: str, path: str) -> list[str]:
-    return program(shell, ("paths.sh", "send.sh"), posixpath.join(".", path))
-
-
-def download(channel: Channel, file: BinaryIO) -> None:
+def _download(channel: Channel, file: BinaryIO) -> None:
     said, quiet = Tail(), Deadline(QUIET_SECONDS)
 
     def hear(sink: Sink, data: bytes) -> None:

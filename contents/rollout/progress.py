@@ -32,11 +32,11 @@ def look(
 
 
 def check_rollout(
-    controller: Controller, pods: list[Pod], *, is_resized: bool = False, fail_fast: bool = False
+    controller: Controller, pods: list[Pod], action: str, *, fail_fast: bool = False
 ) -> None:
     partition = controller.partition
     if controller.updates_on_delete:
-        if not is_resized:
+        if action not in ("scale", "start"):
             raise Stuck(
                 f"{controller.workload.id} has the strategy OnDelete, so there is no rollout to "
                 "wait for. Delete its pods to update them, and turn off wait"

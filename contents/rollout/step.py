@@ -27,11 +27,10 @@ FAILED = 1
 
 
 def main(arguments: list[str]) -> int:
-    return run_workload_step(RolloutSettings, _roll_out, arguments, preface="Nothing changed. ")
+    def roll_out(settings: RolloutSettings, access: WorkloadAccess) -> int:
+        return _RollingOut(settings, access).run()
 
-
-def _roll_out(settings: RolloutSettings, access: WorkloadAccess) -> int:
-    return _RollingOut(settings, access).run()
+    return run_workload_step(RolloutSettings, roll_out, arguments, preface="Nothing changed. ")
 
 
 class _RollingOut:
@@ -43,9 +42,8 @@ class _RollingOut:
         self._receipt = Receipt.of(
             self._execution.id, asked, access.node_id, self._line.id, int(time.time())
         )
-        self._changing = Changing(
-            access, self._receipt, partial(plan_change, settings, access, self._receipt)
-        )
+        plan = partial(plan_change, settings, access, self._receipt)
+        self._changing = Changing(access, self._receipt, plan)
         self._caution = ""
 
     def run(self) -> int:
@@ -116,9 +114,8 @@ class _RollingOut:
         controller, pods = progress.look(self._access)
         if was_undone(controller, self._receipt):
             raise Stuck(f"This change of {self._name} has failed, and has been undone")
-        progress.check_unchanged(
-            controller, self._settings, self._changing.before, self._changing.after
-        )
+        before, after = self._changing.before, self._changing.after
+        progress.check_unchanged(controller, self._settings, before, after)
         return controller, pods
 
     def _check(self) -> None:
@@ -128,10 +125,7 @@ class _RollingOut:
         is_past = not changing.after and is_superseded(controller, self._receipt)
         self._caution = progress.other_size(controller, settings, is_past=is_past)
         if settings.action != "stop":
-            is_resized = settings.action in ("scale", "start")
-            progress.check_rollout(
-                controller, pods, is_resized=is_resized, fail_fast=settings.fail_fast
-            )
+            progress.check_rollout(controller, pods, settings.action, fail_fast=settings.fail_fast)
         elif not self._caution:
             progress.check_stopped(controller, pods, running_jobs(self._access.api, controller))
 
@@ -150,7 +144,7 @@ class _RollingOut:
         self._access.report(undone=bool(undoing.after))
         if undoing.before and undoing.after:
             self._succeeds(partial(progress.delete_stuck_pods, self._access, undoing.before))
-            if self._succeeds(lambda: progress.check_rollout(*progress.look(self._access))):
+            if self._succeeds(lambda: progress.check_rollout(*progress.look(self._access), "undo")):
                 say(f"{self._name} has rolled back.")
 
     def _succeeds(self, check: Callable[[], object]) -> bool:

@@ -16,7 +16,6 @@ from ..errors import log
 from ..settings.reading import read_settings
 from ..settings.source import Options, Source
 from ..text import as_text
-from .attributes import Attributes
 from .download import take_inventories
 from .explain import explanation
 from .nodes import nodes_of, warn_of_absent
@@ -40,23 +39,7 @@ def main(arguments: list[str]) -> int:
     if arguments and not arguments[0].startswith("-"):
         parser.error(f'there is no command "{arguments[0]}". --help lists them.')
     flags = vars(parser.parse_args(arguments))
-    show = _explain if "explain" in flags else _print_nodes
-    return reported(lambda: show(with_namespace_flag(flags)))
-
-
-def live_nodes(settings: Source) -> list[Attributes]:
-    show_debug(settings.debug)
-    return nodes_of(take_inventories(settings), settings)
-
-
-def _explain(flags: dict[str, str]) -> int:
-    settings = read_settings(Source, os.environ, flags)
-    show_debug(settings.debug)
-    inventories = take_inventories(settings, explain=True)
-    lines = list(explanation(inventories, nodes_of(inventories, settings), settings))
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    print("\n".join(lines) or "There are no pods here at all.")
-    return 0
+    return reported(lambda: _print_nodes(with_namespace_flag(flags)))
 
 
 def _print_nodes(flags: dict[str, str]) -> int:
@@ -64,12 +47,17 @@ def _print_nodes(flags: dict[str, str]) -> int:
     if program := shutil.which(os.path.expanduser(settings.interpreter)):
         # Steps inherit it, and may have neither this PATH nor this folder.
         settings = replace(settings, interpreter=os.path.abspath(program))
-    nodes = live_nodes(settings)
-    if not nodes:
+    show_debug(settings.debug)
+    inventories = take_inventories(settings, explain="explain" in flags)
+    nodes = nodes_of(inventories, settings)
+    if not (nodes or "explain" in flags):
         log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
     # End quietly when the reader is head or less.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    if flags["output"] == "table":
+    if "explain" in flags:
+        lines = explanation(inventories, nodes, settings)
+        print("\n".join(lines) or "There are no pods here at all.")
+    elif flags["output"] == "table":
         print(nodes_table(nodes))
     else:
         # One node to a line, so that the whole text is never in memory.
@@ -114,7 +102,8 @@ def options(_arguments: list[str]) -> int:
 
 def _print_options() -> int:
     settings = read_settings(Options, os.environ)
-    nodes = live_nodes(settings)
+    show_debug(settings.debug)
+    nodes = nodes_of(take_inventories(settings), settings)
     warn_of_absent({settings.attribute: "attribute"}, nodes)
     values = {as_text(node.get(settings.attribute)).strip() for node in nodes} - {""}
     # Rundeck would cut the first kind short, and take the second for a comment.

@@ -214,9 +214,8 @@ class TaskStates:
                 is_gone = not controller
         except BadSetting:
             is_gone = True
-        return TaskStatus.about(history, last, controller, self._wanted.key)._replace(
-            is_gone=is_gone, silent_since=silent_since
-        )
+        status = TaskStatus.about(history, last, controller, self._wanted.key)
+        return status._replace(is_gone=is_gone, silent_since=silent_since)
 
 
 def task_attributes(api: Api, namespaces: Iterable[str]) -> dict[str, Attributes]:

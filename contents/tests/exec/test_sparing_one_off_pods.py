@@ -58,3 +58,20 @@ def test_an_init_container_that_succeeded_is_no_proof_that_the_command_never_sta
 def test_a_pod_that_starts_as_the_timeout_passes_is_followed_to_its_end(live, kubelet, backfill):
     kubelet.first, kubelet.last = PULLING, ended(0)
     assert (backfill(shell="none").code, stored(live)["runs"][-1]["outcome"]) == (0, "succeeded")
+
+
+def test_the_pod_of_a_step_that_has_just_taken_the_lock_is_no_leftover(live, kubelet, backfill):
+    kubelet.last = ended(0)
+    backfill()
+    del kubelet.pod["metadata"]["deletionTimestamp"]
+    kubelet.pod["status"], respond = PULLING, live.server.respond
+
+    def take_the_lock_before_the_pods_are_listed(request):
+        if "one-off" in str(request.query.get("labelSelector")):
+            rewrite_last_run(live, outcome="preparing")
+            live.objects["leases"][0]["metadata"]["resourceVersion"] = "theirs"
+        respond(request)
+
+    live.server.respond = take_the_lock_before_the_pods_are_listed
+    backfill(key="2", execution="2").assert_failed(255, "Gave up")
+    assert ("deletionTimestamp" in kubelet.pod["metadata"], kubelet.made) == (False, 1)

@@ -89,6 +89,20 @@ def test_a_relabelled_pod_runs_nothing(
     assert (live.started, live.writes) == ([], [])
 
 
+@pytest.mark.parametrize("main", [run, logs, fetch])
+def test_a_pod_that_comes_while_a_step_waits_is_checked_too(live, routed, step, main):
+    def relabel_after_the_first_list(request):
+        live.respond(request)
+        if "/pods?" in request.path:
+            label(live, "batch")
+
+    label(live, "pci")
+    [node] = routed().nodes
+    live.server.respond = relabel_after_the_first_list
+    step(main, node, **STEPS[main]).assert_failed(255, "web-0 now asks for")
+    assert live.started == []
+
+
 def test_a_namespaces_label_and_an_idle_workloads_template(
     live, routed, web_deployment, step, execute
 ):
