@@ -283,7 +283,7 @@ def _by_token(method: SignInMethod, token: str) -> Credentials:
 
 
 def default_namespace(method: SignInMethod) -> str:
-    """The one that kubectl would use."""
+    """The namespace that kubectl would use without -n."""
     if method.kubeconfig:
         return Kubeconfig(method.kubeconfig).namespace(method.context)
     return OWN_NAMESPACE.read_text().strip() if method.in_cluster else "default"

@@ -17,7 +17,7 @@ from ..kube.logs import Sink
 from ..text import excerpt
 
 STDIN, STDOUT, STDERR, STATUS = range(4)
-# Nothing here needs to close stdin, which only v5 can, so both behave alike.
+# Only v5 can close stdin. Nothing here needs that, so both protocols behave alike.
 PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]
 # Our scripts are full of these, and many proxies refuse a URL of more than 8 kB.
 SAFE_IN_A_QUERY = "$/:=!*'(),?@"

@@ -29,7 +29,7 @@ class LiveCommand(Command):
     def __init__(
         self, api: Api, run_id: str, where: tuple[str, str, str], shell: str, patience: float
     ) -> None:
-        """where is a namespace, a pod and a container. Patience is for each outage, in seconds."""
+        """where is a namespace, a pod and a container. patience is how long an outage may last."""
         self._signed_in, self._id, self._where = api, run_id, where
         self._shell, self._patience = shell, patience
         self._replica: PodContainer | None = None
@@ -98,7 +98,7 @@ class LiveCommand(Command):
             self._tail(data)
 
     def _stream(self, runner: Runner) -> Result | None:
-        """None means that the rest is to be had only by coming back."""
+        """Follow the first connection. None means that it broke, and the step has to come back."""
         assert self._replica
         try:
             ending, is_whole = runner.stream()
@@ -158,7 +158,7 @@ class LiveCommand(Command):
         return self._unknown(Outcome.DIED, cause)
 
     def _enter(self) -> Visit | None:
-        """None means that the container does not run."""
+        """Connect to the container again. None means that it does not run."""
         namespace, name, container = self._where
         pod = find_pod(self._api, namespace, name)
         if not (pod and (found := pod.container(container)) and found.state == "running"):

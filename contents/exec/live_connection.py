@@ -122,7 +122,7 @@ class Runner:
         elif since < (1 if self._confirmation else HEARTBEAT_SECONDS):
             return
         self._last_beat = time.monotonic()
-        # The next read notices, and this may be the middle of a write.
+        # A lost connection is left for the next read to find, since output may be half written.
         with suppress(ConnectionLost):
             self.channel.send(b"kill\n" if self._confirmation else b"here\n")
 

@@ -48,7 +48,7 @@ class OneOffCommand(Command):
             return self._result(pod)
         if self._was_seen_running:
             return None
-        # It may never start, and its own step is no longer there to give up on it.
+        # The pod may never start, and its own step is no longer there to give up on it.
         self._watch(must_delete=lambda: not self._was_seen_running, is_followed=False)
         return self._result(self._last) if self._is_deleted else None
 
@@ -97,7 +97,7 @@ class OneOffCommand(Command):
                 self._channel.send(b"\n")
 
     def _watch(self, must_delete: Callable[[], bool], *, is_followed: bool) -> None:
-        """Until the command has ended or, if we have deleted it, the pod is gone."""
+        """Watch until the command has ended or, if this step deletes it, the pod is gone."""
 
         def watch() -> None:
             for pod in watch_pod(self._access.api, self._namespace, self._name):
@@ -189,7 +189,7 @@ class NewOneOffCommand(OneOffCommand):
         try:
             self._access.api.create(PODS.at(self._namespace), self._manifest)
         except Conflict as refusal:
-            # A busy quota answers so too.
+            # A Conflict means that our earlier request made the pod, or that a quota is busy.
             if not (self._may_exist and self._find()):
                 raise NotYet("the cluster to admit the one-off pod", refusal.said) from None
         except Transient as error:

@@ -53,7 +53,7 @@ kw_relay() {
   wait $! || { trap '' URG; kill -URG $$; cat >/dev/null; wait; }
 }
 kw_pass() { if [ "$kw_folder" ]; then kw_keep $1 | kw_relay; elif kw_has cat; then kw_relay; fi; }
-# The executor has no record, so nobody comes back once its own step has had time to.
+# No later step looks for an executor's folder, so remove it after $kw_linger seconds.
 kw_leave() {
   while [ $kw_linger != 0 ] && [ -d "$kw_folder" ] && sleep 1; do
     [ $((kw_linger -= 1)) != 0 ] || rm -rf $kw_folder
@@ -116,7 +116,7 @@ kw_clock
 kw_ending="ended ${kw_code:=137} $((kw_now - kw_began)) $kw_stopped"
 kw_note $kw_ending
 kill -ALRM $kw_timer
-# In the background, since a connection that is lost never takes it.
+# The end is told in the background, since a write to a lost connection would block.
 { kw_tell $kw_ending $kw_output >&5; kw_tell $kw_ending $kw_output >&4; } &
 wait $kw_watcher
 kw_inspect $! && [ $kw_session = $$ ] && kill -KILL $!

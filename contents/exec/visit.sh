@@ -43,7 +43,7 @@ while read -r kw_verb kw_has1 kw_has2; do
   }
   { read -r kw_line; read -r kw_line; } <$kw_folder/notes || kw_note cancelled
   [ "$kw_verb" = kill ] && kw_lives && kw_stop VTALRM
-  # In this order, "dead" with no end is final, and an end comes with all of the output.
+  # Life is read before the notes and the output, so an end between them is never missed.
   kw_lives && kw_life=alive || kw_life=dead
   kw_notes=$(tail -n +2 $kw_folder/notes)
   kw_show 1 $kw_has1

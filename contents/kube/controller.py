@@ -57,7 +57,7 @@ class Controller(NamedTuple):
         referred = "workloadRef" in self.spec and self.annotations.get(_REFERRED_GENERATION)
         if referred and referred != self.status.get("workloadObservedGeneration", referred):
             return False
-        # Argo's is a string, and a CronJob has none.
+        # Argo's observedGeneration is a string, and a CronJob has none.
         observed = str(self.status.get("observedGeneration", 0))
         is_observed = observed.isdecimal() and int(observed) >= self.generation
         return is_observed or self.workload.traits.runs_jobs
@@ -119,7 +119,7 @@ class Controller(NamedTuple):
         raise NothingRan(f'{self.workload.id} has no container "{name}". It has: {names}.')
 
     def owns(self, pod: Pod) -> bool:
-        """By UID, since the pods of a deleted workload of the same name may still be there."""
+        """It goes by UID, since a deleted workload of the same name may still have pods."""
         owners = {self.uid, *(each["metadata"]["uid"] for each in self.revisions)}
         return pod.owner is not None and pod.owner.uid in owners
 
@@ -138,7 +138,7 @@ def selector_text(given: Json) -> str:
 
 
 def matches(selector: str, value_of: Callable[[str], str | None]) -> bool:
-    """For a selector that the server has accepted."""
+    """Apply a label or field selector. The server has accepted it, so it is well formed."""
     for negation, key, operator, text in _TERM.findall(selector):
         value, values = value_of(key), [each.strip("( )") for each in text.split(",")]
         if operator in ("<", ">"):

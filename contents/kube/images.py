@@ -48,7 +48,7 @@ def is_copy_of(found: str, wanted: str) -> bool:
 
 def is_same_code(recorded: str, wanted: str) -> bool:
     """A tag may have moved since it was recorded, so it never stands for a digest."""
-    # Only to save time, since status asks this of every line.
+    # This only saves time, since status compares the image of every line.
     if recorded[-4:] != wanted[-4:] and "@" not in recorded:
         return False
     return is_copy_of(recorded, wanted) or ("@" not in wanted and is_copy_of(wanted, recorded))

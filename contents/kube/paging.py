@@ -93,7 +93,7 @@ def _pages(
 def _peek_at_token(head: bytes) -> str:
     """Guess the next page's token from this one's first bytes. A wrong guess is never used."""
     if head.startswith(protobuf.MAGIC):
-        # It follows the resourceVersion.
+        # The token is the field after the list's resourceVersion.
         match = re.search(rb"(?s)\x12.\d+\x1a..?(eyJ[\w-]+)", head[:1024])
     else:
         match = re.search(rb'"continue": ?"([\w=-]+)"', head[:4096].partition(b'"items"')[0])
@@ -140,7 +140,7 @@ def _of_json(
 
 
 def _take_leading(chunks: Iterator[bytes], server: str, take: Callable[[Json], None]) -> bytes:
-    """Read items one by one, and return what follows them. The last always stays in that.
+    """Read all items but the last one by one, and return the rest of the page.
 
     Parsed whole, a list from the cache would take many times its size in memory.
     """

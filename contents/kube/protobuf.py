@@ -169,7 +169,7 @@ def can_decode(kind: str) -> bool:
 
 
 class Damaged(ValueError):
-    """Or cut off."""
+    """The reply is not valid protobuf, or was cut off."""
 
 
 class OtherKind(ValueError):
@@ -209,7 +209,7 @@ def parts_of_list(head: bytes, chunks: Iterator[bytes], kind: str) -> Iterator[M
 
 
 def _field_at(data: bytes, position: int) -> tuple[int, int]:
-    """Where the content of a field starts and ends. Both are past the data if its length is."""
+    """Where a field's content starts and ends. If its header is cut off, both are past the data."""
     length = 0
     for count, byte in enumerate(data[position + 1 : position + 6]):
         length |= (byte & 0x7F) << 7 * count

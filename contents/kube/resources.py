@@ -45,7 +45,7 @@ def list_pods(
 
 
 def find_pod(api: Api, namespace: str, name: str) -> Pod | None:
-    # A list, so that no role needs "get" as well.
+    # It is a list request, so that no role needs "get" as well.
     found = list_pods(api, namespace, fields=[f"metadata.name={name}"], annotations=[WORKERS])
     return next(iter(found), None)
 
@@ -103,7 +103,7 @@ def patch_controller(api: Api, workload: Workload, patch: Json) -> Controller:
 
 
 def controller_if_readable(api: Api, workload: Workload) -> Controller | None:
-    """For the executor and the like, which also work for an account that may list only pods."""
+    """The controller, or None if it is gone or the account may not read it."""
     try:
         return get_controller(api, workload) if workload.traits.api_version else None
     except NoSuchWorkload:
@@ -194,7 +194,7 @@ def _numbers(api: Api, namespace: str, hashes: set[str]) -> Numbers:
 
 
 def last_warning(api: Api, namespace: str, kind: str, name: str) -> str:
-    """Only an event says why a volume is not mounted, for one."""
+    """The last warning event, which alone tells of trouble such as a volume that is not mounted."""
     fields = f"involvedObject.kind={kind},involvedObject.name={name},type=Warning"
     events = _events(api, namespace, fields)
     return excerpt(events[-1].get("message", "")) if events else ""

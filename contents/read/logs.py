@@ -52,7 +52,7 @@ def _print_logs(settings: LogsSettings, access: WorkloadAccess) -> int:
 
 
 def _while_read(streams: list[Future[None]]) -> None:
-    """A quiet log gives no write by which to notice that its reader has gone."""
+    """Wait for the streams, unless the reader of stdout goes. A quiet log would never notice."""
     reader = select.poll()
     reader.register(STDOUT, select.POLLERR)
     while not reader.poll(0):

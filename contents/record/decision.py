@@ -41,7 +41,7 @@ class Execution(NamedTuple):
 class Work(NamedTuple):
     task: str
     once_per: str
-    # The first is the one to record.
+    # Lines with any of these digests count. A new line gets the first.
     digests: tuple[str, ...]
     image: str = ""
     execution: Execution | None = None
@@ -174,7 +174,7 @@ def decide(histories: Sequence[History], work: Work | None, step: Candidate) -> 
 
 
 def _decisive(lines: list[TaskLine], step: Candidate) -> TaskLine | None:
-    """A mark replaces all before it. After that, a step ends as its own run did."""
+    """The line that decides: a run on this step's behalf since the last mark, or else the last."""
     for line in reversed(lines):
         if step.shares(line):
             return line

@@ -58,7 +58,7 @@ class LeaseId(NamedTuple):
     """Which Lease keeps a history."""
 
     namespace: str
-    # Of the task, or of the lock.
+    # The task's name, or the lock's.
     name: str
     # A workload's id, LOCK, or nothing if the whole namespace shares the task.
     owner: str

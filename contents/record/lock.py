@@ -72,7 +72,7 @@ class Record(NamedTuple):
 
     @property
     def silent_since(self) -> str:
-        """For showing to a person. No step takes a lock by comparing two machines' clocks."""
+        """The last renewal, if it is long ago. It is only shown, since clocks may disagree."""
         renewed = read_time(self.manifest.get("spec", {}).get("renewTime"))
         if not renewed or (datetime.now(timezone.utc) - renewed).total_seconds() < SILENCE_SECONDS:
             return ""
@@ -143,11 +143,11 @@ class Lock:
 
     @property
     def may_have_been_taken(self) -> bool:
-        """Whether this Lease has at some time gone long enough without our renewal."""
+        """Whether our renewals have lapsed for so long that another step may have taken over."""
         return (self._has_lapsed or not self.is_surely_ours) and self.latest.uid == self._uid
 
     def swap(self, seen: Record, history: History, identity: str = "") -> bool:
-        """False means that another write was first. After an outage, it is not known."""
+        """Write the history, unless another write was first. In an outage, it may have arrived."""
         api = self._api.within(DELIVERY_SECONDS)
         try:
             # The Lease is first made empty, since only an update can fail on an old version.

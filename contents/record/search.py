@@ -62,7 +62,7 @@ def readable(manifest: Json) -> Record | Unreadable:
     try:
         return Record.of(manifest)
     except Unreadable as damage:
-        # A fresh one, since the traceback would keep the whole Lease in memory.
+        # The error is made anew, since its traceback would keep the whole Lease in memory.
         return Unreadable(str(damage))
 
 

@@ -177,7 +177,7 @@ class TurnTaking:
             raise NotYet(held, f"its step is silent, but its command runs in the pod {holder.pod}")
 
     def _settle(self, holder: Holder) -> bool:
-        # The same one each time, so that its connection serves every look.
+        # One Lifecycle is kept, so that one connection to the pod serves every look.
         if not self._watched or self._watched.line != holder:
             self._watched = self._lifecycle_of(holder)
         if is_over := self._watched.settle():

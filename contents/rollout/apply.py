@@ -36,7 +36,7 @@ class Changing:
         self.after: Controller | None = None
 
     def make(self, confirm: Callable[[], None] = lambda: None) -> bool:
-        """False means that there was nothing to change."""
+        """Change the workload. False means that there was nothing to change."""
         try:
             self._access.waiter.until(lambda: self._write(confirm))
         except EXPECTED as error:

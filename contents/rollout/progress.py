@@ -53,7 +53,7 @@ def delete_stuck_pods(access: WorkloadAccess, undone: Controller) -> None:
     if not undone.workload.traits.has_ordinals or undone.updates_on_delete:
         return
     controller, pods = look(access)
-    # Only once the controller has seen the undo, or it would make the same pod again.
+    # Until the controller has seen the undo, it would make the same broken pod again.
     if (broken := undone.status.get("updateRevision")) == current_revision(controller):
         return
     for pod in pods:
@@ -158,7 +158,7 @@ def check_unchanged(
 
 
 def other_size(now: Controller, settings: RolloutSettings, *, is_past: bool) -> str:
-    """A warning of a size that was not asked for. An autoscaler or a later step may do so."""
+    """A warning if an autoscaler or a later step has set another size than was asked for."""
     name, action = now.workload.id, settings.action
     if action == "stop" and is_past and not now.is_stopped:
         return (

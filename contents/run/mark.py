@@ -64,7 +64,7 @@ def _for_the_task(
 
 
 def add_mark(turns: TurnTaking, work: Work, mark: Mark) -> bool:
-    """False means that another node of this execution has added the same mark."""
+    """Add the mark, unless another node of this execution has added the same one."""
     lines = work.lines_in(*turns.read())
     alike = (a for a in lines if (a.execution, a.outcome) == (mark.execution, mark.outcome))
     # If the node that made a mark makes it again, that is a later step of the job.
@@ -93,7 +93,7 @@ def add_mark(turns: TurnTaking, work: Work, mark: Mark) -> bool:
 
 
 def _refuse_if_under_a_lock(access: WorkloadAccess, work: Work) -> None:
-    """For a mark that names no lock. In the task's own record, it would settle nothing."""
+    """A mark with no lock goes to the task's own history, and could not settle a locked run."""
     workload = access.node.workload
     for history in (each.history for each in records_about(access.api, workload)):
         lines = work.lines_in(history) if history.lock else []

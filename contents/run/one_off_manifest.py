@@ -121,7 +121,7 @@ def _spec(
 
 
 def _without_traffic(container: Json) -> Json:
-    """Without what would bring traffic or restart it. A sidecar's start is still waited for."""
+    """The container with no ports or restarts. Its startup probe stays, to be waited for."""
     numbers = {port.get("name"): port["containerPort"] for port in container.get("ports", ())}
     for check in (*map(container.get, PROBES), *container.get("lifecycle", {}).values()):
         for action in check.values() if isinstance(check, dict) else ():

@@ -133,7 +133,7 @@ class InPod(RunPlace):
 
     @cached_property
     def _wanted_image(self) -> str:
-        """Blank means that a pod of any image will do."""
+        """The image that the pod must have, or a blank if any will do."""
         settings = self._settings
         if not (self._has_revisions and (settings.image or settings.once_per == "image")):
             return settings.image
@@ -145,7 +145,7 @@ class InPod(RunPlace):
 
     @cached_property
     def _wanted_revision(self) -> str | None:
-        """None means that a pod of any revision will do."""
+        """The revision that the pod must have, or None if any will do."""
         self._wanted_image  # noqa: B018 - The revision that counts is the one with that image.
         if not self._has_revisions and self._settings.wait_for == "rollout":
             raise NothingRan(f"wait_for: {self._workload.id} has no rollouts. Use new-pod.")
@@ -155,7 +155,7 @@ class InPod(RunPlace):
 
     @property
     def _container(self) -> str:
-        """With an image, it is the one whose image was checked, whatever a webhook has injected."""
+        """The container to run in. It is the one whose image was checked, and no injected one."""
         if self._wanted_image and self._has_revisions:
             return self.controller.container(self._settings.container).name
         return self._settings.container

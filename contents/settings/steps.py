@@ -122,7 +122,7 @@ class RunSettings(TaskSettings):
 
     @property
     def is_sent_on_stdin(self) -> bool:
-        """Otherwise the command is in a one-off pod's spec, and making the pod starts it."""
+        """Whether a one-off pod waits for its command. If not, the command is in the pod's spec."""
         return bool(self.command) and not self.without_shell
 
     @property
@@ -230,7 +230,7 @@ class RolloutSettings(StepSettings):
 
     @property
     def changed_container(self) -> str:
-        """Blank stands for the main one."""
+        """The container whose image is set or reported. A blank stands for the main one."""
         return self.container.strip("*") if self.action == "set-image" else ""
 
 

@@ -26,7 +26,7 @@ from .nodes import Inventory
 ALL_NAMESPACES = ""
 SELECTORS = ("field_selector", "label_selector", "namespace_selector")
 NEED_A_SERVER = ("node_details", "contexts", "include_idle", "include_tasks", "route_by")
-# It is given a namespace.
+# It lists the pods, or the idle workloads, of one namespace.
 Lister = Callable[[Api, str, Source], list[Pod]]
 
 
@@ -181,7 +181,7 @@ def _template_as_pod(controller: Controller, settings: Source) -> Pod | None:
     metadata = {**template.get("metadata", {}), "name": name, "namespace": namespace}
     manifest = {"metadata": metadata, "spec": template["spec"]}
     pod = read_pod(manifest, settings.annotations)
-    # A template has no status for status.phase=Running to judge.
+    # A template has no status, so terms such as status.phase=Running are dropped.
     fields = re.sub(r"(^|,)status\.[^,]*", "", settings.field_selector)
     if controller.manifest["metadata"].get("deletionTimestamp") or not (
         matches(settings.label_selector, pod.labels.get)

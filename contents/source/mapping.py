@@ -47,7 +47,7 @@ def parse_defaults(text: str) -> Attributes:
                 f'"{word}" is not key=value. Put no spaces around "=", '
                 "and quote a value that has some: note='two words'."
             )
-        # Text in quotes is no slip, and does not appear in the setting as it does here.
+        # A quoted value is no slip. With its quotes gone, it is not found in the setting.
         if _SEPARATOR.search(word) and word in text:
             log.warning(
                 'attributes: "%s" is taken as it stands. Put only spaces between items, '

@@ -80,7 +80,7 @@ def numbered(inventory: Inventory, settings: Source) -> list[tuple[PodContainer,
 
 
 def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity, Attributes]]:
-    # Most nodes are alike in these, and then share the text too.
+    # Most nodes have the same step attributes, so they share one copy.
     @cache
     def step_attributes(group: str, is_idle: bool, route: str | None, namespace: str) -> Attributes:
         listed_by = _listed_by(inventory, settings, group, is_idle)
@@ -155,7 +155,7 @@ def _routed(
 
 def _step_attributes(listed_by: ListedBy, cluster: str | None, settings: Source) -> Attributes:
     our_steps = settings.set_executor or listed_by.config_file == UNLOADABLE
-    # Default attributes will replace the attribute, and a step compares the two.
+    # Default attributes may replace this path, and a step checks it against the node's.
     config_file = as_text(settings.attributes.get(CONFIG_FILE, listed_by.config_file))
     return {
         "default:cluster": cluster,

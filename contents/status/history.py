@@ -42,7 +42,7 @@ def _print_history(settings: HistorySettings, access: WorkloadAccess) -> int:
 
 
 def runs_of(api: Api, workload: Workload, wanted: ReportSettings) -> list[Json]:
-    """From the oldest. A lock that is named shows all its lines, and any other this workload's."""
+    """The workload's lines, from the oldest. If a lock is named, all of that lock's lines."""
     once_for = Work.for_key("", wanted.key).digests[0] if wanted.key else ""
 
     def read(manifest: Json) -> list[Json] | NothingRan:

@@ -103,7 +103,7 @@ def _as_text(item: Json) -> str:
 
 
 class Wanted(NamedTuple):
-    """A blank stands for all."""
+    """Which rows to show. A blank field allows any value."""
 
     task: str = ""
     lock: str = ""
@@ -219,7 +219,7 @@ class TaskStates:
 
 
 def task_attributes(api: Api, namespaces: Iterable[str]) -> dict[str, Attributes]:
-    """By workload. Controllers are read by name, since most of a large cluster's have no task."""
+    """The attributes by workload. Few controllers have a task, so each is read by name."""
     rows = [row for each in namespaces for row in TaskStates(api, ByName(api), Wanted()).rows(each)]
     states: dict[str, dict[str, str]] = {}
     for row in sorted(rows, key=lambda row: state.STATES.index(row.state)):

@@ -95,7 +95,7 @@ def _all_rows(api: Api, settings: StatusSettings) -> list[Row]:
 
 
 def _where_allowed(api: Api, rows_in: Callable[[str], list[Row]], refusal: Forbidden) -> list[Row]:
-    """For an account that has only Roles, and may list the namespaces."""
+    """Try each namespace in turn, for an account that may not read the whole cluster."""
     try:
         namespaces = labels_by_name(api, "Namespace")
     except Forbidden:

@@ -94,7 +94,7 @@ def run_step(
 
 
 def _without_unset_options() -> dict[str, str]:
-    """Rundeck 6.1 leaves these in the settings that keep ${HOME}. Jobs expect them to be empty."""
+    """Rundeck 6.1 leaves an unset ${option.x} in these settings. Jobs expect it to be empty."""
     return {
         name: UNSET_OPTION.sub("", os.environ.get(f"RD_CONFIG_{name.upper()}", ""))
         for name in ("command", "variables", "input")

@@ -66,7 +66,7 @@ class Command(ABC):
         """Pass on its output up to its end. If the job is killed and may_stop agrees, stop it."""
 
     def last_output(self) -> bytes:
-        """For a command that has ended with nobody following it."""
+        """The end of the output of a command that nobody was following."""
         return b""
 
     def clear(self) -> None:  # noqa: B027

@@ -37,7 +37,7 @@ class LiveWorkload:
 
     @cached_property
     def pods(self) -> list[Pod]:
-        """Those of the workload or the group that the source's selectors still match."""
+        """The pods of the workload or the group that the source's selectors still match."""
         return self._own_pods(self.selected(self._labels))
 
     def pods_with(self, labels: str) -> list[Pod]:
