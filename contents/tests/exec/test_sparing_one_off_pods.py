@@ -67,7 +67,7 @@ def test_the_pod_of_a_step_that_has_just_taken_the_lock_is_no_leftover(live, kub
     kubelet.pod["status"], respond = PULLING, live.server.respond
 
     def take_the_lock_before_the_pods_are_listed(request):
-        if "one-off" in str(request.query.get("labelSelector")):
+        if "labelSelector=kubernetes-workloads%2Fone-off" in request.path:
             rewrite_last_run(live, outcome="preparing")
             live.objects["leases"][0]["metadata"]["resourceVersion"] = "theirs"
         respond(request)
