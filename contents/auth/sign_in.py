@@ -12,8 +12,7 @@ from urllib.parse import urlsplit
 from ..deadline import Deadline
 from ..errors import BadCredentials, BadSetting, MissingPackage, NothingRan
 from ..settings.reading import server_url
-from ..settings.source import SignInSettings, Source
-from ..settings.steps import ExecutorSettings
+from ..settings.source import ExecutorSettings, SignInSettings, Source
 from ..source.routes import Route
 from ..text import as_text, sanitize
 from .credentials import Credentials, ambient_proxy, tls_context

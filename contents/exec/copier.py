@@ -10,7 +10,7 @@ from typing import BinaryIO
 from ..cli.output import reported_as_step, show_debug
 from ..errors import NothingRan, OutcomeUnknown
 from ..settings.reading import read_settings
-from ..settings.steps import ExecutorSettings
+from ..settings.source import ExecutorSettings
 from .channel import Channel, ConnectionLost
 from .executor import enter
 from .script import FRAME_BYTES, Tail, program, start_script

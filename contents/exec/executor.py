@@ -18,7 +18,7 @@ from ..kube.errors import EXPECTED
 from ..kube.pod import REVISION_LABELS
 from ..kube.resources import controller_if_readable, list_pods, with_generations
 from ..settings.reading import read_settings
-from ..settings.steps import ExecutorSettings
+from ..settings.source import ExecutorSettings
 from ..source.ranking import revisions_behind
 from ..step.access import ENTRY_SECONDS
 from ..step.node import RememberedPod, read_node

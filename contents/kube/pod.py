@@ -144,7 +144,10 @@ def _owner(references: Sequence[Message]) -> Owner | None:
 
 
 def _revision(labels: Labels) -> str | None:
-    return next((labels[key] for key in REVISION_LABELS if key in labels), None)
+    for key in REVISION_LABELS:
+        if key in labels:
+            return labels[key]
+    return None
 
 
 def _problem(conditions: Sequence[Message]) -> Problem | None:

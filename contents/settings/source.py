@@ -1,4 +1,4 @@
-"""The settings for signing in, which every provider has, and those of the node source."""
+"""The settings for signing in, and those of the node source, the executor and the copier."""
 
 from dataclasses import dataclass, fields
 from fnmatch import fnmatchcase
@@ -90,3 +90,10 @@ class Source(Selection, ClusterSettings):
 class Options(Source):
     attribute: str = setting("whose values to offer", canonical, "default:workload_id")
     timeout: float = setting("seconds for the whole run (15)", seconds, 15)
+
+
+@dataclass(frozen=True, repr=False)
+class ExecutorSettings(SignInSettings):
+    shell: str = setting("shell in the container")
+    forward_options: bool = switch("give the command RD_OPTION_* and RD_JOB_*")
+    node_token: str = setting("the node's own token, as Rundeck reads it from key storage")

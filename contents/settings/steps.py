@@ -1,4 +1,4 @@
-"""The settings of the executor, the copier and the steps. A docstring is its command's help."""
+"""The settings of the workflow steps. A docstring is its command's help."""
 
 import shlex
 from collections.abc import Mapping
@@ -9,14 +9,7 @@ from ..text import items
 from ..workload import Workload
 from . import reading as values
 from .reading import LARGEST_INPUT, choice, refuse_first, selector, setting, switch
-from .source import ClusterSettings, SignInSettings
-
-
-@dataclass(frozen=True, repr=False)
-class ExecutorSettings(SignInSettings):
-    shell: str = setting("shell in the container")
-    forward_options: bool = switch("give the command RD_OPTION_* and RD_JOB_*")
-    node_token: str = setting("the node's own token, as Rundeck reads it from key storage")
+from .source import ClusterSettings
 
 
 @dataclass(frozen=True, repr=False, eq=False)

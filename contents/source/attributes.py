@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from ..kube.pod import Labels
 from ..text import sanitize
-from ..workload import Health, PodContainer
+from ..workload import Health, PodContainer, Workload
 
 Attributes = dict[str, str | int | bool | None]
 
@@ -56,7 +56,7 @@ def of_container(
     (workload, pod, container), health = replica, replica.health
     status, message = replica.status, pod.problem.message if pod.problem else None
     shown = SIGNS.get(status, "") + status if emoticon and status else status
-    labels = ",".join([f"{key}:{value}" for key, value in pod.labels.items()])
+    listed_labels, each_label = _of_labels(*pod.labels.items())
     node: Attributes = {
         "hostname": pod.ip,
         "description": sanitize(f"{shown}({message})") if message else shown,
@@ -69,7 +69,7 @@ def of_container(
         "default:pod_id": pod.ip,
         "default:host_id": pod.host_ip,
         "default:host_name": pod.host_name,
-        "default:labels": labels[:LABELS_LIMIT],
+        "default:labels": listed_labels,
         "default:container_name": container.name,
         "default:container_id": container.id,
         "default:image": container.image,
@@ -81,11 +81,11 @@ def of_container(
         "default:ready": health is Health.READY,
         "default:workload": workload.name,
         "default:workload_kind": workload.kind,
-        "default:workload_id": sanitize(workload.id),
+        "default:workload_id": _id_of(workload),
         "default:revision_hash": pod.revision,
         "default:pod_count": pod_count,
     }
-    node |= prefixed("labels", pod.labels)
+    node |= each_label
     if pod.annotations:
         node |= prefixed("annotations", pod.annotations)
     if health is not Health.READY:
@@ -95,6 +95,19 @@ def of_container(
     return node
 
 
+# Pods are listed by name, so those of one workload come together and can share these.
+@lru_cache(maxsize=256)
+def _of_labels(*pairs: tuple[str, str]) -> tuple[str, Attributes]:
+    listed = ",".join([f"{key}:{value}" for key, value in pairs])
+    return listed[:LABELS_LIMIT], prefixed("labels", dict(pairs))
+
+
+@lru_cache(maxsize=256)
+def _id_of(workload: Workload) -> str:
+    return sanitize(workload.id)
+
+
+@lru_cache(maxsize=256)
 def _utc(seconds: int) -> str | None:
     with suppress(OverflowError):
         return str(datetime(1970, 1, 1) + timedelta(seconds=seconds)) if seconds else None

@@ -8,8 +8,7 @@ import yaml
 
 from contents.settings import steps as step_settings
 from contents.settings.reading import boolean
-from contents.settings.source import Options, SignInSettings, Source
-from contents.settings.steps import ExecutorSettings
+from contents.settings.source import ExecutorSettings, Options, SignInSettings, Source
 from contents.source.attributes import DEFAULT_NAMES
 
 from ..pods import make_pod
