@@ -4,15 +4,18 @@ Of several nodes with one name, Rundeck silently keeps only the last.
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from .errors import BadSetting, log
-from .source.attributes import Attributes, canonical
+from .source.attributes import Attributes, canonical, full_name
 from .text import as_text, sanitize
 
 _PLACEHOLDER = re.compile(r"\$\{([^${}]*)\}|\$<([^$<>]*)>")
+# A placeholder as a shell or another template language writes it.
+_LOOKALIKE = re.compile(r"\$\(?([a-zA-Z_][\w:./]*)\)?|[{<]+ *([\w:./-]+) *[}>]+")
 
 
 class Template(NamedTuple):
@@ -35,6 +38,10 @@ def parse_template(text: str) -> Template:
         raise BadSetting(
             f'"{text}" has an unclosed placeholder. Write ${{attribute}} or $<attribute>.'
         )
+    for match in (each for piece in pieces for each in _LOOKALIKE.finditer(piece)):
+        name = match[1] or match[2]
+        if match[1] or name == "index" or ":" in full_name(name, ()):
+            raise BadSetting(f'"{match[0]}" is no placeholder. Write ${{{name}}} or $<{name}>.')
     found = _PLACEHOLDER.findall(text)
     return Template(pieces, tuple(canonical(curly or angled) for curly, angled in found))
 
@@ -53,11 +60,15 @@ class Identity(NamedTuple):
     workload: str
     sidecar: str  # Empty for a main container.
     number: int
-    # Two main containers with different names can both be number 1. These two then order them.
+    # The pods of two apps of one workload can both be number 1. These two then order them.
     passed_over: bool
-    container: str
+    app: str
     # The pods of one workload can be in two groups, each with a number 1.
     group: str
+
+    @property
+    def preference(self) -> tuple[object, ...]:
+        return self.number, bool(self.sidecar), self.passed_over, self
 
 
 LEVELS = (
@@ -79,32 +90,39 @@ class Claim(NamedTuple):
     suffixed: tuple[int, ...]
 
 
-def name_nodes(nodes: dict[Identity, Attributes], template: Template, default: Template) -> None:
-    """Set each node's nodename. One that it already has is the operator's, and stays."""
-    given: Counter[str] = Counter()
+def names_of(
+    nodes: dict[Identity, Attributes], template: Template, default: Template
+) -> dict[Identity, str]:
+    """Each node's name. A node that has none is not to be listed."""
+    given: dict[str, dict[object, Identity]] = defaultdict(dict)
     rendered = defaultdict(list)
     for identity, node in nodes.items():
         if "nodename" in node and (name := as_text(node["nodename"])):
-            node["nodename"] = name
-            given[name] += 1
+            # The operator's own name goes to the best container of each workload that asks for it.
+            workload = identity[:CONTAINER], identity.group
+            rival = given[name].pop(workload, identity)
+            given[name][workload] = min(identity, rival, key=lambda each: each.preference)
         else:
             rendered[template.render(node) or default.render(node)].append(identity)
-    _warn_of_repeats(given)
 
-    kept, made_up = set(given), []
-    for name, rivals in rendered.items():
+    names, kept, made_up = {}, set(), []
+    wishes = chain(
+        ((name, list(best.values()), True) for name, best in given.items()),
+        ((name, rivals, template == default) for name, rivals in rendered.items()),
+    )
+    for name, rivals, last_keeps in wishes:
         if len(rivals) == 1 and name not in given:
-            nodes[rivals[0]]["nodename"] = name
+            names[rivals[0]] = name
             continue
-        for claim in _split(name, rivals, last_keeps=template == default):
+        for claim in _split(name, rivals, last_keeps):
             if claim.suffixed or name in kept:
                 made_up.append(claim)
             else:
-                nodes[claim.identity]["nodename"] = name
+                names[claim.identity] = name
                 kept.add(name)
-    for identity, name in _number_until_free(made_up, taken={*given, *rendered}):
-        nodes[identity]["nodename"] = name
-    _warn_of_renames(made_up)
+    names.update(_number_until_free(made_up, taken={*given, *rendered}))
+    _warn_of_renames(made_up, in_place_of_given=bool(given))
+    return names
 
 
 def _split(
@@ -136,7 +154,7 @@ def _keeper(level: int, rivals: list[Identity], last_keeps: bool) -> object:
         return ""
     if level == INDEX:
         return min(identity.number for identity in rivals)
-    # Under the official plugin, a default name means the node that is listed last.
+    # Under the official plugin, a default or given name means the node that is listed last.
     # Any other name has no keeper, so a newcomer cannot take over one that jobs rely on.
     return rivals[-1][level] if last_keeps else None
 
@@ -154,23 +172,15 @@ def _number_until_free(claims: list[Claim], taken: set[str]) -> Iterator[tuple[I
         yield identity, name
 
 
-def _warn_of_repeats(given: Counter[str]) -> None:
-    if repeated := [name for name, count in given.items() if count > 1]:
-        log.warning(
-            "The nodename from a mapping or Default attributes repeats (%s), and Rundeck will "
-            "show only the last node of each name. Use nodename_format, which keeps names apart.",
-            ", ".join(repeated[:3]),
-        )
-
-
-def _warn_of_renames(made_up: list[Claim]) -> None:
+def _warn_of_renames(made_up: list[Claim], *, in_place_of_given: bool) -> None:
     if made_up:
         levels = sorted({level for claim in made_up for level in claim.suffixed})
         missing = [LEVELS[level] for level in levels] or ["default:name"]
         log.warning(
             "Node names were not unique, so %d got a suffix, as in %s. "
-            "To choose the names yourself, add %s to nodename_format.",
+            "To choose the names yourself, add %s to nodename_format%s.",
             len(made_up),
             made_up[0].name,
             " and ".join(f"${{{attribute}}}" for attribute in missing),
+            ", and set no nodename in a mapping or Default attributes" * in_place_of_given,
         )

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from .kube.pod import HASH, ROLLOUT_HASH, Container, Pod
+from .kube.pod import HASH, ROLLOUT_HASH, Container, Owner, Pod
+from .main_container import main_container
 
 NEW_TEMPLATE = ("restart", "set-image", "undo")
 NEW_SIZE = ("scale", "stop", "start")
@@ -14,6 +15,13 @@ ONE_OFF = "kubernetes-workloads/one-off"
 # The phase of a template that stands in for the pods that its workload does not have.
 IDLE = "idle"
 MINUTES_PER_DAY = 24 * 60
+# A ReplicaSet's name of this length may have lost the end of its Deployment's.
+LONGEST_NAME = 253
+# These kinds make no pods. Tools such as vcluster name one as the owner of unrelated pods.
+PASSIVE_OWNERS = (
+    *("Service", "ConfigMap", "Secret"),
+    *("PersistentVolumeClaim", "ServiceAccount", "Namespace"),
+)
 _NUMBERED_NAME = re.compile(r"(.+)-([0-9]{1,18})")
 
 
@@ -42,10 +50,16 @@ class Kind(NamedTuple):
     runs_jobs: bool = False
     # Whether it takes over any pod that has its labels and no controller.
     adopts_pods: bool = False
+    # Whether all its pods are of one app. An operator's kind may own a database and its proxy.
+    is_one_app: bool = True
 
     @property
     def rolls_out(self) -> bool:
         return bool(self.counts)
+
+    @property
+    def owns_pods_through(self) -> str:
+        return "Job" if self.runs_jobs else "ReplicaSet" if self.hash_label else ""
 
 
 DEPLOYMENT = Kind(
@@ -83,10 +97,14 @@ KINDS = (
         is_built_in=False,
     ),
     Kind("CronJob", "cj", "batch/v1", actions=("set-image", "stop", "start"), runs_jobs=True),
-    Kind("Pod", "po"),
-    Kind("Job"),
+    # A pod may own others, as a Spark driver does. Some operators have a Job of their own.
+    Kind("Pod", "po", is_one_app=False),
+    Kind("Job", is_one_app=False),
 )
-_BY_NAME = {kind.name: kind for kind in KINDS}
+_BY_NAME = {kind.name: kind for kind in KINDS} | {
+    name: Kind(name)
+    for name in ("ReplicaSet", "ReplicationController", "DeploymentConfig", "StaticPod")
+}
 SPELLINGS = {
     spelling: kind.name
     for kind in KINDS
@@ -96,8 +114,19 @@ SPELLINGS = {
 
 
 def kind_named(name: str) -> Kind:
-    """Anything may own pods, so a name that has no row is a kind of which nothing is known."""
-    return _BY_NAME.get(name) or Kind(name)
+    """Anything may own pods, so a name that has no row is a kind of which little is known."""
+    if kind := _BY_NAME.get(name):
+        return kind
+    # A namesake of a known kind, such as OpenKruise's StatefulSet, is taken to name pods alike.
+    if namesake := _BY_NAME.get(name.partition(".")[0]):
+        return Kind(name, has_ordinals=namesake.has_ordinals)
+    return Kind(name, is_one_app=False)
+
+
+def qualified(kind: str, group: str) -> str:
+    """Add the API group to a kind that would otherwise be taken for one whose objects are read."""
+    own_group = kind_named(kind).api_version.partition("/")[0]
+    return f"{kind}.{group}" if own_group and group not in (own_group, "extensions", "") else kind
 
 
 HASH_LABELS = {kind.name: kind.hash_label for kind in KINDS if kind.hash_label}
@@ -131,6 +160,18 @@ class PodContainer(NamedTuple):
     workload: Workload
     pod: Pod
     container: Container
+    # The name of the pod's main container.
+    app: str
+
+    @property
+    def is_main(self) -> bool:
+        return self.container.name == self.app
+
+    @property
+    def where(self) -> str:
+        """The pod's name for a message, with the container's if there is a choice."""
+        has_a_choice = len(self.pod.containers) > 1 or not self.is_main
+        return f"the container {self.container.name} of " * has_a_choice + self.pod.name
 
     @property
     def health(self) -> Health:
@@ -157,19 +198,23 @@ def ordinal_of(pod: Pod) -> float:
 
 
 def workload_of(pod: Pod) -> Workload:
+    """Where a name leaves doubt, the workload is the pod's direct owner. See with_owners."""
     namespace, owner = pod.namespace, pod.owner
-    if owner is None:
+    match owner:
+        case Owner("ReplicaSet", name) if len(name) < LONGEST_NAME:
+            for kind, label in HASH_LABELS.items():
+                if label in pod.labels and name.endswith(suffix := f"-{pod.labels[label]}"):
+                    return Workload(namespace, kind, name.removesuffix(suffix))
+        case Owner("ReplicationController", name) if "deploymentconfig" in pod.labels:
+            if numbered := _NUMBERED_NAME.fullmatch(name):
+                return Workload(namespace, "DeploymentConfig", numbered[1])
+        case Owner("Job", name, group="batch" | "") if cron_job := _cron_job_name(name, pod):
+            return Workload(namespace, "CronJob", cron_job)
+        case Owner("Node", name, group=""):
+            return Workload(namespace, "StaticPod", pod.name.removesuffix(f"-{name}"))
+    if owner is None or (owner.kind in PASSIVE_OWNERS and not owner.group):
         return Workload(namespace, "Pod", pod.name)
-    for kind, label in HASH_LABELS.items():
-        if label in pod.labels and owner.name.endswith(suffix := f"-{pod.labels[label]}"):
-            return Workload(namespace, kind, owner.name.removesuffix(suffix))
-    if owner.kind == "ReplicationController" and (name := pod.labels.get("deploymentconfig")):
-        return Workload(namespace, "DeploymentConfig", name)
-    if owner.kind == "Job" and (name := _cron_job_name(owner.name, pod)):
-        return Workload(namespace, "CronJob", name)
-    if owner.kind == "Node":
-        return Workload(namespace, "StaticPod", pod.name.removesuffix(f"-{owner.name}"))
-    return Workload(namespace, owner.kind, owner.name)
+    return Workload(namespace, qualified(owner.kind, owner.group), owner.name)
 
 
 def _cron_job_name(job: str, pod: Pod) -> str | None:
@@ -183,5 +228,11 @@ def _cron_job_name(job: str, pod: Pod) -> str | None:
 def containers_of(pods: Iterable[Pod]) -> Iterator[PodContainer]:
     for pod in pods:
         workload = workload_of(pod)
+        app = main_container(pod, workload.name).name
         for container in pod.all_containers:
-            yield PodContainer(workload, pod, container)
+            yield PodContainer(workload, pod, container, app)
+
+
+def containers_named(pods: Iterable[Pod], name: str) -> list[PodContainer]:
+    """Each pod's container of this name. No name stands for the main one."""
+    return [each for each in containers_of(pods) if each.container.name == (name or each.app)]

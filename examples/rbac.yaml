@@ -30,7 +30,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: rundeck-
 subjects: [{kind: ServiceAccount, name: rundeck, namespace: rundeck}]
 ---
 # For include_idle. The source, the executor and the copier work without it, but with it they know
-# a Deployment's newest revision, list only one workload's pods, and can say why it has none.
+# a Deployment's newest revision and the CronJob of a Job that was made by hand. They also list only
+# one workload's pods, and can say why it has none.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: rundeck-read-workloads}
@@ -39,6 +40,7 @@ rules:
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list]}
   - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

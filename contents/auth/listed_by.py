@@ -45,6 +45,8 @@ class ListedBy:
     interpreter: str = ""
     # The label of group_by, as key=value, whose pods the node stands for.
     group: str = ""
+    # For a sidecar in a workload of several apps: the main container of its pod.
+    app: str = ""
     # The attribute that picks a route, and the value that was granted or why none was.
     route_by: str = ""
     route: str = ""

@@ -6,13 +6,13 @@ from ..source.attributes import Attributes
 from ..text import Json, as_text, sanitize
 
 NODE_COLUMNS = {
-    "NODE": "nodename",
-    "WORKLOAD": "default:workload_id",
-    "INDEX": "index",
-    "RUN_ONCE": "run_once",
-    "READY": "default:ready",
-    "IMAGE": "default:image",
-    "POD": "default:name",
+    "nodename": "NODE",
+    "default:workload_id": "WORKLOAD",
+    "index": "INDEX",
+    "run_once": "RUN_ONCE",
+    "default:ready": "READY",
+    "default:image": "IMAGE",
+    "default:name": "POD",
 }
 RUN_COLUMNS = [
     *("started", "task", "outcome", "seconds", "once_per", "image", "pod", "by", "execution"),
@@ -23,13 +23,13 @@ STATE_COLUMNS = ["cluster", "workload", "task", "state", "image", "started", "by
 OPTIONAL = ("cluster", "lock", "note", "remark")
 
 
-def nodes_table(nodes: list[Attributes]) -> str:
+def nodes_table(nodes: list[Attributes], own_attributes: list[str]) -> str:
     columns = dict(NODE_COLUMNS)
     if all(as_text(node["default:name"]) in as_text(node["nodename"]) for node in nodes):
-        del columns["POD"]
-    rows = [list(columns)]
-    rows += ([as_text(node[key]) for key in columns.values()] for node in sorted(nodes, key=_order))
-    return _aligned(rows)
+        del columns["default:name"]
+    columns |= {name: name.upper() for name in own_attributes if name not in columns}
+    rows = ([as_text(node.get(n)) or "-" for n in columns] for node in sorted(nodes, key=_order))
+    return _aligned([list(columns.values()), *rows])
 
 
 def _aligned(rows: list[list[str]]) -> str:

@@ -15,8 +15,9 @@ from ..errors import NothingRan, NotYet, OutcomeUnknown, log
 from ..kube.client import Api, connect, retry
 from ..kube.controller import current_revision
 from ..kube.errors import EXPECTED
+from ..kube.owners import with_owners
 from ..kube.pod import REVISION_LABELS
-from ..kube.resources import controller_if_readable, list_pods, with_generations
+from ..kube.resources import controller_if_readable, list_pods
 from ..settings.reading import read_settings
 from ..settings.source import ExecutorSettings
 from ..source.ranking import revisions_behind
@@ -74,23 +75,23 @@ def enter(settings: ExecutorSettings, prepare: Callable[[Api, PodContainer], Scr
     remembered = RememberedPod(os.environ, node)
     earlier = remembered.recall()
 
-    def sign_in_and_enter() -> tuple[Script, str]:
+    def sign_in_and_enter() -> tuple[Script, PodContainer]:
         api = connect(*method_for(node, settings), deadline)
         return retry(lambda: attempt(api), deadline)
 
-    def attempt(api: Api) -> tuple[Script, str]:
+    def attempt(api: Api) -> tuple[Script, PodContainer]:
         live = LiveWorkload(api, node)
         replica = live.running_container(earlier)
         script = prepare(api, replica)
         _warn_if_outdated(live, replica)
-        return script, replica.pod.name
+        return script, replica
 
     # A thread that is abandoned here cannot start anything: only the caller sends the input.
-    [(script, pod)] = gather({f"the pod {node.pod}": sign_in_and_enter}, deadline)
+    [(script, replica)] = gather({f"the pod {node.pod}": sign_in_and_enter}, deadline)
     # A pod that could not be entered is not noted, so the next step is free to choose another.
-    remembered.record(pod)
+    remembered.record(pod := replica.pod.name)
     if pod != (expected := earlier or node.pod):
-        log.info("Using %s in place of %s for %s.", pod, expected, node.group.id)
+        log.info("Using %s in place of %s for %s.", replica.where, expected, node.group.id)
     return script
 
 
@@ -118,7 +119,7 @@ def _is_outdated(live: LiveWorkload, replica: PodContainer) -> bool:
     else:
         labels = controller.selector if controller else _likely_selector(replica)
         listed = list_pods(api, workload.namespace, [labels], use_cache=bool(labels))
-        pods = with_generations(api, listed)
+        pods = with_owners(api, listed)
     siblings = [pod for pod in pods if workload_of(pod) == workload and not has_finished(pod)]
     return revisions_behind(siblings).get(replica.pod.revision, 0) > 0
 

@@ -14,7 +14,7 @@ from ..kube.errors import EXPECTED, ApiError, NetworkError, ServerTrouble, advis
 from ..kube.resources import find_pod, why_stopped
 from ..step.access import ENTRY_SECONDS
 from ..step.outcome import SIGKILLED, SIGTERMED, Command, NeverStarted, Outcome, Result
-from ..workload import PodContainer, workload_of
+from ..workload import PodContainer, containers_named
 from .channel import CannotEnter, Channel, ConnectionLost
 from .live_connection import Ending, Found, Output, Runner, Visit, runner_program, visit_program
 from .script import NO_PROGRAM, Launch, NoShell, Tail, open_exec, start_script
@@ -161,15 +161,15 @@ class LiveCommand(Command):
         """Connect to the container again. None means that it does not run."""
         namespace, name, container = self._where
         pod = find_pod(self._api, namespace, name)
-        if not (pod and (found := pod.container(container)) and found.state == "running"):
+        now = next(iter(containers_named([pod] if pod else [], container)), None)
+        if not (now and now.container.state == "running"):
             return None
-        now = PodContainer(workload_of(pod), pod, found)
         try:
             channel = start_script(self._api.credentials, now, visit_program(self._id, self._shell))
         except NoShell:  # It may be this step's own, and not the command's.
             channel = start_script(self._api.credentials, now, visit_program(self._id, "sh"))
         self._replica = self._replica or now
-        self._visit = Visit(channel, self._id, self._output, pod.grace_seconds)
+        self._visit = Visit(channel, self._id, self._output, now.pod.grace_seconds)
         return self._visit
 
     def _unknown(self, outcome: Outcome, cause: str) -> Result:
@@ -261,7 +261,7 @@ def what_became_of(api: Api, replica: PodContainer, *, is_suspect: bool = False)
 
 
 def _death(api: Api, replica: PodContainer) -> str | None:
-    _, was, container = replica
+    _, was, container, _ = replica
     pod = find_pod(api, was.namespace, was.name)
     # A StatefulSet gives the name to a new pod at once.
     if not pod or pod.deleting or pod.created != was.created:

@@ -67,14 +67,14 @@ def program(shell: str, scripts: tuple[str, ...], *arguments: str) -> list[str]:
 def open_exec(
     credentials: Credentials, replica: PodContainer, words: list[str], **streams: str
 ) -> Channel:
-    _, pod, container = replica
+    pod, container = replica.pod, replica.container
     query = {"container": container.name, "command": words, "stdout": "true", "stderr": "true"}
     endpoint = Resource("v1", "Pod", pod.namespace, pod.name, "exec")
     return Channel(credentials, endpoint, query | streams)
 
 
 def start_script(credentials: Credentials, replica: PodContainer, words: list[str]) -> Channel:
-    _, pod, container = replica
+    pod, container = replica.pod, replica.container
     channel = open_exec(credentials, replica, words, stdin="true")
     try:
         _await_ready(channel, f"the container {container.name} of the pod {pod.name}", words[0])

@@ -10,9 +10,11 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ..errors import NothingRan, NotYet
+from ..main_container import main_container
 from ..text import QUANTITY, Json, digest
 from ..workload import Workload
-from .pod import HASH, Container, Labels, Pod, read_pod, whole_number
+from .images import of_same_repository
+from .pod import DEFAULT_CONTAINER, HASH, Container, Labels, Pod, read_pod, whole_number
 
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 _TERM = re.compile(r"(!?) *([^ ,!=<>(]+) *(?:(!=|==?|[<>]|in|notin) *(\(.*?\)|[^,]*))?")
@@ -110,13 +112,31 @@ class Controller(NamedTuple):
     def updates_on_delete(self) -> bool:
         return bool(self.spec.get("updateStrategy", {}).get("type") == "OnDelete")
 
+    @property
+    def has_several_containers(self) -> bool:
+        return len(self.template["spec"]["containers"]) > 1
+
     def container(self, name: str) -> Container:
         """The template's container of this name. No name stands for the main one."""
         pod = read_pod(self.template)
-        if found := pod.container(name):
+        if found := pod.container(name or main_container(pod, self.workload.name).name):
             return found
         names = ", ".join(each.name for each in pod.all_containers)
         raise NothingRan(f'{self.workload.id} has no container "{name}". It has: {names}.')
+
+    def container_for(self, image: str, name: str) -> Container:
+        """The container that an image is meant for. With no name, it must suit the main one."""
+        pod, found = read_pod(self.template), self.container(name)
+        if image and not name and len(pod.containers) > 1 and found.name != pod.default_container:
+            images = [each.image or "" for each in pod.containers]
+            if found.image not in of_same_repository(image, images):
+                listed = ", ".join(f"{each.name} ({each.image})" for each in pod.containers)
+                raise NothingRan(
+                    f"container: say which one {image} is for. It is of another repository than "
+                    f"the image of {found.name}, the main container of {self.workload.id}, which "
+                    f"has: {listed}. Or name the app in the annotation {DEFAULT_CONTAINER}."
+                )
+        return found
 
     def owns(self, pod: Pod) -> bool:
         """It goes by UID, since a deleted workload of the same name may still have pods."""

@@ -1,6 +1,7 @@
 """What the name of an image tells of its code."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import NothingRan
@@ -41,9 +42,20 @@ def is_copy_of(found: str, wanted: str) -> bool:
         is_same_version = ours.digest == theirs.digest
     else:
         is_same_version = (ours.tag or "latest") == (theirs.tag or "latest")
+    return is_same_version and _mirrors(theirs, ours)
+
+
+def _mirrors(theirs: _Parts, ours: _Parts) -> bool:
     # A mirror is another registry, and may put folders before the name.
     is_moved = ours.host != theirs.host and theirs.path.endswith(f"/{ours.path}")
-    return is_same_version and (ours.path == theirs.path or is_moved)
+    return ours.path == theirs.path or is_moved
+
+
+def of_same_repository(image: str, others: Sequence[str]) -> list[str]:
+    """The others that are versions of this image, or failing that, of a mirror's copy of it."""
+    ours, theirs = _parts(image), {each: _parts(each) for each in others}
+    exact = [name for name, its in theirs.items() if (its.host, its.path) == (ours.host, ours.path)]
+    return exact or [n for n, its in theirs.items() if _mirrors(its, ours) or _mirrors(ours, its)]
 
 
 def is_same_code(recorded: str, wanted: str) -> bool:

@@ -20,17 +20,14 @@ WORKERS = "kubernetes-workloads/workers"
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 HASH, ROLLOUT_HASH = "pod-template-hash", "rollouts-pod-template-hash"
 REVISION_LABELS = (HASH, ROLLOUT_HASH, "controller-revision-hash")
-# A service mesh may inject its proxy before the application's own container.
-MESH_PROXIES = (
-    *("istio-proxy", "linkerd-proxy", "kuma-sidecar", "nginx-mesh-sidecar"),
-    *("consul-dataplane", "envoy-sidecar", "queue-proxy"),
-)
 
 
 class Owner(NamedTuple):
     kind: str
     name: str
     uid: str | None
+    # Its API group, which is blank for the core group and where it is not known.
+    group: str = ""
 
 
 class Problem(NamedTuple):
@@ -48,7 +45,6 @@ class Termination(NamedTuple):
 class Container(NamedTuple):
     name: str
     image: str | None
-    main: bool
     native_sidecar: bool
     id: str | None = None
     state: str | None = None
@@ -83,6 +79,8 @@ class Pod(NamedTuple):
     host_ip: str | None
     host_name: str | None
     containers: Sequence[Container]
+    # What the annotation names, in a pod that has a choice of containers.
+    default_container: str
     init_containers: Sequence[Container]
     # Why the cluster has given up on the whole pod, such as Evicted.
     failure: Problem | None
@@ -93,8 +91,10 @@ class Pod(NamedTuple):
         return (*self.containers, *self.init_containers)
 
     def container(self, name: str) -> Container | None:
-        """The container of this name. No name stands for the main one."""
-        return next((c for c in self.all_containers if (c.name == name if name else c.main)), None)
+        for each in self.all_containers:
+            if each.name == name:
+                return each
+        return None
 
 
 def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
@@ -102,14 +102,14 @@ def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     labels, conditions = _labels(metadata.labels), status.conditions
     met = {condition.type for condition in conditions if condition.status == "True"}
+    owner, containers = _owner(metadata), _containers(spec.containers, status.containerStatuses)
     return Pod(
         _text(metadata.name),
         _shared_text(metadata.namespace) or "default",
         labels,
         _matching(metadata.annotations, annotation_globs) if annotation_globs else {},
-        _owner(metadata.ownerReferences),
-        _revision(labels),
-        whole_number(labels.get("pod-template-generation")),
+        owner,
+        *_revision(labels, owner),
         metadata.creationTimestamp.seconds,
         metadata.HasField("deletionTimestamp"),
         _shared_text(status.phase) or None,
@@ -119,7 +119,8 @@ def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
         _text(status.podIP) or None,
         _shared_text(status.hostIP) or None,
         _shared_text(spec.nodeName) or None,
-        _containers(spec.containers, status.containerStatuses, metadata),
+        containers,
+        _default_container(metadata) if len(containers) > 1 else "",
         _init_containers(spec.initContainers, status),
         _reason(status),
         spec.terminationGracePeriodSeconds,
@@ -136,18 +137,27 @@ def whole_number(text: str | None) -> int:
     return int(text) if text and text.isdecimal() and len(text) < 19 else 0
 
 
-def _owner(references: Sequence[Message]) -> Owner | None:
-    named = [each for each in references if each.name]
-    if len(named) > 1:
-        named.sort(key=lambda each: not each.controller)
-    return _shared_owner(named[0].kind, named[0].name, named[0].uid) if named else None
+def read_owner(item: Json) -> Owner | None:
+    """The owner of a pod's own owner, such as a Job."""
+    return _owner(as_message(item).metadata)
 
 
-def _revision(labels: Labels) -> str | None:
+def _owner(metadata: Message) -> Owner | None:
+    if not (named := [each for each in metadata.ownerReferences if each.name]):
+        return None
+    first = named[0] if len(named) == 1 else min(named, key=lambda each: not each.controller)
+    return _shared_owner(first.kind, first.name, first.uid, first.apiVersion)
+
+
+def _revision(labels: Labels, owner: Owner | None) -> tuple[str | None, int]:
+    """The revision's name and its generation."""
     for key in REVISION_LABELS:
         if key in labels:
-            return labels[key]
-    return None
+            return labels[key], whole_number(labels.get("pod-template-generation"))
+    # A DeploymentConfig numbers its ReplicationControllers, as in api-10.
+    if owner and owner.kind == "ReplicationController" and "deploymentconfig" in labels:
+        return owner.name, whole_number(owner.name.rpartition("-")[2])
+    return None, 0
 
 
 def _problem(conditions: Sequence[Message]) -> Problem | None:
@@ -166,20 +176,15 @@ def _reason(state: Message) -> Problem | None:
     return Problem(_text(state.reason), _text(state.message) or None) if state.reason else None
 
 
-def _containers(
-    declared: Sequence[Message], reports: Sequence[Message], metadata: Message
-) -> Sequence[Container]:
+def _containers(declared: Sequence[Message], reports: Sequence[Message]) -> Sequence[Container]:
     images = {_shared_text(each.name): each.image for each in declared}
-    main = next(iter(images), None)
-    if len(images) > 1:
-        named = [each.value for each in metadata.annotations if each.key == DEFAULT_CONTAINER]
-        own = [name for name in images if name not in MESH_PROXIES]
-        main = next((name for name in (*named, *own) if name in images), main)
     reported = {_shared_text(each.name): each for each in reports}
-    return [
-        _container(name, image, reported.get(name), name == main, False)
-        for name, image in images.items()
-    ]
+    return [_container(name, image, reported.get(name), False) for name, image in images.items()]
+
+
+def _default_container(metadata: Message) -> str:
+    named = [each.value for each in metadata.annotations if each.key == DEFAULT_CONTAINER]
+    return _shared_text(named[0]) if named else ""
 
 
 def _init_containers(declared: Sequence[Message], status: Message) -> Sequence[Container]:
@@ -187,13 +192,13 @@ def _init_containers(declared: Sequence[Message], status: Message) -> Sequence[C
         return ()
     reported = {_shared_text(each.name): each for each in status.initContainerStatuses}
     return [
-        _container(name, each.image, reported.get(name), False, each.restartPolicy == "Always")
+        _container(name, each.image, reported.get(name), each.restartPolicy == "Always")
         for name, each in {_shared_text(each.name): each for each in declared}.items()
     ]
 
 
-def _container(name: str, image: str, report: Message, main: bool, sidecar: bool) -> Container:
-    declared = name, _shared_text(image) or None, main, sidecar
+def _container(name: str, image: str, report: Message, sidecar: bool) -> Container:
+    declared = name, _shared_text(image) or None, sidecar
     if report is None:
         return Container(*declared)
     state, id, earlier = report.state, _text(report.containerID) or None, report.lastState
@@ -245,8 +250,9 @@ def _shared_labels(*pairs: tuple[str, str]) -> Labels:
 
 
 @lru_cache(maxsize=256)
-def _shared_owner(kind: str, name: str, uid: str) -> Owner:
-    return Owner(_shared_text(kind), _text(name), _text(uid) or None)
+def _shared_owner(kind: str, name: str, uid: str, api_version: str) -> Owner:
+    group = _text(api_version).rpartition("/")[0]
+    return Owner(_shared_text(kind), _text(name), _text(uid) or None, group)
 
 
 def _status_word(pod: Message, met_conditions: set[str]) -> str:

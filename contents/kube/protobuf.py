@@ -31,6 +31,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "kind": (1, "string"),
         "name": (3, "string"),
         "uid": (4, "string"),
+        "apiVersion": (5, "string"),
         "controller": (6, "bool"),
     },
     "PodSpec": {

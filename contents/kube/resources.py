@@ -1,26 +1,22 @@
 """What is asked of a cluster: its pods, controllers, revisions, events and labels."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from ..deadline import gather
 from ..errors import NothingRan, log
 from ..text import Json, excerpt, read_time
-from ..workload import DEPLOYMENT, Workload, has_finished, workload_of
+from ..workload import Workload
 from .client import JSON, Api, parse_object, retry
-from .controller import Controller, number_of
+from .controller import Controller
 from .errors import OUTAGE, ApiError, NotFound, Resource, is_refusal
 from .paging import COMPACT, METADATA_ONLY, list_all
-from .pod import HASH, WORKERS, Container, Labels, Pod, read_labels, read_pod
+from .pod import WORKERS, Container, Labels, Pod, read_labels, read_pod
 
 PODS = Resource("v1", "Pod")
 # The server ends each watch before a silent connection would count as lost.
 WATCH_SECONDS = 50
-# By namespace and name.
-Numbers = dict[tuple[str, str], int]
 
 
 def list_pods(
@@ -144,53 +140,6 @@ def _owned(api: Api, controller: Controller, resource: Resource) -> list[Json]:
 
     here, query = resource.at(controller.workload.namespace), {"labelSelector": controller.selector}
     return list(filter(None, list_all(api, here, query, if_owned)))
-
-
-def with_generations(api: Api, pods: list[Pod], at_once: int = 1) -> list[Pod]:
-    """Give pods their ReplicaSet's revision number, where a Deployment has pods of several."""
-    tasks = {
-        f"replicasets in {namespace} of {api.server}": partial(_numbers, api, namespace, hashes)
-        for namespace, hashes in _in_doubt(pods).items()
-    }
-    if not tasks:
-        return pods
-    numbers = {key: n for found in gather(tasks, api.deadline, at_once) for key, n in found.items()}
-    return [
-        pod._replace(generation=number)
-        if pod.owner and (number := numbers.get((pod.namespace, pod.owner.name)))
-        else pod
-        for pod in pods
-    ]
-
-
-def _in_doubt(pods: list[Pod]) -> dict[str, set[str]]:
-    """The template hashes to ask about, by namespace."""
-    one_per_owner = {(pod.namespace, pod.owner): pod for pod in pods if not has_finished(pod)}
-    revisions = defaultdict(set)
-    in_doubt: dict[str, set[str]] = defaultdict(set)
-    for pod in one_per_owner.values():
-        if HASH in pod.labels and (workload := workload_of(pod)).kind == DEPLOYMENT.name:
-            revisions[workload].add(pod.labels[HASH])
-    for workload, hashes in revisions.items():
-        if len(hashes) > 1:
-            in_doubt[workload.namespace] |= hashes
-    return in_doubt
-
-
-def _numbers(api: Api, namespace: str, hashes: set[str]) -> Numbers:
-    resource = Resource("apps/v1", "ReplicaSet", namespace)
-    query = {"labelSelector": f"{HASH} in ({','.join(sorted(hashes))})"}
-    try:
-        found = list_all(api, resource, query, dict, METADATA_ONLY)
-    except ApiError as error:
-        if not is_refusal(error):
-            raise
-        log.warning(
-            "A Deployment has pods of several revisions, and the newest is guessed from their "
-            'ages, which is wrong in a rollback. Grant "list" on "replicasets" to make it certain.'
-        )
-        return {}
-    return {(namespace, each["metadata"]["name"]): number_of(each) for each in found}
 
 
 def last_warning(api: Api, namespace: str, kind: str, name: str) -> str:

@@ -26,6 +26,8 @@ def containers_to_read(
     if expected and not own and node.workload.traits.has_ordinals:
         raise NotYet(f"the pod {expected} to come back")
     pods = [own] if own else live.pods_with(settings.selector)
+    if not (own or all_pods):
+        pods = live.of_its_app(pods, settings.container, settings.selector)
     if settings.only_one:
         rivals = pick.named(live.pods if own else pods, container)
         pick.check_only_one([each for each in rivals if each.health <= Health.RUNNING])
@@ -43,7 +45,9 @@ def containers_to_read(
     for replica in chosen:
         live.check_route(replica.pod)
     if expected and not own:
-        log.info("Using %s in place of %s, which is gone.", chosen[0].pod.name, expected)
+        log.info("Using %s in place of %s, which is gone.", chosen[0].where, expected)
+    elif not container and len(chosen[0].pod.containers) > 1:
+        log.info("Using %s.", chosen[0].where)
     return chosen
 
 

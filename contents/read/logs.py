@@ -86,7 +86,7 @@ def _sources(settings: LogsSettings, access: WorkloadAccess) -> list[PodContaine
 def _pass_on(
     settings: LogsSettings, access: WorkloadAccess, replica: PodContainer, sink: Sink
 ) -> None:
-    _, pod, container = replica
+    pod, container = replica.pod, replica.container
     query = {
         "container": container.name,
         "tailLines": as_text(settings.tail),

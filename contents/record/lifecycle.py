@@ -44,7 +44,7 @@ class Lifecycle:
         self._lock, self.line, self.command, self._messages = lock, line, command, messages
         self._is_adopted = False
 
-    def start(self, last_check: Callable[[], None]) -> Result:
+    def start(self, last_check: Callable[[], None], names_container: bool) -> Result:
         """Take the lock, start the command, and see it through."""
         seen = self._lock.latest
         stopped = partial(log.error, "The step was stopped before its command had started.")
@@ -57,7 +57,7 @@ class Lifecycle:
             if not is_ours:
                 self.command.clear()
                 raise RecordChanged
-            announce(self.line, seen.history)
+            announce(self.line, seen.history, names_container)
             return self._see_through(last_check)
 
     def adopt(self) -> Result:

@@ -15,21 +15,22 @@ from .history import History, Holder, Line, Mark, Run
 WILL_RUN_AGAIN = "A later execution will run it again."
 
 
-def where(run: Run) -> str:
+def where(run: Run, names_container: bool = True) -> str:
+    container = f"the container {run.container} of " if names_container and run.container else ""
     pod = "the one-off pod" if run.one_off else "the pod"
-    return printable(f"{run.task} in {pod} {run.pod} ({run.image})")
+    return printable(f"{run.task} in {container}{pod} {run.pod} ({run.image})")
 
 
 def lock_held(holder: Holder) -> str:
     return f"the lock of {_name(holder)}, taken {_when(holder)}"
 
 
-def announce(line: Holder, history: History) -> None:
+def announce(line: Holder, history: History, names_container: bool) -> None:
     if history.lock and not history.lines:
         # A misspelt lock would otherwise look like any other.
         log.info("This is the first use of the lock %s.", printable(history.lock))
     if isinstance(line, Run):
-        log.info("Running %s.", where(line))
+        log.info("Running %s.", where(line, names_container))
 
 
 def killed_after_the_end(line: Holder, result: Result) -> None:

@@ -45,6 +45,10 @@ class Place(ABC):
     def line(self) -> Holder:
         """The line to record, with where the command would run. This changes nothing."""
 
+    @property
+    def has_several_containers(self) -> bool:
+        return False
+
     @abstractmethod
     def prepare(self) -> Command:
         """Before the lock is taken, do what can fail and starts nothing."""
@@ -127,7 +131,10 @@ class TurnTaking:
             case Action.RUN, earlier:
                 line = self._line_for(place, earlier)
                 lifecycle = Lifecycle(self.lock, line, place.prepare(), self.messages)
-                return lambda: (line, lifecycle.start(place.last_check))
+                return lambda: (
+                    line,
+                    lifecycle.start(place.last_check, place.has_several_containers),
+                )
             case Action.REPORT, Line() as earlier:
                 return lambda: (earlier, None)
             case Action.STOP, Run() as unknown:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ..errors import NothingRan
 from ..kube.controller import Controller, current_revision, labels_of, number_of, without_hash
-from ..kube.pod import read_pod, whole_number
+from ..kube.pod import whole_number
 from ..record.format import CHANGES, STOPPED
 from ..settings.steps import RolloutSettings
 from ..text import Json, digest
@@ -123,7 +123,8 @@ def planned(controller: Controller, settings: RolloutSettings, now: str) -> Plan
 
 def back_to(controller: Controller, earlier: Controller) -> Plan:
     template = without_hash(earlier.template)
-    image = getattr(read_pod(template).container(""), "image", "")
+    main = earlier.container("")
+    image = f"{main.image}" + f" in {main.name}" * earlier.has_several_containers
     said = f"Put {controller.workload.id} back to its previous template, with the image {image}."
     change = Plan(said, {"template": _difference(controller.template, template)})
     # As with kubectl, only a Deployment gets its earlier cause back. Its controller would
@@ -154,7 +155,10 @@ def _as_of(controller: Controller, **metadata: object) -> Json:
 
 
 def _with_image(controller: Controller, container: str, image: str) -> Plan:
-    named, pod = controller.container(container.strip("*")), controller.template["spec"]
+    pod = controller.template["spec"]
+    # If all have one image, it does not matter to * which of them is the main one.
+    is_for_all = container == "*" and len({each.get("image") for each in pod["containers"]}) == 1
+    named = controller.container_for("" if is_for_all else image, container.strip("*"))
     lists = {key: pod[key] for key in ("containers", "initContainers") if key in pod}
     alike = [c["name"] for key in lists for c in lists[key] if c.get("image") == named.image]
     chosen = alike if container == "*" else [named.name]
@@ -166,7 +170,9 @@ def _with_image(controller: Controller, container: str, image: str) -> Plan:
     caution = ""
     if (left := [name for name in alike if name not in chosen]) and image != named.image:
         caution = f"This leaves {', '.join(left)} on {named.image}. To change all, set container=*."
-    said = f"Set the image of {controller.workload.id} to {image}."
+    has_a_choice = sum(map(len, lists.values())) > 1
+    which = f"{', '.join(chosen)} in " if has_a_choice else ""
+    said = f"Set the image of {which}{controller.workload.id} to {image}."
     patch: Json = {"template": {"spec": spec}}
     if controller.workload.traits.runs_jobs:
         patch = {"jobTemplate": {"spec": patch}}

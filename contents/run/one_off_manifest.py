@@ -38,7 +38,8 @@ def pod_manifest(
             f"{controller.workload.id} has volume claim templates, so a one-off pod would not "
             "have its data. Use place=pod."
         )
-    main, skipped = controller.container(settings.container).name, settings.skip_containers
+    main = controller.container_for(settings.image, settings.container).name
+    skipped = settings.skip_containers
     if main in [controller.container(each).name for each in skipped]:
         raise NothingRan(f"skip_containers: the command runs in {main}, so it cannot be left out.")
     template = deepcopy(controller.template)

@@ -14,8 +14,9 @@ from ..kube.controller import Controller, current_revision, revision_names
 from ..kube.errors import EXPECTED, NotFound, advise
 from ..kube.images import is_copy_of
 from ..kube.logs import log_of
-from ..kube.pod import DEFAULT_CONTAINER, WORKERS, Pod
+from ..kube.pod import WORKERS, Pod
 from ..kube.resources import PODS, delete_pod, get_controller, list_pods, with_revisions
+from ..main_container import main_container
 from ..record.decision import Execution, Work
 from ..record.history import Run
 from ..record.lock import Lock
@@ -27,7 +28,7 @@ from ..step.access import WorkloadAccess
 from ..step.outcome import Command, Outcome
 from ..step.why_not_up import held_up, suspects
 from ..text import Json, slug
-from ..workload import ONE_OFF, Health, PodContainer, Workload, workload_of
+from ..workload import ONE_OFF, Health, PodContainer, Workload, has_finished
 from .one_off_manifest import cautions, pod_manifest
 
 
@@ -117,10 +118,14 @@ class InPod(RunPlace):
 
     @cached_property
     def line(self) -> Run:
-        (_, pod, container), run = self._replica, self._new_run()
+        (_, pod, container, _), run = self._replica, self._new_run()
         run = replace(run, revision=pod.revision or "", image=run.image or container.image or "")
         shell = self._settings.shell if self._settings.lock else ""
         return replace(run, pod=pod.name, container=container.name, shell=shell)
+
+    @property
+    def has_several_containers(self) -> bool:
+        return len(self._replica.pod.containers) > 1
 
     def prepare(self) -> Command:
         settings, api, replica = self._settings, self._access.api, self._replica
@@ -137,7 +142,7 @@ class InPod(RunPlace):
         settings = self._settings
         if not (self._has_revisions and (settings.image or settings.once_per == "image")):
             return settings.image
-        image = self.controller.container(settings.container).image or ""
+        image = self.controller.container_for(settings.image, settings.container).image or ""
         if settings.image and not is_copy_of(image, settings.image):
             wanted = f"{self._workload.id} to get the image {settings.image}"
             raise NotYet(wanted, f"its template has {image}")
@@ -169,8 +174,10 @@ class InPod(RunPlace):
             own = list_pods(live.api, self._workload.namespace, [controller.selector])
             check_rolled_out(controller, own)
         # Only a fresh list can show that no second pod matches.
-        best = live.from_cache(labels, self._best) if controller and not settings.only_one else None
-        pods = [] if best else self._own(live.selected(labels))
+        best = None
+        if controller and not settings.only_one:
+            best = live.from_cache(labels, lambda pods: self._best(self._own(live, pods)))
+        pods = [] if best else self._own(live, live.selected(labels))
         if best := best or self._best(pods):
             live.check_route(best.pod)
             return best
@@ -185,7 +192,7 @@ class InPod(RunPlace):
 
     def _best(self, pods: list[Pod]) -> PodContainer | None:
         """A pod need not be ready, since it may be waiting for this very task."""
-        named = pick.named(self._own(pods), self._container)
+        named = pick.named(pods, self._container)
         running = [each for each in named if each.health <= Health.RUNNING]
         if self._settings.only_one:
             pick.check_only_one(running)
@@ -197,10 +204,18 @@ class InPod(RunPlace):
         image = self._wanted_image
         return not image or is_copy_of(replica.container.image or "", image)
 
-    def _own(self, pods: list[Pod]) -> list[Pod]:
+    def _own(self, live: pick.LiveWorkload, pods: list[Pod]) -> list[Pod]:
         if self._has_revisions:
             return [pod for pod in pods if self.with_revisions.owns(pod)]
-        return [pod for pod in pods if workload_of(pod).id == self._workload.id]
+        settings = self._settings
+        pods = live.of_its_app(live.own_pods(pods), settings.container, settings.selector)
+        apps = {a.app for a in pick.named(pods, settings.container) if not has_finished(a.pod)}
+        if len(apps) > 1 and not (self._workload.traits.is_one_app or settings.selector):
+            raise NothingRan(
+                f"{self._workload.id} has pods of several apps: {', '.join(sorted(apps))}. "
+                "Choose one with container or selector."
+            )
+        return pods
 
 
 class OneOff(RunPlace):
@@ -225,6 +240,10 @@ class OneOff(RunPlace):
         pod = "-".join(filter(None, readable))
         return replace(run, pod=pod, container=main["name"], image=main["image"], one_off=True)
 
+    @property
+    def has_several_containers(self) -> bool:
+        return self.controller.has_several_containers
+
     def prepare(self) -> Command:
         # Meet a missing permission now, on a pod that is not there, and not mid-command.
         api, namespace, name = self._access.api, self._workload.namespace, self.line.pod
@@ -240,8 +259,8 @@ class OneOff(RunPlace):
     def _deal_with_leftovers(self) -> None:
         """A killed step may have left a pod. So may a live one, if its Lease was deleted."""
         api, lease = self._access.api, self._lock.lease
-        labels, annotations = [f"{ONE_OFF}={lease.lease_name}"], [WORKERS, DEFAULT_CONTAINER]
-        pods = list_pods(api, lease.namespace, labels, annotations=annotations)
+        labels = [f"{ONE_OFF}={lease.lease_name}"]
+        pods = list_pods(api, lease.namespace, labels, annotations=[WORKERS])
         seen = self._lock.latest.version
         # A pod is made only once its run is on record, so a read after the list shows that run.
         if pods and self._lock.read().version != seen:
@@ -254,7 +273,7 @@ class OneOff(RunPlace):
                 log.warning("Cannot delete the old one-off pod %s. %s", pod.name, advise(error))
 
     def _check_abandoned(self, pod: Pod) -> None:
-        main = pod.annotations.get(DEFAULT_CONTAINER, "")
+        main = main_container(pod, self._workload.name).name
         if pod.deleting or not has_run(pod, main) or why_never_started(pod, main):
             return
         if not has_ended(pod, main):

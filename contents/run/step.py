@@ -55,7 +55,7 @@ def _dry_run(turns: TurnTaking, place: InPod | OneOff) -> int:
     try:
         match turns.preview(place):
             case Action.RUN, _:
-                say(f"Would run {where(place.line)}.")
+                say(f"Would run {where(place.line, place.has_several_containers)}.")
             case Action.REPORT, Line() as earlier:
                 return turns.messages.exit_code(earlier)
             case Action.STOP, Run() as unknown:

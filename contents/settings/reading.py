@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from ..errors import BadSetting, log
 from ..text import QUANTITY, closest, excerpt, items, printable
-from ..workload import SPELLINGS, Workload
+from ..workload import SPELLINGS, Workload, qualified
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -147,15 +147,17 @@ def server_url(text: str) -> str:
 def workload_id(text: str) -> Workload:
     """With KIND/NAME, the namespace is left blank for a terminal to fill in."""
     match = re.fullmatch(
-        r"(?:([a-z0-9-]+) */ *)?([a-z0-9]+)[a-z0-9.]* */ *([a-z0-9][a-z0-9.-]*)", text.lower()
+        r"(?:([a-z0-9-]+) */ *)?([a-z0-9]+)(?:\.v[0-9]\w*)?(?:\.([a-z0-9.-]*))?"
+        r" */ *([a-z0-9][a-z0-9.-]*)",
+        text.lower(),
     )
     if not match or not (match[1] or match[2] in SPELLINGS or closest(match[2], SPELLINGS, 0.85)):
         raise BadSetting(f'"{text}" is not NAMESPACE/KIND/NAME, such as prod/deployment/billing.')
-    namespace, kind, name = match.groups("")
+    namespace, kind, group, name = match.groups("")
     # Any other kind may own pods, so only a near miss is taken for a slip.
     if kind not in SPELLINGS and (near := closest(kind, SPELLINGS, 0.85)):
         raise BadSetting(f'There is no kind "{kind}". Did you mean {SPELLINGS[near].lower()}?')
-    return Workload(namespace, SPELLINGS.get(kind, kind), name)
+    return Workload(namespace, qualified(SPELLINGS.get(kind, kind), group), name)
 
 
 def one_of(*choices: str) -> Callable[[str], str]:

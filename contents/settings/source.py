@@ -1,10 +1,11 @@
 """The settings for signing in, and those of the node source, the executor and the copier."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from ..nodename import Template, parse_template
-from ..source.attributes import Attributes, canonical
+from ..source.attributes import Attributes, canonical, full_name
 from ..source.mapping import Mapping as AttributeMapping
 from ..source.mapping import Tag, parse_defaults, parse_mappings, parse_tags
 from ..source.routes import Route, parse_route_by, parse_routes
@@ -84,6 +85,44 @@ class Source(Selection, ClusterSettings):
     @property
     def selection(self) -> Selection:
         return Selection(**{each.name: getattr(self, each.name) for each in fields(Selection)})
+
+    @property
+    def attributes_read(self) -> dict[str, str]:
+        """The attributes that settings read, each with such a setting."""
+        template = self.nodename_format
+        named = {
+            "nodename_format": template.attributes if template else (),
+            "mapping": [each.source for each in self.mapping if each.source],
+            "tags": [tag.text for tag in self.tags if tag.is_selector],
+            "group_by": [f"labels:{key}" for key in self.group_by],
+            "route_by": filter(None, [self.route_by]),
+        }
+        return {name: setting for setting in named for name in named[setting]}
+
+    @cached_property
+    def private_annotations(self) -> list[str]:
+        """The keys of annotations that settings read, and that nodes do not show."""
+        parts = (name.partition(":") for name in self.attributes_read)
+        keys = (key for prefix, _, key in parts if prefix == "annotations")
+        return [key for key in keys if not any(fnmatchcase(key, g) for g in self.annotations)]
+
+    @cached_property
+    def annotation_globs(self) -> tuple[str, ...]:
+        # A pattern here would match other keys, which would then be shown.
+        exact = (key for key in self.private_annotations if not set(key) & set("*?["))
+        return (*self.annotations, *exact)
+
+    def spelt_out(self) -> "Source":
+        """These settings with default: put back wherever it was left out."""
+        own, mapping = set(self.attributes), []
+        for each in self.mapping:
+            mapping.append(each._replace(source=full_name(each.source, own)))
+            own.add(each.name)
+        tags = (t._replace(text=full_name(t.text, own)) if t.is_selector else t for t in self.tags)
+        if template := self.nodename_format:
+            names = tuple(full_name(name, own) for name in template.attributes)
+            template = template._replace(attributes=names)
+        return replace(self, mapping=tuple(mapping), tags=tuple(tags), nodename_format=template)
 
 
 @dataclass(frozen=True, repr=False)

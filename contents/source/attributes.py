@@ -1,5 +1,6 @@
 """Every attribute that a node has before the operator's mappings apply."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
@@ -53,7 +54,7 @@ LABELS_LIMIT = 32_768
 def of_container(
     replica: PodContainer, index: int, pod_count: int, *, run_once: bool, emoticon: bool
 ) -> Attributes:
-    (workload, pod, container), health = replica, replica.health
+    (workload, pod, container, app), health = replica, replica.health
     status, message = replica.status, pod.problem.message if pod.problem else None
     shown = SIGNS.get(status, "") + status if emoticon and status else status
     listed_labels, each_label = _of_labels(*pod.labels.items())
@@ -74,7 +75,7 @@ def of_container(
         "default:container_id": container.id,
         "default:image": container.image,
         "default:started_at": _utc(container.started),
-        "default:main_container": container.main,
+        "default:main_container": container.name == app,
         "default:status": status,
         "default:status_message": message,
         "default:pod_status": pod.status,
@@ -150,3 +151,9 @@ def canonical(name: str) -> str:
     """Match a default: name in any case, as in the well-known nodename.selector=default:Name."""
     name = name.strip()
     return name.lower() if name.lower() in DEFAULT_NAMES else name
+
+
+def full_name(name: str, own: Collection[str]) -> str:
+    """default: may be left out, unless the operator or every node has an attribute of that name."""
+    is_taken = name in own or name == "status"
+    return full if (full := f"default:{name.lower()}") in DEFAULT_NAMES and not is_taken else name

@@ -14,9 +14,10 @@ from ..errors import BadSetting
 from ..kube.client import Api, in_each_cluster
 from ..kube.controller import Controller, matches
 from ..kube.errors import Forbidden, Resource
+from ..kube.owners import with_owners
 from ..kube.paging import list_all
 from ..kube.pod import Labels, Owner, Pod, read_pod
-from ..kube.resources import labels_by_name, list_pods, with_generations
+from ..kube.resources import labels_by_name, list_pods
 from ..settings.source import Source
 from ..text import Json, as_text
 from ..workload import IDLE, KINDS, Workload
@@ -48,7 +49,7 @@ def take_inventories(settings: Source, *, explain: bool = False) -> list[Invento
         return Inventory(
             name,
             for_steps(methods[name], settings),
-            with_generations(api, pods, at_once),
+            with_owners(api, pods, at_once),
             namespaces,
             labels_by_name(api, "Node") if settings.node_details else {},
             _selected(api, _idle_in, settings, at_once)[1] if settings.include_idle else (),
@@ -67,7 +68,7 @@ def _of_file(settings: Source) -> Inventory:
         if getattr(settings, name):
             raise BadSetting(f"{name} needs a cluster. Clear it, or clear pods_file.")
     saved = saved_items(settings.pods_file)
-    pods = _distinct(read_pod(each, settings.annotations) for each in saved)
+    pods = _distinct(read_pod(each, settings.annotation_globs) for each in saved)
     wanted = [pod for pod in pods if _is_wanted(pod.namespace, settings)]
     others = [pod for pod in pods if not _is_wanted(pod.namespace, settings)]
     return Inventory(None, SignInMethod(), wanted, {}, {}, excluded={_by_name(settings): others})
@@ -114,7 +115,7 @@ def _pods_in(api: Api, namespace: str, settings: Source) -> list[Pod]:
         namespace,
         [settings.label_selector],
         [settings.field_selector, *(f"metadata.namespace!={name}" for name in excluded)],
-        annotations=settings.annotations,
+        annotations=settings.annotation_globs,
         use_cache=settings.from_cache or settings.use_cache,
         may_be_many=True,
     )
@@ -180,7 +181,7 @@ def _template_as_pod(controller: Controller, settings: Source) -> Pod | None:
     template = controller.template
     metadata = {**template.get("metadata", {}), "name": name, "namespace": namespace}
     manifest = {"metadata": metadata, "spec": template["spec"]}
-    pod = read_pod(manifest, settings.annotations)
+    pod = read_pod(manifest, settings.annotation_globs)
     # A template has no status, so terms such as status.phase=Running are dropped.
     fields = re.sub(r"(^|,)status\.[^,]*", "", settings.field_selector)
     if controller.manifest["metadata"].get("deletionTimestamp") or not (

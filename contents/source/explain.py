@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..main_container import main_container
+from ..nodename import Identity
 from ..settings.source import Source
-from ..text import as_text
 from ..workload import Health, PodContainer, containers_of
 from .attributes import Attributes
-from .nodes import Inventory, numbered, why_left_out
+from .nodes import Inventory, identity_of, numbered, why_left_out
 from .ranking import Group, Rank, by_group, group_of, ranked
 
 HEALTH = {
@@ -28,13 +29,11 @@ ADVANTAGES = (
 
 
 def explanation(
-    inventories: list[Inventory], nodes: list[Attributes], settings: Source
+    inventories: list[Inventory], nodes: dict[Identity, Attributes], settings: Source
 ) -> Iterator[str]:
-    """The nodes are those of these inventories, in their order."""
-    names = (as_text(node["nodename"]) for node in nodes)
     for inventory in inventories:
         where = f" in {inventory.cluster}" if settings.contexts else ""
-        lines = _lines(inventory, names, settings)
+        lines = _lines(inventory, nodes, settings)
         for group in sorted(lines, key=lambda group: group.id):
             yield group.id + where
             yield from (f"  {line}" for line in lines[group])
@@ -43,16 +42,22 @@ def explanation(
                 yield f"This account may not list the pods that {setting} leaves out{where}."
 
 
-def _lines(inventory: Inventory, names: Iterator[str], settings: Source) -> dict[Group, list[str]]:
+def _lines(
+    inventory: Inventory, nodes: dict[Identity, Attributes], settings: Source
+) -> dict[Group, list[str]]:
     lines, kept = defaultdict(list), numbered(inventory, settings)
     for group, replicas in by_group((replica for replica, _ in kept), settings.group_by).items():
-        lines[group].append(_best([pair for pair in ranked(replicas) if pair[1].container.main]))
+        lines[group].append(_best([pair for pair in ranked(replicas) if pair[1].is_main]))
+        lines[group] += _main_containers(replicas)
     by_index = []
-    for replica, (group, number, *_) in kept:
-        if settings.one_per_workload and number > 1:
+    for replica, numbering in kept:
+        group, number, *_ = numbering
+        if node := nodes.get(identity_of(inventory, replica, numbering)):
+            line = f"node      {_name(replica)}: {node['nodename']}, index {number}"
+        elif settings.one_per_workload and number > 1:
             line = f"left out  {_name(replica)}: it has index {number}, and one_per_workload is on"
         else:
-            line = f"node      {_name(replica)}: {next(names)}, index {number}"
+            line = f"left out  {_name(replica)}: a better container has the same nodename"
         by_index.append((number, group, line))
     for _, group, line in sorted(by_index, key=lambda each: each[0]):
         lines[group].append(line)
@@ -62,7 +67,7 @@ def _lines(inventory: Inventory, names: Iterator[str], settings: Source) -> dict
             lines[group_of(replica, settings.group_by)].append(line)
     for setting, pods in inventory.excluded.items():
         for replica in containers_of(pods or ()):
-            if replica.container.main:
+            if replica.is_main:
                 line = f"left out  {replica.pod.name}: {setting} does not let it through"
                 lines[group_of(replica, settings.group_by)].append(line)
     return lines
@@ -84,6 +89,12 @@ def _best(mains: list[tuple[Rank, PodContainer]]) -> str:
             advantage = next((text for text, own, its in fields if own != its), ADVANTAGES[-1])
             reason = f"it {HEALTH[rank.health]}, and {advantage} {other.pod.name}"
     return f"best      {best.pod.name}: {reason}"
+
+
+def _main_containers(replicas: list[PodContainer]) -> list[str]:
+    with_a_choice = (each for each in replicas if len(each.pod.containers) > 1)
+    found = {main_container(each.pod, each.workload.name) for each in with_a_choice}
+    return [f"main      {name}: {reason}" for name, reason in sorted(found)]
 
 
 def _name(replica: PodContainer) -> str:

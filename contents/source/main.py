@@ -16,6 +16,7 @@ from ..errors import log
 from ..settings.reading import read_settings
 from ..settings.source import Options, Source
 from ..text import as_text
+from .attributes import full_name
 from .download import take_inventories
 from .explain import explanation
 from .nodes import nodes_of, warn_of_absent
@@ -58,12 +59,13 @@ def _print_nodes(flags: dict[str, str]) -> int:
         lines = explanation(inventories, nodes, settings)
         print("\n".join(lines) or "There are no pods here at all.")
     elif flags["output"] == "table":
-        print(nodes_table(nodes))
+        mapped = [each.name for each in settings.mapping] + ["tags"] * bool(settings.tags)
+        print(nodes_table(list(nodes.values()), mapped))
     else:
         # One node to a line, so that the whole text is never in memory.
         encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
         sys.stdout.write("[")
-        for position, node in enumerate(nodes):
+        for position, node in enumerate(nodes.values()):
             sys.stdout.write((",\n" if position else "") + encode(node))
         print("]")
     return 0
@@ -103,9 +105,12 @@ def options(_arguments: list[str]) -> int:
 def _print_options() -> int:
     settings = read_settings(Options, os.environ)
     show_debug(settings.debug)
-    nodes = nodes_of(take_inventories(settings), settings)
-    warn_of_absent({settings.attribute: "attribute"}, nodes)
-    values = {as_text(node.get(settings.attribute)).strip() for node in nodes} - {""}
+    attribute = full_name(settings.attribute, ())
+    if attribute.startswith("annotations:"):
+        settings = replace(settings, annotations=(attribute.partition(":")[2],))
+    nodes = list(nodes_of(take_inventories(settings), settings).values())
+    warn_of_absent({attribute: "attribute"}, nodes)
+    values = {as_text(node.get(attribute)).strip() for node in nodes} - {""}
     # Rundeck would cut the first kind short, and take the second for a comment.
     unfit = {value for value in values if ":" in value or value.startswith("#")}
     if unfit:

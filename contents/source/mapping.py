@@ -25,6 +25,7 @@ _SEPARATOR = re.compile(r"^[,;]|[,;]$|[,;][\w:.-]+=")
 
 class Mapping(NamedTuple):
     name: str
+    # Blank if it has only a fallback.
     source: str
     fallback: str | None
 
@@ -79,7 +80,7 @@ def parse_mappings(text: str) -> tuple[Mapping, ...]:
             selectors.append((name, _selected(item, value)))
     # Only the first selector of a name falls back, so a later one cannot undo what it found.
     mappings = [Mapping(name, source, fallbacks.pop(name, None)) for name, source in selectors]
-    return (*(Mapping(name, name, value) for name, value in fallbacks.items()), *mappings)
+    return (*(Mapping(name, "", value) for name, value in fallbacks.items()), *mappings)
 
 
 def parse_tags(text: str) -> tuple[Tag, ...]:
@@ -112,7 +113,7 @@ def customise(
 ) -> None:
     node.update(defaults)
     for name, source, fallback in mappings:
-        value = fallback if node.get(source) is None else node[source]
+        value = fallback if (found := node.get(source or name)) is None else found
         if value is not None and name not in defaults:
             node[name] = value
     values = [as_text(node.get(text)) if is_selector else text for text, is_selector in tags]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from .. import nodename
@@ -42,24 +43,45 @@ class Inventory(NamedTuple):
     tasks: Mapping[str, Attributes] = {}
 
 
-def nodes_of(inventories: list[Inventory], settings: Source) -> list[Attributes]:
+def nodes_of(inventories: list[Inventory], settings: Source) -> dict[Identity, Attributes]:
+    settings = settings.spelt_out()
     default = nodename.DEFAULT_ACROSS_CLUSTERS if settings.contexts else nodename.DEFAULT
-    unnamed = dict(node for inventory in inventories for node in _unnamed(inventory, settings))
-    nodename.name_nodes(unnamed, settings.nodename_format or default, default)
-    nodes = list(unnamed.values())
-    warn_of_typos(nodes, settings)
+    plain = dict(node for inventory in inventories for node in _plain(inventory, settings))
+    # A name may be made from mappings, so those that read the name need a second turn.
+    reads_the_name = "nodename" in settings.attributes_read
+    nodes = {key: dict(node) for key, node in plain.items()} if reads_the_name else plain
+    for node in nodes.values():
+        customise(node, settings.attributes, settings.mapping, settings.tags)
+    names = nodename.names_of(nodes, settings.nodename_format or default, default)
+    nodes = {identity: node for identity, node in plain.items() if identity in names}
+    for identity, node in nodes.items():
+        if reads_the_name:
+            fixed = settings.attributes | {"nodename": names[identity]}
+            customise(node, fixed, settings.mapping, settings.tags)
+        node["nodename"] = names[identity]
+    warn_of_typos(list(nodes.values()), settings)
+    for key, node in product(settings.private_annotations, nodes.values()):
+        node.pop(f"annotations:{key}", None)
     return nodes
 
 
+def identity_of(inventory: Inventory, replica: PodContainer, numbering: Numbering) -> Identity:
+    group, number, _, is_best = numbering
+    sidecar = "" if replica.is_main else replica.container.name
+    label = group.label if isinstance(group, LabelGroup) else ""
+    cluster = inventory.cluster or ""
+    return Identity(cluster, *replica.workload, sidecar, number, not is_best, replica.app, label)
+
+
 def why_left_out(replica: PodContainer, selection: Selection) -> str | None:
-    _, pod, container = replica
+    _, pod, container, app = replica
     if ONE_OFF in pod.labels:
         return "it is a one-off pod of the run step"
     if container.native_sidecar and not selection.include_sidecars:
         return "it is a native sidecar, and include_sidecars is off"
     if pod.init_containers and not container.native_sidecar and container not in pod.containers:
         return "it is an init container"
-    if selection.main_container_only and not container.main:
+    if selection.main_container_only and container.name != app:
         return "it is not the main container, and main_container_only is on"
     if container.state == "terminated":
         return "the container has ended"
@@ -73,27 +95,31 @@ def why_left_out(replica: PodContainer, selection: Selection) -> str | None:
 def numbered(inventory: Inventory, settings: Source) -> list[tuple[PodContainer, Numbering]]:
     kept = [each for each in containers_of(inventory.pods) if not why_left_out(each, settings)]
     if inventory.templates:
-        busy = {replica.workload for replica in kept if replica.container.main}
+        busy = {replica.workload for replica in kept if replica.is_main}
         templates = containers_of(inventory.templates)
-        kept += (each for each in templates if each.container.main and each.workload not in busy)
+        kept += (each for each in templates if each.is_main and each.workload not in busy)
     return list(zip(kept, number_all(kept, settings), strict=True))
 
 
-def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity, Attributes]]:
+def _plain(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity, Attributes]]:
     # Most nodes have the same step attributes, so they share one copy.
     @cache
-    def step_attributes(group: str, is_idle: bool, route: str | None, namespace: str) -> Attributes:
-        listed_by = _listed_by(inventory, settings, group, is_idle)
+    def step_attributes(
+        group: str, app: str, is_idle: bool, route: str | None, namespace: str
+    ) -> Attributes:
+        listed_by = replace(_listed_by(inventory, settings, is_idle), group=group, app=app)
         if route is not None:
             listed_by = _routed(listed_by, inventory.routes, route, namespace)
         return _step_attributes(listed_by, inventory.cluster, settings)
 
     has_run_once: dict[str, bool] = {}
-    for replica, (group, number, pod_count, run_once) in numbered(inventory, settings):
+    for replica, numbering in numbered(inventory, settings):
+        group, number, pod_count, is_best = numbering
         if settings.one_per_workload and number > 1:
             continue
-        workload, pod, container = replica
-        label = group.label if isinstance(group, LabelGroup) else ""
+        workload, pod, _, app = replica
+        identity = identity_of(inventory, replica, numbering)
+        run_once = is_best and not identity.sidecar
         namespace_labels = inventory.namespace_labels.get(pod.namespace, {})
         route = asked_by(pod, namespace_labels, settings.route_by) if settings.route_by else None
 
@@ -101,7 +127,11 @@ def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity,
             replica, number, pod_count, run_once=run_once, emoticon=settings.emoticon
         )
         node |= step_attributes(
-            label, pod.phase == IDLE, route, "" if route is None else pod.namespace
+            identity.group,
+            app if identity.sidecar and not workload.traits.is_one_app else "",
+            pod.phase == IDLE,
+            route,
+            "" if route is None else pod.namespace,
         )
         if inventory.tasks and (tasks := inventory.tasks.get(workload.id)):
             # A node has one badge, so it tells of both the pod and its tasks.
@@ -113,23 +143,13 @@ def _unnamed(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity,
             node |= attributes.prefixed("namespace_labels", namespace_labels)
         if settings.node_details:
             node |= attributes.of_host(inventory.host_labels.get(pod.host_name or "", {}))
-        customise(node, settings.attributes, settings.mapping, settings.tags)
         if number == 1:
             has_run_once[group.id] = run_once or has_run_once.get(group.id, False)
-        identity = Identity(
-            inventory.cluster or "",
-            *workload,
-            "" if container.main else container.name,
-            number,
-            not run_once,
-            container.name,
-            label,
-        )
         yield identity, node
     warn_of_no_run_once(group for group, has_one in has_run_once.items() if not has_one)
 
 
-def _listed_by(inventory: Inventory, settings: Source, group: str, is_idle: bool) -> ListedBy:
+def _listed_by(inventory: Inventory, settings: Source, is_idle: bool) -> ListedBy:
     selection = settings.selection
     if is_idle:
         selection = replace(selection, one_per_workload=True, main_container_only=True)
@@ -139,7 +159,6 @@ def _listed_by(inventory: Inventory, settings: Source, group: str, is_idle: bool
         key_path=as_text(settings.attributes.get(KEY_PATH)),
         selection=selection,
         interpreter=settings.interpreter,
-        group=group,
         route_by=settings.route_by,
     )
 
@@ -173,15 +192,7 @@ def warn_of_typos(nodes: list[Attributes], settings: Source) -> None:
     """Warn of a result that is valid, but is probably not what the operator meant."""
     if not nodes:
         return  # That has a warning of its own.
-    template = settings.nodename_format
-    named = {
-        "nodename_format": template.attributes if template else (),
-        "mapping": [each.source for each in settings.mapping if each.source != each.name],
-        "tags": [tag.text for tag in settings.tags if tag.is_selector],
-        "group_by": [f"labels:{key}" for key in settings.group_by],
-        "route_by": filter(None, [settings.route_by]),
-    }
-    warn_of_absent({name: setting for setting in named for name in named[setting]}, nodes)
+    warn_of_absent(settings.attributes_read, nodes)
 
     listed = {node["default:namespace"] for node in nodes} if settings.namespace_filter else set()
     if empty := [name for name in settings.namespace_filter if name not in listed]:
@@ -206,7 +217,7 @@ def _hint(name: str, nodes: list[Attributes]) -> str:
     known = DEFAULT_NAMES.union(*nodes[:SAMPLE])
     if name in known:
         return " It comes with a setting that is off."
-    near = f"default:{name}" if f"default:{name}" in known else closest(name, known, 0.6)
+    near = closest(f"default:{name}", DEFAULT_NAMES, 0.9) or closest(name, known, 0.6)
     return f" Did you mean {near}?" if near else ""
 
 

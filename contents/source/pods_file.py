@@ -56,7 +56,8 @@ def _documents(data: bytes) -> list[Any]:
     documents = [each for each in yaml.load_all(text, _TextLoader) if each is not None]
     for document in documents:
         # Cut-off YAML is still YAML, but kubectl writes a list's kind after its items.
-        if isinstance(document, dict) and "apiVersion" in document and "kind" not in document:
+        keys = document.keys() if isinstance(document, dict) else set()
+        if "apiVersion" in keys and not keys & {"kind", "spec"}:
             raise ValueError("it has no kind, so it seems to be cut off")
     return documents
 
@@ -86,8 +87,9 @@ def _pods_in(document: object) -> list[Json]:
     for pod in pods:
         if not isinstance(pod, dict):
             raise ValueError("it holds plain text, such as kubectl's table")
-        # The API server leaves out the kind of each item in a list.
-        kind = pod.get("kind", "Pod" if pods is document else None)
+        # The API server leaves out the kind of each item in a list, and jq may pick one out.
+        has_containers = isinstance(pod.get("spec"), dict) and "containers" in pod["spec"]
+        kind = pod.get("kind", "Pod" if pods is document or has_containers else None)
         if kind != "Pod":
             raise ValueError(f"it holds a {kind if isinstance(kind, str) else 'different object'}")
     return pods

@@ -1,4 +1,4 @@
-"""Which containers are numbered together, and in what order."""
+"""Which pods are numbered together, and in what order."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -47,7 +47,8 @@ class Numbering(NamedTuple):
     group: Group
     number: int
     pod_count: int
-    run_once: bool
+    # Apps that are ranked apart each have a number 1, but a group has only one best pod.
+    is_best: bool
 
 
 def group_of(replica: PodContainer, keys: Sequence[str]) -> Group:
@@ -55,13 +56,6 @@ def group_of(replica: PodContainer, keys: Sequence[str]) -> Group:
         if value := replica.pod.labels.get(key):
             return LabelGroup(replica.pod.namespace, f"{key}={value}")
     return replica.workload
-
-
-def series_of(container: str, is_main: bool, group: Group, selection: Selection) -> str:
-    """Name the containers of a group that are numbered together. No name means the main ones."""
-    # A rollout may rename the main container, and each workload of a group names its own.
-    mains_together = selection.main_container_only or isinstance(group, LabelGroup)
-    return "" if is_main and mains_together else container
 
 
 def revisions_behind(pods: Iterable[Pod]) -> dict[str | None, int]:
@@ -110,18 +104,34 @@ def by_group(
     return groups
 
 
+def best_pods(replicas: Iterable[PodContainer]) -> list[PodContainer]:
+    """One container of each pod, from the best pod to the worst. The main container decides."""
+    speakers = {}
+    for replica in replicas:
+        if replica.is_main or id(replica.pod) not in speakers:
+            speakers[id(replica.pod)] = replica
+    return sorted(best_first(speakers.values()), key=lambda replica: not replica.is_main)
+
+
 def number_all(replicas: list[PodContainer], selection: Selection) -> list[Numbering]:
-    """Number each series of one cluster's containers from 1. The result is in the order given."""
+    """Number the pods of one cluster. The result has each container's, in the order given."""
     found = {}
     for group, own in by_group(replicas, selection.group_by).items():
-        in_order, by_series = best_first(own), defaultdict(list)
-        best_main = next((each for each in in_order if each.container.main), None)
+        in_order, by_app = best_pods(own), defaultdict(list)
+        is_joined = (
+            selection.main_container_only
+            or isinstance(group, LabelGroup)
+            or group.traits.is_one_app
+        )
         for replica in in_order:
-            name, main = replica.container.name, replica.container.main
-            by_series[series_of(name, main, group, selection)].append(replica)
-        for series in by_series.values():
-            pod_count = sum(replica.pod.phase != IDLE for replica in series)
-            for number, replica in enumerate(series, 1):
-                count = 0 if replica.pod.phase == IDLE else pod_count
-                found[id(replica)] = Numbering(group, number, count, replica is best_main)
-    return [found[id(replica)] for replica in replicas]
+            by_app["" if is_joined else replica.app].append(replica.pod)
+        for pods in by_app.values():
+            pod_count, templates = sum(pod.phase != IDLE for pod in pods), 0
+            for position, pod in enumerate(pods, 1):
+                # A template is no pod, and so takes no number from one.
+                number, count = (
+                    (position, 0) if pod.phase == IDLE else (position - templates, pod_count)
+                )
+                templates += pod.phase == IDLE
+                found[id(pod)] = Numbering(group, number, count, pod is in_order[0].pod)
+    return [found[id(replica.pod)] for replica in replicas]

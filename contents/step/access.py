@@ -13,11 +13,12 @@ from ..cli.output import STDERR, STDOUT, reported_as_step, say_data, show_debug
 from ..deadline import Deadline
 from ..errors import BadSetting, NothingRan
 from ..kube.client import Api, connect
+from ..kube.owners import with_owners
 from ..kube.resources import find_pod
 from ..settings.reading import read_settings
 from ..settings.steps import StepSettings
 from ..text import digest
-from ..workload import Workload, workload_of
+from ..workload import Workload, containers_named
 from .node import RememberedPod, StepNode, node_for_workload, read_node
 from .pick import LiveWorkload
 from .waiting import Waiter
@@ -134,7 +135,8 @@ def _access_by_node(settings: StepSettings) -> WorkloadAccess:
         # A node of the official plugin names only its pod.
         if not (found := find_pod(api, namespace, node.pod)):
             raise NothingRan(f"The pod {namespace}/{node.pod} is gone. Refresh the nodes.")
-        node = node._replace(workload=workload_of(found))
+        [main] = containers_named(with_owners(api, [found]), "")
+        node = node._replace(workload=main.workload, app=main.app)
     waiter = Waiter(api, node.workload, settings.timeout)
     LiveWorkload(waiter.api, node).check_route_of_workload()
     pod = RememberedPod(os.environ, listed).recall() if listed.stands_for_workload else listed.pod

@@ -14,7 +14,7 @@ from ..settings.source import Selection
 from ..source.ranking import Group, LabelGroup
 from ..text import digest
 from ..whole_file import replacing
-from ..workload import Workload
+from ..workload import PodContainer, Workload
 
 # Each step renews its record, so this is the longest that one step may take.
 KEEP_SECONDS = 7 * 24 * 3600
@@ -30,6 +30,8 @@ class StepNode(NamedTuple):
     config_file: str = ""
     key_path: str = ""
     is_main: bool = True
+    # The main container of its pod. It is blank where the node does not tell.
+    app: str = ""
 
     @property
     def group(self) -> Group:
@@ -39,6 +41,10 @@ class StepNode(NamedTuple):
     @property
     def stands_for_workload(self) -> bool:
         return self.listed_by.selection.one_per_workload
+
+    def is_of_its_app(self, replica: PodContainer) -> bool:
+        """An operator may own a database and a web server, and a node stands for one of them."""
+        return self.workload.traits.is_one_app or self.app in ("", replica.app)
 
     def ungrouped(self) -> "StepNode":
         selection = replace(self.listed_by.selection, group_by=())
@@ -56,15 +62,18 @@ def read_node(environment: Mapping[str, str]) -> StepNode:
             f'The node "{attribute("name")}" is not a pod: its default:namespace and default:name '
             "do not name one. Use this plugin's steps only on the nodes of a Kubernetes source."
         )
+    # The official plugin's nodes have neither of these attributes.
+    listed_by = ListedBy.decode(attribute(LISTED_BY)) if attribute(LISTED_BY) else ListedBy()
+    is_main, container = attribute("default:main_container"), attribute("default:container_name")
     return StepNode(
         Workload(namespace, attribute("default:workload_kind"), attribute("default:workload")),
-        # The official plugin's nodes do not have the attribute.
-        ListedBy.decode(attribute(LISTED_BY)) if attribute(LISTED_BY) else ListedBy(),
+        listed_by,
         pod,
-        attribute("default:container_name"),
+        container,
         attribute(CONFIG_FILE),
         attribute(KEY_PATH),
-        is_main=attribute("default:main_container") != "false",
+        is_main=is_main != "false",
+        app=container if is_main == "true" else listed_by.app,
     )
 
 

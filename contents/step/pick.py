@@ -7,12 +7,20 @@ from functools import cached_property
 from ..errors import NothingRan, NotYet, log
 from ..kube.client import Api
 from ..kube.controller import Controller
+from ..kube.owners import with_owners
 from ..kube.pod import Pod, read_pod
-from ..kube.resources import controller_if_readable, labels_by_name, list_pods, with_generations
+from ..kube.resources import controller_if_readable, labels_by_name, list_pods
 from ..source.nodes import why_left_out
-from ..source.ranking import best_first, group_of, series_of
+from ..source.ranking import best_first, best_pods, group_of
 from ..source.routes import asked_by, check_route
-from ..workload import ONE_OFF, Health, PodContainer, containers_of, has_finished, workload_of
+from ..workload import (
+    ONE_OFF,
+    Health,
+    PodContainer,
+    containers_named,
+    containers_of,
+    has_finished,
+)
 from .node import StepNode
 from .waiting import diagnosed
 from .why_not_up import held_up
@@ -38,10 +46,31 @@ class LiveWorkload:
     @cached_property
     def pods(self) -> list[Pod]:
         """The pods of the workload or the group that the source's selectors still match."""
-        return self._own_pods(self.selected(self._labels))
+        return self.own_pods(self.selected(self._labels))
 
     def pods_with(self, labels: str) -> list[Pod]:
-        return self._own_pods(self.selected(",".join(filter(None, [self._labels, labels]))))
+        return self.own_pods(self.selected(",".join(filter(None, [self._labels, labels]))))
+
+    def own_pods(self, pods: list[Pod]) -> list[Pod]:
+        node, through = self.node, self.node.workload.traits.owns_pods_through
+
+        def is_own(replica: PodContainer) -> bool:
+            return group_of(replica, node.listed_by.selection.group_by).id == node.group.id
+
+        mains = containers_named(pods, "")
+        likely = [each.pod for each in mains if is_own(each) or each.workload.kind == through]
+        # A node that names a Job or a ReplicaSet keeps its pods, whoever may own that.
+        if through or node.listed_by.group:
+            likely = with_owners(self.api, likely, past=node.workload.traits.runs_jobs)
+        return [each.pod for each in containers_named(likely, "") if is_own(each)]
+
+    def of_its_app(self, pods: list[Pod], container: str, selector: str) -> list[Pod]:
+        """The pods of the node's app, unless the step's own settings name another."""
+        return [
+            main.pod
+            for main in containers_named(pods, "")
+            if selector or container == main.app or self.node.is_of_its_app(main)
+        ]
 
     def pod_named(self, name: str) -> Pod | None:
         return next(iter(self.selected(name=name)), None)
@@ -73,7 +102,10 @@ class LiveWorkload:
         if not (labels and (chosen := choose(self.selected(labels, cached=True)))):
             return None
         fresh = self.selected(labels, chosen.pod.name)
-        same = (each._replace(generation=chosen.pod.generation) for each in fresh)
+        same = (
+            each._replace(generation=chosen.pod.generation, owner=chosen.pod.owner)
+            for each in fresh
+        )
         return chosen if chosen.pod in same else None
 
     def running_container(self, earlier_pod: str | None = None) -> PodContainer:
@@ -109,17 +141,11 @@ class LiveWorkload:
     def _labels(self) -> str:
         return self.controller.selector if self.controller else self.node.listed_by.group
 
-    def _own_pods(self, pods: list[Pod]) -> list[Pod]:
-        keys, wanted = self.node.listed_by.selection.group_by, self.node.group.id
-        mains = (replica for replica in containers_of(pods) if replica.container.main)
-        own = [replica.pod for replica in mains if group_of(replica, keys).id == wanted]
-        return with_generations(self.api, own)
-
     def _best_in_cache(self, earlier_pod: str | None) -> PodContainer | None:
         cached: list[Pod] = []
 
         def choose(pods: list[Pod]) -> PodContainer | None:
-            cached.extend(self._own_pods(pods))
+            cached.extend(self.own_pods(pods))
             replica = self._best_of(cached, earlier_pod)
             # Only a fresh list may part an execution from its pod.
             return replica if replica and earlier_pod in (None, replica.pod.name) else None
@@ -140,8 +166,9 @@ class LiveWorkload:
         node = self.node
         if replica := self._best_in_cache(earlier_pod) or self._best_of(self.pods, earlier_pod):
             return replica
-        series = series_of(node.container, node.is_main, node.group, node.listed_by.selection)
-        wanted = f"the container {series}" if series else "its main container"
+        wanted = "its main container" if node.is_main else f"the container {node.container}"
+        if node.app and not (node.listed_by.group or node.workload.traits.is_one_app):
+            wanted = f"the container {node.container}" + f" beside {node.app}" * (not node.is_main)
         what = f"{node.group.id} has no pod that runs {wanted}"
         cause = self.held_up(what, self.pods)
         raise NothingRan(
@@ -168,14 +195,19 @@ class LiveWorkload:
 
 def _candidates(node: StepNode, pods: list[Pod], *, running: bool) -> list[PodContainer]:
     """The live containers that a workload node stands for, from the best to the worst."""
-    selection, group = replace(node.listed_by.selection, running=running), node.group
-    series = series_of(node.container, node.is_main, group, selection)
-    kept = (replica for replica in containers_of(pods) if not why_left_out(replica, selection))
-    return [
-        replica
-        for replica in best_first(kept)
-        if series_of(replica.container.name, replica.container.main, group, selection) == series
-    ]
+    selection, group = replace(node.listed_by.selection, running=running), node.listed_by.group
+
+    def is_wanted(replica: PodContainer) -> bool:
+        # A rollout may rename the main container, and each workload of a group names its own.
+        goes_by_name = not (group or selection.main_container_only)
+        if not node.is_main or (goes_by_name and replica.pod.container(node.container)):
+            return replica.container.name == node.container
+        return replica.is_main
+
+    kept = [each for each in containers_of(pods) if not why_left_out(each, selection)]
+    kept = [each for each in kept if group or node.is_of_its_app(each)]
+    wanted = {each.pod.name: each for each in kept if is_wanted(each)}
+    return [wanted[each.pod.name] for each in best_pods(kept) if each.pod.name in wanted]
 
 
 def check_only_one(replicas: list[PodContainer]) -> None:
@@ -186,8 +218,4 @@ def check_only_one(replicas: list[PodContainer]) -> None:
 
 def named(pods: list[Pod], container: str) -> list[PodContainer]:
     """Each pod's container of this name, or its main one, from the best to the worst."""
-    return best_first(
-        PodContainer(workload_of(pod), pod, found)
-        for pod in pods
-        if (found := pod.container(container))
-    )
+    return best_first(containers_named(pods, container))

@@ -174,12 +174,12 @@ def live(serve, tmp_path):
 
 @pytest.fixture
 def node_of(source, live, kubeconfig):
-    def first(**settings):
-        node = source(**{"config_file": kubeconfig({"test": live.url})} | settings).nodes[0]
+    def listed_at(position=0, **settings):
+        nodes = source(**{"config_file": kubeconfig({"test": live.url})} | settings).nodes
         live.server.requests.clear()
-        return node
+        return nodes[position]
 
-    return first
+    return listed_at
 
 
 @pytest.fixture

@@ -26,16 +26,17 @@ def make_pod(
     conditions=None,
     deleting=False,
 ):
-    """A healthy pod, unless told otherwise. An owner is written Kind/name."""
+    """A healthy pod, unless told otherwise. An owner is written [GROUP/VERSION/]Kind/name."""
     labels = dict(labels or {})
     if deployment:
         owner, labels["pod-template-hash"] = f"ReplicaSet/{deployment}-{revision}", revision
     metadata = {"name": name, "namespace": namespace, "creationTimestamp": at(created)}
     metadata |= {"labels": labels, "annotations": annotations or {}}
     if owner:
-        kind, owner_name = owner.split("/")
+        *api_version, kind, owner_name = owner.split("/")
         metadata["ownerReferences"] = [
             {"kind": kind, "name": owner_name, "uid": f"uid-{owner_name}", "controller": True}
+            | ({"apiVersion": "/".join(api_version)} if api_version else {})
         ]
     if deleting:
         metadata["deletionTimestamp"] = at(created + 1)

@@ -52,7 +52,7 @@ SHARED = {
     "the best of two main containers keeps it": (
         [web("old"), web("new", revision="n", created=1, containers=["server"])],
         ["web-2", "web"],
-        "add ${default:name} to",
+        "add ${index} to",
     ),
 }
 
@@ -76,8 +76,9 @@ def test_the_lowest_index_of_those_that_share_a_name_keeps_it(listed):
 
 
 def test_counting_on_spares_a_name_that_another_node_asked_for(listed):
-    pods = [web("old"), web("old2"), web("new", revision="n", created=1, containers=["server"])]
-    assert listed(pods, nodename_format=BY_WORKLOAD).names == ["web-3", "web-2", "web"]
+    apps = [("a", "head"), ("b", "worker"), ("c", "worker")]
+    pods = [make_pod(name, owner="Ray/web", containers=[app]) for name, app in apps]
+    assert listed(pods, nodename_format=BY_WORKLOAD).names == ["web", "web-3", "web-2"]
 
 
 @pytest.mark.parametrize("template", ["", "$<default:name>-${default:container_name}"])
@@ -86,13 +87,52 @@ def test_under_the_default_format_the_last_listed_keeps_it(listed, template):
     assert listed(pods, nodename_format=template).names == ["db-app-b", "db-app-c", "db-app"]
 
 
-def test_a_given_name_is_never_altered(listed):
-    pods = [
-        make_pod(name, labels={"n": given}) for name, given in [("a", "x"), ("b", "x"), ("x", "")]
-    ]
+def test_a_given_name_that_repeats_in_a_workload_goes_to_its_best_main_container(listed):
+    pods = replicas("billing", containers=["istio-proxy", "app"])
+    pods[0]["status"]["conditions"] = []
+    run = listed(pods, mapping="nodename.selector=default:workload")
+    [node] = run.nodes
+    keys = ("nodename", "index", "run_once", "default:name", "default:container_name")
+    assert ([node[key] for key in keys], run.stderr) == (
+        ["billing", 1, True, "billing-1", "app"],
+        "",
+    )
+    explained = listed(pods, "--explain", mapping="nodename.selector=default:workload").stdout
+    assert "node      billing-1/app: billing, index 1" in explained
+    assert explained.count("a better container has the same nodename") == 5
+
+
+def test_a_pods_name_goes_to_its_main_container(listed):
+    run = listed([make_pod(containers=["app", "proxy"])], mapping="nodename.selector=default:name")
+    assert (run.names, run.column("default:container_name")) == (["solo"], ["app"])
+
+
+def test_across_workloads_the_last_listed_keeps_a_given_name(listed):
+    pods = [web("a", namespace="lab"), web("b"), web("c", namespace="lab")]
+    run = listed(pods, mapping="nodename.selector=default:workload")
+    assert (run.names, run.column("default:name")) == (["web", "web-prod"], ["a", "b"])
+    assert "add ${default:namespace} to nodename_format, and set no nodename" in run.stderr
+
+
+def test_a_given_name_wins_over_a_rendered_one(listed):
+    pods = [make_pod("x"), make_pod("a", labels={"n": "x"})]
     run = listed(pods, mapping="nodename.selector=labels:n", nodename_format="${default:name}")
-    assert run.names == ["x", "x", "x-2"]
-    assert "repeats (x), and Rundeck will show only the last" in run.stderr
+    assert run.names == ["x-2", "x"]
+
+
+@pytest.mark.parametrize(
+    ("template", "name"),
+    [
+        ("web-$index", "index"),
+        ("$default:name-x", "default:name"),
+        ("web-$(index)", "index"),
+        ("${index}-{workload}", "workload"),
+        ("{{ labels:app }}", "labels:app"),
+        ("web-<index>", "index"),
+    ],
+)
+def test_a_placeholder_in_another_spelling_is_refused(listed, template, name):
+    listed([make_pod()], nodename_format=template).assert_failed(2, f"${{{name}}} or $<{name}>")
 
 
 def test_a_given_name_is_text_and_needs_no_warning(listed):

@@ -1,6 +1,6 @@
 import pytest
 
-from .pods import BEGINNING, make_pod, replicas, web
+from .pods import BEGINNING, make_pod, web
 
 NOW = int(BEGINNING.timestamp() // 60)
 DAY = 24 * 60
@@ -22,6 +22,18 @@ DAY = 24 * 60
         ("Job/migrate", {}, "job/migrate"),
         (f"Workflow/a-{NOW}", {}, f"workflow/a-{NOW}"),
         ("Node/cp1", {}, "staticpod/etcd"),
+        ("longhorn.io/v1/Node/cp1", {}, "node/cp1"),
+        ("ReplicationController/shop-3", {"deploymentconfig": "other"}, "deploymentconfig/shop"),
+        ("ReplicationController/old", {"deploymentconfig": "x"}, "replicationcontroller/old"),
+        ("StatefulSet/db-1", {"pod-template-hash": "1"}, "statefulset/db-1"),
+        ("apps/v1/StatefulSet/db", {}, "statefulset/db"),
+        ("extensions/v1beta1/DaemonSet/agent", {}, "daemonset/agent"),
+        ("apps.kruise.io/v1beta1/StatefulSet/db", {}, "statefulset.apps.kruise.io/db"),
+        ("apps.kruise.io/v1alpha1/CloneSet/db", {}, "cloneset/db"),
+        (f"batch.volcano.sh/v1alpha1/Job/a-{NOW}", {}, f"job/a-{NOW}"),
+        ("v1/Service/vcluster", {}, "pod/etcd-cp1"),
+        ("ConfigMap/anchor", {}, "pod/etcd-cp1"),
+        ("example.org/v1/Service/shop", {}, "service/shop"),
         (None, {"pod-template-hash": "cp1"}, "pod/etcd-cp1"),
     ],
 )
@@ -78,6 +90,19 @@ BEST_FIRST = {
         revised("db-0", "StatefulSet", "old"),
         revised("db-1", "StatefulSet", "new", created=1),
     ],
+    "so does OpenKruise's": [
+        make_pod("db-0", owner="apps.kruise.io/v1beta1/StatefulSet/db", created=1),
+        make_pod("db-1", owner="apps.kruise.io/v1beta1/StatefulSet/db"),
+    ],
+    "a DeploymentConfig numbers its revisions": [
+        make_pod(
+            name,
+            owner=f"ReplicationController/{name}",
+            labels={"deploymentconfig": "api"},
+            created=n,
+        )
+        for name, n in [("api-10", 1), ("api-9", 2), ("api-8", 0)]
+    ],
     "age before name": [web("b"), web("a", created=1)],
     "name": [web("a"), web("b")],
 }
@@ -107,7 +132,40 @@ def test_a_renamed_main_container_makes_no_second_node(listed):
     run = listed(pods, main_container_only=True)
     assert (run.column("index"), run.column("default:pod_count")) == ([2, 1], [2, 2])
     run = listed(pods)
-    assert (run.column("index"), run.column("run_once")) == ([1, 1, 1], [False, True, False])
+    assert (run.column("index"), run.column("run_once")) == ([2, 1, 1], [False, True, False])
+
+
+def test_a_new_sidecar_has_its_pods_index(listed):
+    new = web("new", revision="n", created=1, containers=["app", "proxy"], ready=False)
+    run = listed([web("old"), new])
+    assert (run.column("index"), run.column("default:pod_count")) == ([1, 2, 2], [2, 2, 2])
+
+
+def test_a_pod_whose_main_container_has_ended_comes_last(listed):
+    both = {"containers": ["app", "proxy"], "ready": False}
+    pods = [
+        web("a", states={"app": "terminated"}, **both),
+        web("b", states={"app": "waiting"}, **both),
+    ]
+    run = listed(pods, one_per_workload=True)
+    assert (run.names, run.column("run_once")) == (["b-app", "b-proxy"], [True, False])
+
+
+@pytest.mark.parametrize(
+    ("settings", "indexes"),
+    [
+        ({}, [1, 1, 1, 1, 2, 2]),
+        ({"main_container_only": True}, [1, 2, 3]),
+        ({"group_by": "team"}, [1, 1, 2, 2, 3, 3]),
+    ],
+)
+def test_an_operators_apps_are_ranked_apart_unless_joined(listed, settings, indexes):
+    pods = [
+        make_pod(name, owner="RayCluster/ray", containers=[app, "log"], labels={"team": "ml"})
+        for name, app in [("a", "head"), ("b", "worker"), ("c", "worker")]
+    ]
+    run = listed(pods, **settings)
+    assert (run.column("index"), run.column("run_once").count(True)) == (indexes, 1)
 
 
 def test_run_once_never_falls_to_a_sidecar(listed):
@@ -115,30 +173,6 @@ def test_run_once_never_falls_to_a_sidecar(listed):
     run = listed([pod])
     assert run.column("run_once") == [False]
     assert "No main container of prod/deployment/web" in run.stderr
-
-
-@pytest.mark.parametrize(("named", "main"), [("app", "app"), ("gone", "proxy")])
-def test_the_main_container_is_the_one_kubectl_picks(listed, named, main):
-    annotations = {"kubectl.kubernetes.io/default-container": named}
-    run = listed(replicas("web", 1, containers=["proxy", "app"], annotations=annotations))
-    assert [n["default:container_name"] for n in run.nodes if n["run_once"]] == [main]
-
-
-@pytest.mark.parametrize(
-    ("containers", "named", "main"),
-    [
-        (["istio-proxy", "linkerd-proxy", "app"], "", "app"),
-        (["app", "istio-proxy"], "istio-proxy", "istio-proxy"),
-        (["istio-proxy"], "", "istio-proxy"),
-        (["istio-proxy", "linkerd-proxy"], "", "istio-proxy"),
-    ],
-)
-def test_a_meshs_proxy_is_passed_over(listed, containers, named, main):
-    annotations = {"kubectl.kubernetes.io/default-container": named}
-    run = listed(
-        [web("a", containers=containers, annotations=annotations)], main_container_only=True
-    )
-    assert run.column("default:container_name") == [main]
 
 
 @pytest.mark.parametrize(

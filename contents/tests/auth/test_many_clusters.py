@@ -133,6 +133,8 @@ def test_node_details(cluster, canned):
     [
         ({}, ["prod/deployment/api", "prod/deployment/web"]),
         ({"attribute": "Default:Namespace"}, ["prod"]),
+        ({"attribute": "workload"}, ["api", "web"]),
+        ({"attribute": "annotations:a"}, ["fine"]),
         ({"attribute": "annotations:a", "annotations": "a"}, ["fine"]),
     ],
 )
@@ -144,4 +146,4 @@ def test_options_are_sorted_distinct_and_whole(provider, kubeconfig, canned, set
     run = provider(options, variables("CONFIG", {"config_file": kubeconfig(), **settings}))
     lines = [f"{value}:{value}" for value in offered]
     assert run.stdout.splitlines() == ["==START_OPTIONS==", *lines, "==END_OPTIONS=="]
-    assert ("cut:short" in run.stderr) == ("annotations" in settings)
+    assert ("cut:short" in run.stderr) == (offered == ["fine"])

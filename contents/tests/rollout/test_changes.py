@@ -39,11 +39,12 @@ def test_which_containers_get_the_image(step, web_deployment, container, changed
     spec["containers"] += [{"name": "proxy", "image": "proxy:1"}]
     spec["initContainers"] = [{"name": "assets", "image": "app:1"}]
     done = step(
-        rollout, action="set-image", image="new:2", container=container, print_data=True, **NO_WAIT
+        rollout, action="set-image", image="app:2", container=container, print_data=True, **NO_WAIT
     )
     assert [
-        name for name, image in containers(web_deployment).items() if image == "new:2"
+        name for name, image in containers(web_deployment).items() if image == "app:2"
     ] == changed
+    assert f"Set the image of {', '.join(sorted(changed))} in prod/deployment/web" in done.stdout
     assert (warning in done.stderr, bool(done.stderr)) == (True, bool(warning))
     assert (
         f"\nRUNDECK:DATA:previous_image={'proxy' if container == 'proxy' else 'app'}:1\n"

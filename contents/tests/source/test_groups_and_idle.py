@@ -181,6 +181,7 @@ def test_explain(live, listing):
         "  left out  elsewhere: namespace_filter does not let it through",
         "prod/deployment/web",
         "  best      web-new: it is ready, and it has a newer revision than web-old",
+        "  main      app: it is the first that is no well-known sidecar",
         "  node      web-new/app: web-new-app, index 1",
         "  left out  web-old/app: it has index 2, and one_per_workload is on",
         "  left out  web-new/proxy: it is not the main container, and main_container_only is on",

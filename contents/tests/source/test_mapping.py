@@ -1,6 +1,6 @@
 import pytest
 
-from ..pods import make_pod
+from ..pods import make_pod, replicas
 
 POD = make_pod(labels={"team": "pay", "blank": ""})
 
@@ -86,10 +86,74 @@ def test_an_unknown_default_name_gets_the_nearest(listed, settings):
     assert listed([POD], attributes="default:worklaod=x", **settings).stderr == ""
 
 
-def test_a_forgotten_default_prefix_gets_a_warning(listed):
-    template = {"nodename_format": "${workload}-${status}"}
-    assert "Did you mean default:workload?" in listed([POD], **template).stderr
-    assert listed([POD], mapping="workload.selector=index", **template).stderr == ""
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({}, "prod-solo-running"),
+        ({"emoticon": True}, "prod-solo-\U0001f44d running"),
+        ({"attributes": "namespace=mine"}, "mine-solo-running"),
+        ({"mapping": "workload.selector=labels:team"}, "prod-pay-running"),
+        ({"mapping": "workload.selector=labels:none"}, "prod--running"),
+        ({"mapping": "workload.default=x"}, "prod-x-running"),
+        (
+            {"mapping": "workload.selector=image, namespace.selector=workload"},
+            "app:1-app:1-running",
+        ),
+    ],
+)
+def test_default_may_be_left_out_unless_the_name_is_taken(listed, settings, name):
+    run = listed([POD], nodename_format="$<namespace>-${workload}-${status}", **settings)
+    assert run.names == [name]
+
+
+def test_default_may_be_left_out_in_a_mapping_and_a_tag(listed):
+    run = listed([POD], mapping="image.selector=image", tags="tag.selector=Namespace, workload")
+    assert (run.column("image"), run.column("tags")) == (["app:1"], ["pods,prod,workload"])
+    assert run.stderr == ""
+    assert "Did you mean default:workload?" in listed([POD], nodename_format="${worklaod}").stderr
+
+
+LAST_APPLIED = "annotations:kubectl.kubernetes.io/last-applied-configuration"
+ANNOTATED = make_pod(
+    annotations={"example.org/team": "pay", "note": "private", LAST_APPLIED[12:]: "private"}
+)
+
+
+@pytest.mark.parametrize(
+    ("setting", "text", "attribute", "value"),
+    [
+        ("mapping", "team.selector={}", "team", "pay"),
+        ("nodename_format", "$<{}>-x", "nodename", "pay-x"),
+        ("tags", "tag.selector={}", "tags", "pods,pay"),
+    ],
+)
+def test_an_annotation_is_read_without_being_shown(listed, setting, text, attribute, value):
+    given = {setting: text.format("annotations:example.org/team")}
+    run = listed([ANNOTATED], **given)
+    assert (run.column(attribute), run.stderr) == ([value], "")
+    assert "annotations:" not in run.stdout
+    shown = listed([ANNOTATED], annotations="example.org/*", **given)
+    assert shown.column("annotations:example.org/team") == ["pay"]
+    for hidden in (LAST_APPLIED, "annotations:*"):
+        assert "private" not in listed([ANNOTATED], **{setting: text.format(hidden)}).stdout
+
+
+def test_mappings_and_tags_read_the_nodes_final_name(listed):
+    run = listed(
+        replicas("web", 2),
+        mapping="ip.selector=hostname, hostname.selector=nodename, app.selector=workload",
+        nodename_format="${app}",
+        tags="tag.selector=nodename",
+    )
+    assert run.column("hostname") == run.names == ["web", "web-2"]
+    assert (run.column("ip"), run.column("tags")) == (["10.0.0.1"] * 2, ["pods,web", "pods,web-2"])
+
+
+def test_the_table_shows_what_mappings_and_tags_made(listed):
+    settings = {"mapping": "team.selector=labels:team", "tags": "tag.selector=team"}
+    run = listed([POD, make_pod("z")], "-o", "table", **settings)
+    rows = [line.split()[-2:] for line in run.stdout.splitlines()]
+    assert rows == [["TEAM", "TAGS"], ["pay", "pods,pay"], ["-", "pods"]]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from contents.settings.reading import read_settings
 from contents.settings.source import Source
 from contents.source.nodes import Inventory, nodes_of
 
-from ..pods import make_pod
+from ..pods import BEGINNING, make_pod
 from ..scripts import variables
 
 # Few values, which are also each other's suffixed forms, so that collisions are the rule.
@@ -22,7 +22,7 @@ PODS = st.lists(
         make_pod,
         name=st.builds("{}-{}".format, WORDS, st.integers(0, 11)) | WORDS,
         namespace=st.sampled_from(["a", "b"]),
-        owner=st.none() | st.builds("{}/{}".format, st.sampled_from(["StatefulSet", "Job"]), WORDS),
+        owner=st.none() | st.builds("{}/{}".format, st.sampled_from(["StatefulSet", "Ray"]), WORDS),
         deployment=st.none() | st.sampled_from(["a", "a-2"]),
         revision=st.sampled_from("xy"),
         labels=st.fixed_dictionaries({"l": WORDS}),
@@ -48,25 +48,60 @@ CHOSEN = st.fixed_dictionaries(
 
 def nodes(pods, settings):
     inventory = Inventory("test", SignInMethod(), [read_pod(pod) for pod in pods], {}, {})
-    return nodes_of([inventory], read_settings(Source, variables("CONFIG", settings)))
+    return [*nodes_of([inventory], read_settings(Source, variables("CONFIG", settings))).values()]
 
 
 @given(PODS, CHOSEN)
-def test_groups_are_numbered_from_1_and_names_are_unique(pods, settings):
+def test_a_workload_has_one_run_once_and_names_are_unique(pods, settings):
     found = nodes(pods, settings)
-    groups, workloads = defaultdict(list), defaultdict(list)
+    workloads = defaultdict(list)
     for node in found:
-        container = None if settings["main_container_only"] else node["default:container_name"]
-        groups[node["default:workload_id"], container].append(node)
         workloads[node["default:workload_id"]].append(node)
-
-    for group in groups.values():
-        size = 1 if settings["one_per_workload"] else group[0]["default:pod_count"]
-        assert sorted(node["index"] for node in group) == list(range(1, size + 1))
     for members in workloads.values():
         has_main = any(node["default:main_container"] for node in members)
         assert sum(node["run_once"] for node in members) == has_main
     assert len({node["nodename"] for node in found}) == len(found)
+
+
+CONTAINERS = st.sampled_from(["a", "app", "server", "istio-proxy", "fluent-bit"])
+MINUTE = int(BEGINNING.timestamp() // 60)
+
+
+@st.composite
+def pods_of_built_in_kinds(draw, name):
+    revision, label = draw(st.integers(1, 3)), "controller-revision-hash"
+    owners = [
+        f"ReplicaSet/a-{revision}",
+        "StatefulSet/a",
+        "DaemonSet/a",
+        f"Job/a-{MINUTE - revision}",
+    ]
+    owner = draw(st.sampled_from(owners))
+    return make_pod(
+        name,
+        owner=owner,
+        labels={"pod-template-hash" if owner == owners[0] else label: str(revision)},
+        annotations={"kubectl.kubernetes.io/default-container": draw(CONTAINERS | st.just(""))},
+        containers=draw(st.lists(CONTAINERS, min_size=1, max_size=3, unique=True)),
+        states=draw(st.dictionaries(CONTAINERS, st.sampled_from(["waiting", "terminated"]))),
+        created=draw(st.integers(0, 2)),
+        ready=draw(st.booleans()),
+        deleting=draw(st.booleans()),
+    )
+
+
+@settings(max_examples=300)
+@given(st.tuples(*(pods_of_built_in_kinds(f"a-{n}") for n in range(9))), CHOSEN)
+def test_a_workload_has_exactly_one_pod_with_each_index_from_1(pods, chosen):
+    workloads = defaultdict(set)
+    for node in nodes(pods, chosen):
+        kind = node["default:workload_kind"]
+        assert kind in ("Deployment", "StatefulSet", "DaemonSet", "CronJob")
+        workloads[kind].add((node["index"], node["default:name"], node["default:pod_count"]))
+    for members in workloads.values():
+        indexes, names, counts = zip(*sorted(members), strict=True)
+        size = 1 if chosen["one_per_workload"] else counts[0]
+        assert (indexes, len(set(names))) == (tuple(range(1, size + 1)), size)
 
 
 @given(PODS, CHOSEN, st.randoms(use_true_random=False))

@@ -42,6 +42,13 @@ def test_every_form_gives_the_same_nodes(saved, content):
     assert saved(content).nodes == saved(JSON).nodes != []
 
 
+@pytest.mark.parametrize("dump", [json.dumps, yaml.safe_dump])
+@pytest.mark.parametrize("rest", [{}, {"apiVersion": "v1"}])
+def test_one_pod_needs_no_kind(saved, dump, rest):
+    pod = {key: A[key] for key in ("metadata", "spec", "status")} | rest
+    assert saved(dump(pod)).column("nodename") == ["a-app"]
+
+
 FAULTS = {
     "empty": (" \n", "empty"),
     "a table": ("NAME READY\nweb-1 1/1\n", "kubectl's table"),

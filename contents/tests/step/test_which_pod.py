@@ -24,7 +24,7 @@ def test_a_workload_node_picks_the_live_index_1_and_an_execution_stays_on_it(
 @pytest.mark.parametrize("one_per_workload", [True, False])
 def test_a_sidecars_node_stays_with_that_container(live, node_of, execute, one_per_workload):
     live.pods = replicas("web", containers=["app", "proxy"])
-    node = node_of(one_per_workload=one_per_workload) | {"default:container_name": "proxy"}
+    node = node_of(1, one_per_workload=one_per_workload)
     execute(node)
     live.pods = replicas("web")
     execute(node).assert_failed(255, "container proxy")
@@ -136,3 +136,17 @@ def test_a_pod_that_cannot_be_entered_does_not_hold_the_execution(live, node_of,
 
     node, live.answers = node_of(one_per_workload=True), [fail_and_turn_unready]
     assert ([execute(node).code for _ in "12"], live.started) == ([0, 0], ["web-1/app"] * 2)
+
+
+def test_a_main_containers_node_follows_a_rename(live, node_of, execute):
+    node = node_of(one_per_workload=True)
+    live.pods.append(web("new", revision="n", created=1, containers=["server", "proxy"]))
+    assert "Using the container server of new in place of web-0" in execute(node).stderr
+    assert live.started == ["new/server"]
+
+
+def test_a_sidecars_node_goes_to_the_pod_with_index_1(live, node_of, execute):
+    details = {"containers": ["app", "proxy"], "ready": False}
+    live.pods = [web("a", states={"app": "waiting"}, **details), web("b", created=1, **details)]
+    execute(node_of(1, one_per_workload=True))
+    assert live.started == ["b/proxy"]
