@@ -367,15 +367,14 @@ providers:
       - name: lock
         type: String
         title: Lock
-        description: "A name for what the task changes. Tasks and rollouts that name it take turns. It needs once per image, key or execution. Example: orders-db"
+        description: "A name for what the task changes. Tasks and rollouts with one lock take turns. Blank takes the label kubernetes-workloads/lock of the workload. Example: orders-db"
         renderingOptions: { groupName: What to run }
       - name: once_per
         type: FreeSelect
         values: [revision, image, key, execution]
         labels: { revision: Each revision of the workload, image: Each image, key: Each key, execution: Each execution and its retries }
-        default: revision
         title: Once per
-        description: "What the task runs once for. For a migration, choose each image. Example: image"
+        description: "What the task runs once for. Blank means each image under a lock, and otherwise each revision. Example: image"
         renderingOptions: { groupName: What to run }
       - name: place
         type: FreeSelect
@@ -626,15 +625,14 @@ providers:
       - name: lock
         type: String
         title: Lock
-        description: "The task's lock. Example: orders-db"
+        description: "The task's lock, if no label gives it. Example: orders-db"
         renderingOptions: { groupName: Or name it as the run step does, grouping: secondary }
       - name: once_per
         type: FreeSelect
         values: [revision, image, key, execution]
         labels: { revision: Each revision of the workload, image: Each image, key: Each key, execution: Each execution and its retries }
-        default: revision
         title: Once per
-        description: "What the task runs once for. For a migration, choose each image. Example: image"
+        description: "What the task runs once for. Blank means each image under a lock, and otherwise each revision. Example: image"
         renderingOptions: { groupName: Or name it as the run step does, grouping: secondary }
       - name: image
         type: String
@@ -725,7 +723,7 @@ providers:
       - name: lock
         type: String
         title: Lock
-        description: "Take turns with the tasks that name this lock. Example: orders-db"
+        description: "Take turns with the tasks of this lock. Blank takes the label kubernetes-workloads/lock of the workload. Example: orders-db"
         renderingOptions: { groupName: What to do }
       - name: undo_on_failure
         type: FreeSelect
@@ -760,7 +758,7 @@ providers:
         type: FreeSelect
         values: ["true", "false"]
         title: Force
-        description: "Go ahead although an outcome under the lock is unknown. Example: ${option.force}"
+        description: "Go ahead although an outcome under the lock is unknown, a task has failed for the image, or one runs with no lock. Example: ${option.force}"
         renderingOptions: { groupName: More, grouping: secondary }
       - name: workload
         type: String

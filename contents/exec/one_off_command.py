@@ -73,7 +73,7 @@ class OneOffCommand(Command):
         if not (self._is_deleted and was_killed()):
             return result
         cause = f"The job was killed, and the one-off pod {self._name} was deleted."
-        return Result(Outcome.KILLED, cause=cause)
+        return Result(Outcome.KILLED, cause=cause, digest=result.digest)
 
     def last_output(self) -> bytes:
         return self._output.last_lines()

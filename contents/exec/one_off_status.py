@@ -75,7 +75,9 @@ def _is_the_kubelets_last_word(pod: Pod) -> bool:
 def result_of(pod: Pod | None, container: str) -> Result:
     """How a command ended, by its pod's last state. Of several containers, the worst counts."""
     results = [_result_in(pod, name) for name in (workers(pod, container) if pod else [container])]
-    return max(results, key=lambda each: (each.outcome in UNKNOWN, bool(each.exit_code)))
+    worst = max(results, key=lambda each: (each.outcome in UNKNOWN, bool(each.exit_code)))
+    found = pod and pod.container(container)
+    return worst._replace(digest=found.digest if found else "")
 
 
 def _out_of_time(limit: str) -> Result:

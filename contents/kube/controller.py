@@ -116,6 +116,16 @@ class Controller(NamedTuple):
     def has_several_containers(self) -> bool:
         return len(self.template["spec"]["containers"]) > 1
 
+    @property
+    def declared_containers(self) -> list[Json]:
+        pod = self.template["spec"]
+        return [*pod["containers"], *pod.get("initContainers", ())]
+
+    def position_of(self, pod: str) -> int:
+        """A StatefulSet's first pod has position 0, whatever ordinal it starts from."""
+        first: int = self.spec.get("ordinals", {}).get("start", 0)
+        return whole_number(pod.rpartition("-")[2]) - first
+
     def container(self, name: str) -> Container:
         """The template's container of this name. No name stands for the main one."""
         pod = read_pod(self.template)

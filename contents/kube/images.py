@@ -1,10 +1,12 @@
-"""What the name of an image tells of its code."""
+"""What tells an image's code: its name, and the digest that its pods report."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import NothingRan
+from ..workload import containers_named, has_finished
+from .pod import Pod
 
 _NAME = re.compile(r"(?:(localhost|[^/]*[.:][^/]*)/)?([^:@]*):?([^@]*)@?(.*)")
 
@@ -21,11 +23,16 @@ def _parts(image: str) -> _Parts:
     return _Parts(*match.groups("")) if match else _Parts("", image, "", "")
 
 
+def names_its_code(image: str) -> bool:
+    return (parts := _parts(image)).tag not in ("", "latest") or bool(parts.digest)
+
+
 def check_names_its_code(image: str) -> None:
-    if (parts := _parts(image)).tag in ("", "latest") and not parts.digest:
+    if not names_its_code(image):
         raise NothingRan(
-            f"once_per: the name of the image {image} does not tell which code it has. "
-            "Give the image a version tag or a digest, or set once_per=key."
+            f"once_per: the name of the image {image} does not tell which code it has. Give the "
+            "image a version tag or a digest, or set once_per=key. With image left blank, "
+            "once_per=revision also runs the task after each rollout."
         )
 
 
@@ -64,3 +71,15 @@ def is_same_code(recorded: str, wanted: str) -> bool:
     if recorded[-4:] != wanted[-4:] and "@" not in recorded:
         return False
     return is_copy_of(recorded, wanted) or ("@" not in wanted and is_copy_of(wanted, recorded))
+
+
+def digests_in(pods: Sequence[Pod], container: str, image: str) -> list[str]:
+    """What runs under this name. In a rollout, only the revision of the newest such pod counts."""
+    found = [
+        each
+        for each in containers_named(pods, container)
+        if each.container.digest and is_copy_of(each.container.image or "", image)
+        if not (each.pod.deleting or has_finished(each.pod))
+    ]
+    found.sort(key=lambda each: (each.pod.created, each.container.started), reverse=True)
+    return [*{a.container.digest: a for a in found if a.pod.revision == found[0].pod.revision}]

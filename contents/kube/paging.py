@@ -18,6 +18,7 @@ from .client import JSON, Api, Query, Reply, parse_object, retry, within_parser_
 from .errors import CutOff, Gone, KeptFailing, Resource, UnexpectedReply
 
 Item = TypeVar("Item")
+Whole = TypeVar("Whole")
 
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 COMPACT = f"{protobuf.PROTOBUF},{JSON}"
@@ -34,11 +35,23 @@ def list_all(
     api: Api, resource: Resource, query: Query, read: Callable[[Json], Item], accept: str = JSON
 ) -> list[Item]:
     """Read each item as its page arrives, so that the whole reply is never held."""
+    return through_all(api, resource, query, read, accept, list)
+
+
+def through_all(
+    api: Api,
+    resource: Resource,
+    query: Query,
+    read: Callable[[Json], Item],
+    accept: str,
+    use: Callable[[Iterator[Item]], Whole],
+) -> Whole:
+    """use gets the items in the server's order. It is called anew if the list must start again."""
     if accept == COMPACT and not protobuf.can_decode(f"{resource.kind}List"):
         accept = JSON
     for _ in range(LIST_ATTEMPTS):
         try:
-            return [each for page in _pages(api, resource, query, read, accept) for each in page]
+            return use(chain.from_iterable(_pages(api, resource, query, read, accept)))
         except Gone as error:
             # The token that the server offers instead would skip or repeat items.
             log.debug("The list expired between pages. Starting it again.")

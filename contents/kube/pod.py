@@ -47,6 +47,8 @@ class Container(NamedTuple):
     image: str | None
     native_sidecar: bool
     id: str | None = None
+    # The digest of its image, such as sha256:1f0c..., once that has been pulled.
+    digest: str = ""
     state: str | None = None
     # In seconds since 1970, like every time here, and 0 if it is not known.
     started: int = 0
@@ -201,18 +203,19 @@ def _container(name: str, image: str, report: Message, sidecar: bool) -> Contain
     declared = name, _shared_text(image) or None, sidecar
     if report is None:
         return Container(*declared)
-    state, id, earlier = report.state, _text(report.containerID) or None, report.lastState
+    ids = _text(report.containerID) or None, _digest(report.imageID)
+    state, earlier = report.state, report.lastState
     ran_before = earlier.HasField("terminated")
     if state.HasField("terminated"):
         ended = _termination(state.terminated)
-        return Container(*declared, id, "terminated", 0, None, ended, ran_before)
+        return Container(*declared, *ids, "terminated", 0, None, ended, ran_before)
     last = _termination(earlier.terminated) if ran_before else None
     if state.HasField("waiting"):
-        return Container(*declared, id, "waiting", 0, _reason(state.waiting), last, ran_before)
+        return Container(*declared, *ids, "waiting", 0, _reason(state.waiting), last, ran_before)
     if state.HasField("running"):
         started = state.running.startedAt.seconds
-        return Container(*declared, id, "running", started, None, last, ran_before)
-    return Container(*declared, id, termination=last, ran_before=ran_before)
+        return Container(*declared, *ids, "running", started, None, last, ran_before)
+    return Container(*declared, *ids, termination=last, ran_before=ran_before)
 
 
 def _termination(state: Message) -> Termination:
@@ -242,6 +245,12 @@ def _text(value: str | bytes) -> str:
 
 # What many pods have in common is sanitized once, and held in memory once.
 _shared_text = lru_cache(maxsize=4096)(_text)
+
+
+@lru_cache(maxsize=256)
+def _digest(image_id: str) -> str:
+    """A runtime may put a repository or a scheme before it."""
+    return _text(image_id).rpartition("/")[2].rpartition("@")[2]
 
 
 @lru_cache(maxsize=256)

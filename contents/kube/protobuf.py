@@ -62,6 +62,7 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "state": (2, "ContainerState"),
         "lastState": (3, "ContainerState"),
         "ready": (4, "bool"),
+        "imageID": (7, "string"),
         "containerID": (8, "string"),
         "started": (9, "bool"),
     },

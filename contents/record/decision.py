@@ -3,7 +3,7 @@
 The digests are users' data: every later release must compute the same.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from ..kube.images import check_names_its_code, is_same_code
 from ..step.outcome import HOLDING, UNKNOWN, Outcome
 from ..text import digest
-from .history import History, Line, Mark, Run, TaskLine
+from .history import History, Line, Mark, Run, TaskLine, content_digest
 
 RunOrMark = TypeVar("RunOrMark", Run, Mark)
 
@@ -45,15 +45,22 @@ class Work(NamedTuple):
     digests: tuple[str, ...]
     image: str = ""
     execution: Execution | None = None
+    # The image's name, if that is what is counted.
+    name: str = ""
 
     @classmethod
     def for_revision(cls, task: str, uid: str, *names: str) -> "Work":
         return cls(task, "revision", tuple(digest("revision", uid, name) for name in names))
 
     @classmethod
+    def for_image_as_revision(cls, task: str, uid: str, image: str) -> "Work":
+        check_names_its_code(image)
+        return cls.for_revision(task, uid, image)._replace(name=image)
+
+    @classmethod
     def for_image(cls, task: str, image: str) -> "Work":
         check_names_its_code(image)
-        return cls(task, "image", (digest("image", image),), image)
+        return cls(task, "image", (digest("image", image),), image, name=image)
 
     @classmethod
     def for_key(cls, task: str, key: str) -> "Work":
@@ -66,7 +73,7 @@ class Work(NamedTuple):
     @classmethod
     def of(cls, line: TaskLine) -> "Work":
         image = line.image if line.once_per == "image" else ""
-        return cls(line.task, line.once_per, (line.once_for,), image)
+        return cls(line.task, line.once_per, (line.once_for,), image, name=line.counted_name)
 
     def as_a(self, kind: type[RunOrMark]) -> RunOrMark:
         once_for = self.digests[0]
@@ -81,6 +88,21 @@ class Work(NamedTuple):
                 is_newer = lines and _replaces(found[-1], lines[-1])
                 lines = [*lines, *found] if is_newer else [*found, *lines]
         return lines
+
+    def recorded_content(self, histories: Sequence[History]) -> list[str]:
+        """The digests that its name has stood for. With none, the name alone counts."""
+        if not self.name or "@" in self.name:
+            return []
+        done = (each for each in self.lines_in(*histories) if each.outcome is Outcome.SUCCEEDED)
+        folded = content_digest(self.task, self.digests[0])
+        long_ago = ["another digest"] * any(folded in history.done for history in histories)
+        return [*{each.digest: each for each in done if each.digest}] or long_ago
+
+    def new_content(self, digests: Iterable[str], histories: Sequence[History]) -> list[str]:
+        """The digests that the task has not run in."""
+        return [
+            each for each in digests if not any(h.has_run_in(self.task, each) for h in histories)
+        ]
 
     def _counted(self, history: History, by_image: tuple[str, ...]) -> list[TaskLine]:
         own = [each for each in history.task_lines if each.task == self.task]

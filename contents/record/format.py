@@ -5,6 +5,7 @@ names. Format 2 adds locks, marks, changes and folding, and leaves out fields th
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, NamedTuple, cast
 
@@ -37,7 +38,7 @@ FIELDS: dict[str, tuple[Any, object]] = {
     "seconds": (int | None, None),
     "task": (str, ""),  # If it is left out, it is the history's own.
     "kind": (str, "run"),
-    **dict.fromkeys(("note", "settles", "node", "shell"), (str, "")),
+    **dict.fromkeys(("note", "settles", "node", "shell", "digest"), (str, "")),
 }
 # Each type of line by its kind, and the attributes that are stored under another name.
 KINDS: dict[str, type[Line]] = {"run": Run, "mark": Mark, "rollout": Change}
@@ -80,12 +81,18 @@ class LeaseId(NamedTuple):
         return "-".join(filter(None, (*readable, digest(self.name, self.owner, length=12))))
 
 
-def leases_of(task: str, workload: Workload, scope: str, lock: str) -> list[LeaseId]:
-    """The Lease that a run is written to, and after it those whose runs count as well."""
+def leases_of(
+    task: str, workload: Workload, scope: str, lock: str, siblings: Iterable[str] = ()
+) -> list[LeaseId]:
+    """The Lease that a run is written to, and after it those whose runs count as well.
+
+    The siblings are workloads whose label names the same lock.
+    """
     own = LeaseId(workload.namespace, task, workload.id)
     shared = LeaseId(workload.namespace, task, "")
     if lock:
-        return [LeaseId(workload.namespace, lock, LOCK), own, shared]
+        theirs = (own._replace(owner=each) for each in sorted(siblings) if each != workload.id)
+        return [LeaseId(workload.namespace, lock, LOCK), own, shared, *theirs]
     return [shared if scope == NAMESPACE else own]
 
 

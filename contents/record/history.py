@@ -45,6 +45,8 @@ class TaskLine(Line):
     once_for: str
     revision: str = ""
     container: str = ""
+    # The image's digest, as the cluster reported it.
+    digest: str = ""
     one_off: bool = False
     # The id of an earlier run whose outcome this line replaces.
     settles: str = ""
@@ -52,6 +54,12 @@ class TaskLine(Line):
     @property
     def work_id(self) -> tuple[str, str]:
         return self.task, self.once_for
+
+    @property
+    def counted_name(self) -> str:
+        """The image's name, if that is what the task runs once for."""
+        is_given = self.once_per == "revision" and self.one_off and self.revision == self.image
+        return self.image if is_given or self.once_per == "image" else ""
 
     def answers(self, run: "TaskLine") -> bool:
         """Whether this later line is about the same work, and so takes that run's place."""
@@ -63,15 +71,16 @@ class Run(TaskLine):
     """One start of a task's command."""
 
     pod: str = ""
-    # Under a lock, the steps of other workloads need it to look into the container.
+    # Other steps need it to look into the container.
     shell: str = ""
     exit_code: int | None = None
     seconds: int | None = None
     note: str = ""
 
     def ended(self, result: Result) -> "Run":
-        outcome, exit_code, _, seconds = result
-        return replace(self, outcome=outcome, exit_code=exit_code, seconds=seconds)
+        outcome, exit_code, _, seconds, seen = result
+        run = replace(self, digest=self.digest or seen)
+        return replace(run, outcome=outcome, exit_code=exit_code, seconds=seconds)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,6 +150,13 @@ class History(NamedTuple):
     def done_digest(self, task: str, once_for: str) -> str:
         return digest(task, once_for) if self.lock else once_for
 
+    def has_run_in(self, task: str, image_digest: str) -> bool:
+        """Whether the task has succeeded in this content, under any name."""
+        return content_digest(task, image_digest) in self.done or any(
+            (each.task, each.digest, each.outcome) == (task, image_digest, Outcome.SUCCEEDED)
+            for each in self.task_lines
+        )
+
     def folded(self, detailed: int) -> "History":
         """Keep this many of the newest lines, and of the others all that decides anything."""
         if len(self.lines) <= detailed:
@@ -163,14 +179,20 @@ class History(NamedTuple):
                 # Nobody asks about an old execution, and its digest would push others out.
                 if each.outcome is Outcome.SUCCEEDED and each.once_per != "execution":
                     done[name] = None
+                    if each.digest and each.counted_name:
+                        done[content_digest(*each.work_id)] = None
+                        done[content_digest(each.task, each.digest)] = None
         return self._replace(lines=[*kept, *new], done=list(done)[-KEPT_DONE:])
 
     def _notable(self) -> list[TaskLine]:
         """The lines that say more than a digest in done can."""
         lines = self.task_lines
-        last_of_row = {(each.task, each.workload): each for each in lines}
-        last_of_code = {_code_of(each): each for each in lines}
         last_of_work = {each.work_id: each for each in lines if not each.holds_the_lock}
+        # Only a task's last line for a workload tells that it has the task, and under this lock.
+        wanted = [*{(each.task, each.workload): each for each in lines}.values()]
+        # status shows each key that has failed.
+        by_key = (each for each in last_of_work.values() if each.once_per == "key")
+        wanted += (each for each in by_key if each.outcome is Outcome.FAILED)
         # A failed mark or forced run cancels a success that may be on record elsewhere: in the
         # task's history from before its lock, or under another name of the image.
         cancelling: dict[tuple[str, str], TaskLine] = {}
@@ -179,18 +201,19 @@ class History(NamedTuple):
                 cancelling.pop(each.work_id, None)
             elif each.outcome is Outcome.FAILED and (isinstance(each, Mark) or each.settles):
                 cancelling[each.work_id] = each
-        cancelled = set(map(_code_of, cancelling.values()))
+        ids, codes, notable = {each.id for each in (*wanted, *cancelling.values())}, set(), []
+        for each in (each for each in lines if not each.is_unknown):
+            # A digest has no time, so it could not show that it came after a line that is kept.
+            is_later = _code_of(each) in codes and each is last_of_work.get(each.work_id)
+            if each.id in ids or is_later:
+                codes.add(_code_of(each))
+                notable.append(each)
+        return notable
 
-        def is_notable(line: TaskLine) -> bool:
-            # status knows that a workload has a task only from that task's last line for it.
-            if line is last_of_row[line.task, line.workload] is last_of_code[_code_of(line)]:
-                return not line.is_unknown
-            if line.outcome is Outcome.SUCCEEDED:
-                # A digest has no time, so it could not show that this came after the cancelling.
-                return _code_of(line) in cancelled and line is last_of_work[line.work_id]
-            return line is cancelling.get(line.work_id)
 
-        return list(filter(is_notable, lines))
+def content_digest(task: str, about: str) -> str:
+    """An entry in done: for an image's digest, or for work that was recorded with such a digest."""
+    return digest("content", task, about)
 
 
 def _code_of(line: TaskLine) -> tuple[str, str]:

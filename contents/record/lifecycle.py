@@ -29,6 +29,8 @@ from .history import History, Holder, Run
 from .lock import RETURN_SECONDS, Lock
 from .messages import Messages, announce, killed_after_the_end, left_running, where
 
+Check = Callable[[], None]
+
 
 class LostTheLock(NothingRan):
     def __init__(self) -> None:
@@ -44,8 +46,8 @@ class Lifecycle:
         self._lock, self.line, self.command, self._messages = lock, line, command, messages
         self._is_adopted = False
 
-    def start(self, last_check: Callable[[], None], names_container: bool) -> Result:
-        """Take the lock, start the command, and see it through."""
+    def start(self, first_check: Check, last_check: Check, names_container: bool) -> Result:
+        """Take the lock, start the command, and see it through. Either check may call it off."""
         seen = self._lock.latest
         stopped = partial(log.error, "The step was stopped before its command had started.")
         with closing(self.command), interrupt.deferred(stopped):
@@ -58,7 +60,7 @@ class Lifecycle:
                 self.command.clear()
                 raise RecordChanged
             announce(self.line, seen.history, names_container)
-            return self._see_through(last_check)
+            return self._see_through(partial(self._start_command, first_check, last_check))
 
     def adopt(self) -> Result:
         """Follow a silent step's command as if it were our own."""
@@ -84,12 +86,11 @@ class Lifecycle:
             self.command.clear()
         return True
 
-    def _see_through(self, last_check: Callable[[], None] | None = None) -> Result:
+    def _see_through(self, start: Callable[[], None] = lambda: None) -> Result:
         began = time.monotonic()
         try:
             with self._lock.renewing(self.line):
-                if last_check:
-                    self._start_command(last_check)
+                start()
                 result = self._follow()
         except NeverStarted as reason:
             if self._withdraw() or self._is_adopted or not isinstance(reason, Interrupted):
@@ -103,15 +104,16 @@ class Lifecycle:
                 self._lock.renew(self.line)
             return self._conclude(result)
 
-    def _start_command(self, last_check: Callable[[], None]) -> None:
+    def _start_command(self, first_check: Check, last_check: Check) -> None:
         try:
+            first_check()
             self.command.start(partial(self._confirm, last_check))
         except (NeverStarted, OutcomeUnknown):
             raise
         except EXPECTED as error:
             raise NeverStarted(str(advise(error))) from error
 
-    def _confirm(self, last_check: Callable[[], None]) -> None:
+    def _confirm(self, last_check: Check) -> None:
         """After this, the command may start."""
         if interrupt.was_killed():
             raise NeverStarted("The step was stopped.")

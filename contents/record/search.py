@@ -1,12 +1,12 @@
 """Find Leases and read them, with what their pods show by now. Nothing here writes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 from typing import TypeVar
 
 from ..exec.one_off_status import has_ended, result_of, why_never_started
 from ..kube.client import JSON, Api
-from ..kube.paging import COMPACT, list_all
+from ..kube.paging import COMPACT, through_all
 from ..kube.pod import Pod
 from ..kube.protobuf import Message
 from ..kube.resources import find_pod
@@ -27,13 +27,20 @@ def read_leases(
     api: Api, namespace: str, owners: str, read: Callable[[Json], Value]
 ) -> list[Value]:
     """owners is the rest of a label selector, such as "=lock". No namespace stands for all."""
+    return through_leases(api, namespace, owners, lambda leases: list(map(read, leases)))
+
+
+def through_leases(
+    api: Api, namespace: str, owners: str, use: Callable[[Iterator[Json]], Value]
+) -> Value:
+    """They come by namespace and name, so each lock-* comes before any task-*."""
     query = {
         "labelSelector": f"{OWNER},{OWNER}{owners}" if owners else OWNER,
         "limit": str(PAGE_SIZE),
     }
     # In JSON, a history is a string full of escapes. A few are not worth importing protobuf for.
     accept = JSON if owners else COMPACT
-    return list_all(api, LEASES.at(namespace), query, lambda item: read(_as_json(item)), accept)
+    return through_all(api, LEASES.at(namespace), query, _as_json, accept, use)
 
 
 def _as_json(lease: Json | Message) -> Json:

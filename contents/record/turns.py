@@ -76,17 +76,32 @@ class ChangeCommand(Command):
 
 class TurnTaking:
     def __init__(
-        self, access: WorkloadAccess, leases: list[LeaseId], step: Candidate, shell: str = ""
+        self,
+        access: WorkloadAccess,
+        find_leases: Callable[[], list[LeaseId]],
+        step: Candidate,
+        shell: str = "",
     ) -> None:
         """The first Lease is the one to take. The others have the task's runs from before it."""
         self._access, self._waiter, self._step, self._shell = access, access.waiter, step, shell
-        self._locks = [Lock(access.api, lease, access.waiter.seconds) for lease in leases]
-        self.lock, self.messages = self._locks[0], Messages(access.cluster_flags)
+        self._find_leases, self.messages = find_leases, Messages(access.cluster_flags)
+        self._locks = self._locks_of(find_leases())
         self._has_arrived = False
-        # The work whose run we wait for, even if a rollout has brought other work since.
-        self._joined: Work | None = None
+        # What the last decision was about. If the step waits for a run of that work, it keeps to
+        # it, even if a rollout has brought other work since.
+        self.work: Work | None = None
+        self._has_joined = False
+        self._own_line = ""
         self._watched: Lifecycle | None = None
         self._first_versions: dict[str, str] = {}
+
+    @property
+    def lock(self) -> Lock:
+        return self._locks[0]
+
+    @property
+    def histories(self) -> list[History]:
+        return [lock.latest.history for lock in self._locks]
 
     def read(self) -> list[History]:
         histories = [lock.read().history for lock in self._locks]
@@ -110,10 +125,19 @@ class TurnTaking:
             if interrupt.was_killed():
                 sys.exit(interrupt.exit_code())
 
+    def has_started(self, line: Line) -> bool:
+        return bool(line.id) and line.id == self._own_line
+
     def preview(self, place: Place) -> Turn:
         """What would happen now. This changes nothing."""
         histories = [as_it_stands(self._access.api, lock.read()) for lock in self._locks]
-        return decide(histories, place.work(), self._step._replace(on_arrival=_outcomes(histories)))
+        self.work = place.work()
+        return decide(histories, self.work, self._step._replace(on_arrival=_outcomes(histories)))
+
+    def wait_for_holder(self) -> None:
+        """For a step that takes no turn here: raise NotYet for as long as a command lives."""
+        if holder := self.read()[0].holder:
+            self._wait_for(holder)
 
     def settle_or_refuse(self, holder: Run) -> None:
         """For a step that will not wait for a command: raise NotYet until it is known to live."""
@@ -130,11 +154,10 @@ class TurnTaking:
         match self._decide(place):
             case Action.RUN, earlier:
                 line = self._line_for(place, earlier)
+                self._own_line = line.id
                 lifecycle = Lifecycle(self.lock, line, place.prepare(), self.messages)
-                return lambda: (
-                    line,
-                    lifecycle.start(place.last_check, place.has_several_containers),
-                )
+                checks = self._check_other_leases, place.last_check
+                return lambda: (line, lifecycle.start(*checks, place.has_several_containers))
             case Action.REPORT, Line() as earlier:
                 return lambda: (earlier, None)
             case Action.STOP, Run() as unknown:
@@ -154,14 +177,32 @@ class TurnTaking:
             dead = {id: outcome for id, outcome in standing.items() if outcome in UNKNOWN}
             self._step = self._step._replace(on_arrival=_outcomes(histories) | dead)
             self._has_arrived = True
-        if self._joined:
-            turn = decide(histories, self._joined, self._step)
+        if self._has_joined:
+            turn = decide(histories, self.work, self._step)
             if turn.action in (Action.JOIN, Action.REPORT):
                 return turn
-        self._joined = None
-        turn = decide(histories, work := place.work(), self._step)
-        self._joined = work if turn.action is Action.JOIN else None
+        self._has_joined = False
+        self.work = place.work()
+        turn = decide(histories, self.work, self._step)
+        self._has_joined = turn.action is Action.JOIN
         return turn
+
+    def _check_other_leases(self) -> None:
+        """No write covers two Leases. So each step writes to its own first, and then looks again.
+
+        Of a step with a lock and one that has left it out, at least one then sees the other.
+        """
+        decided_on = [lock.lease for lock in self._locks], self.histories[1:]
+        leases, others = self._waiter.until(lambda: (self._find_leases(), self._read_others()))
+        if (leases, others) != decided_on:
+            self._locks = self._locks_of(leases)
+            raise Interrupted("The task's lock or record changed just before the start.")
+
+    def _read_others(self) -> list[History]:
+        return [lock.read().history for lock in self._locks[1:]]
+
+    def _locks_of(self, leases: list[LeaseId]) -> list[Lock]:
+        return [Lock(self._access.api, lease, self._waiter.seconds) for lease in leases]
 
     def _line_for(self, place: Place, earlier: Line | None) -> Holder:
         line = place.line
@@ -171,14 +212,14 @@ class TurnTaking:
             is_renamed = earlier.is_unknown and not line.answers(earlier)
             if is_renamed or not self.lock.latest.history.find(earlier):
                 line = replace(line, settles=earlier.id)
-        self.messages.warn_of_unknown(line, [each.latest.history for each in self._locks])
+        self.messages.warn_of_unknown(line, self.histories)
         return line
 
     def _wait_for(self, holder: Holder) -> None:
         """Raise NotYet, unless the holder's step is silent and its command has ended."""
         held = lock_held(holder)
         if not self._is_silent(holder):
-            is_our_command = self._joined and self._step.execution.made(holder)
+            is_our_command = self._has_joined and self._step.execution.made(holder)
             raise Underway(held) if is_our_command else NotYet(held)
         if not self._settle(holder) and isinstance(holder, Run):
             raise NotYet(held, f"its step is silent, but its command runs in the pod {holder.pod}")

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 
@@ -11,13 +10,12 @@ from ..errors import NotYet, OutcomeUnknown, log
 from ..kube.controller import Controller
 from ..kube.errors import EXPECTED, Conflict, StatusError, Transient, advise
 from ..kube.resources import get_controller, patch_controller, revisions_of, running_jobs
-from ..record.history import Change, Run
-from ..record.search import records_about
+from ..record.history import Change
 from ..record.turns import ChangeCommand, Place, now
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
 from ..step.outcome import Command, NeverStarted
-from ..text import printable, read_time
+from ..text import read_time
 from .plan import Plan, Receipt, is_made, planned, receipts, releasing_fields
 from .progress import look
 
@@ -56,7 +54,7 @@ class Changing:
         if self.before and self._receipt in receipts(controller):
             # The reply was lost, and others may have changed the workload since.
             is_ours = controller.generation <= self.before.generation + 1
-            spec = controller.spec if is_ours else self._plan.applied_to(self.before)
+            spec = controller.spec if is_ours else self._plan.applied_to(self.before).spec
             self.after = controller._replace(manifest=controller.manifest | {"spec": spec})
             return
         self.before, self._plan = controller, self._make_plan(controller)
@@ -113,24 +111,7 @@ def plan_change(
     if settings.action == "undo":
         controller = controller._replace(revisions=revisions_of(access.api, controller))
     now = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    plan = planned(controller, settings, now)
-    shrinks = (plan.spec or {}).get("replicas", controller.replicas) < controller.replicas
-    if not settings.lock and (shrinks or "template" in (plan.spec or {})):
-        _warn_of_tasks(access)
-    return plan
-
-
-def _warn_of_tasks(access: WorkloadAccess) -> None:
-    name = access.node.workload.id
-    with suppress(*EXPECTED):
-        for record in records_about(access.api, access.node.workload):
-            holder = record.history.holder
-            if isinstance(holder, Run) and holder.workload == name and not holder.one_off:
-                log.warning(
-                    "The task %s is running in the pod %s, which this change may end. "
-                    "To make them take turns, give both the same lock.",
-                    *(printable(holder.task), printable(holder.pod)),
-                )
+    return planned(controller, settings, now)
 
 
 class NothingToChange(NeverStarted):

@@ -3,7 +3,14 @@
 from typing import NamedTuple
 
 from ..errors import NothingRan
-from ..kube.controller import Controller, current_revision, labels_of, number_of, without_hash
+from ..kube.controller import (
+    Controller,
+    are_alike,
+    current_revision,
+    labels_of,
+    number_of,
+    without_hash,
+)
 from ..kube.pod import whole_number
 from ..record.format import CHANGES, STOPPED
 from ..settings.steps import RolloutSettings
@@ -90,9 +97,25 @@ class Plan(NamedTuple):
         annotations = self.annotations | with_receipt(controller, receipt)
         return _as_of(controller, annotations=annotations, **labels) | {"spec": self.spec}
 
-    def applied_to(self, controller: Controller) -> Json:
-        """The spec that the patch asks for. The server and its webhooks may store another."""
-        return _merged(controller.spec, self.spec or {})
+    def applied_to(self, controller: Controller) -> Controller:
+        """What the patch asks for. The server and its webhooks may store something else."""
+        spec = _merged(controller.spec, self.spec or {})
+        return controller._replace(manifest=controller.manifest | {"spec": spec})
+
+    def changes_template(self, controller: Controller) -> bool:
+        after = self.applied_to(controller)
+        return bool(self.spec) and not are_alike(controller.template, after.template)
+
+    def may_end(self, controller: Controller, pod: str) -> bool:
+        kind, size = controller.workload.traits, self.applied_to(controller).replicas
+        # A StatefulSet shrinks from its last pod, and replaces none below its partition.
+        position = controller.position_of(pod) if kind.has_ordinals else controller.replicas
+        if size < controller.replicas:
+            return position >= size
+        is_held = controller.spec.get("paused") or controller.updates_on_delete or kind.runs_jobs
+        return (
+            not is_held and position >= controller.partition and self.changes_template(controller)
+        )
 
 
 def planned(controller: Controller, settings: RolloutSettings, now: str) -> Plan:

@@ -15,6 +15,7 @@ from ..record.decision import Candidate
 from ..record.format import LOCK, LeaseId
 from ..record.history import Change
 from ..record.turns import TurnTaking, stamped, this_execution
+from ..record.which_lock import lock_on
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.waiting import GaveUp
@@ -22,6 +23,7 @@ from ..workload import KINDS
 from . import progress
 from .apply import ChangeUnderLock, Changing, NothingToChange, plan_change
 from .plan import Plan, Receipt, back_to, is_helms, is_superseded, was_undone
+from .tasks import Planner, minding_tasks
 
 FAILED = 1
 
@@ -42,8 +44,9 @@ class _RollingOut:
         self._receipt = Receipt.of(
             self._execution.id, asked, access.node_id, self._line.id, int(time.time())
         )
+        self._lock, _ = lock_on(access.api, self._workload, settings.lock, force=settings.force)
         plan = partial(plan_change, settings, access, self._receipt)
-        self._changing = Changing(access, self._receipt, plan)
+        self._changing = self._new_change(self._receipt, plan, settings.image)
         self._caution = ""
 
     def run(self) -> int:
@@ -54,7 +57,7 @@ class _RollingOut:
             raise NothingRan(
                 f"The action {settings.action} does not apply to a {kind.name}. It does to: {able}."
             )
-        if settings.action != "wait" or settings.lock:
+        if settings.action != "wait" or self._lock:
             self._in_turn(changing, self._line)
         self._access.report(changed=bool(changing.after))
         if changing.after and (before := changing.before):
@@ -76,16 +79,22 @@ class _RollingOut:
         change = Change(action=action, image=image, workload=self._name, note=self._settings.note)
         return stamped(change, self._execution)
 
+    def _new_change(self, receipt: Receipt, plan: Planner, image: str = "") -> Changing:
+        if not self._settings.force:
+            plan = minding_tasks(self._access, plan, self._lock, image)
+        return Changing(self._access, receipt, plan)
+
     def _in_turn(self, changing: Changing, line: Change) -> None:
         """The lock is held only for the change, since new pods may be waiting for a migration."""
-        if not (lock := self._settings.lock):
+        if self._lock:
+            lease = LeaseId(self._workload.namespace, self._lock, LOCK)
+            step = Candidate(self._execution, self._settings.force)
+            with suppress(NothingToChange):
+                turns = TurnTaking(self._access, lambda: [lease], step)
+                turns.run(partial(ChangeUnderLock, self._access, line, changing))
+        else:
             changing.make()
-            return
-        leases = [LeaseId(self._workload.namespace, lock, LOCK)]
-        turns = TurnTaking(self._access, leases, Candidate(self._execution, self._settings.force))
-        with suppress(NothingToChange):
-            turns.run(partial(ChangeUnderLock, self._access, line, changing))
-        # The wait for the lock must not leave a healthy rollout too little time.
+        # The wait for a task must not leave a healthy rollout too little time.
         self._access.waiter.start_afresh()
 
     def _await_outcome(self) -> int:
@@ -139,7 +148,7 @@ class _RollingOut:
 
         self._access.waiter.start_afresh()
         line = self._new_line("undo", before.container("").image or "")
-        undoing = Changing(self._access, self._receipt.undone(line.id), plan)
+        undoing = self._new_change(self._receipt.undone(line.id), plan)
         self._in_turn(undoing, line)
         self._access.report(undone=bool(undoing.after))
         if undoing.before and undoing.after:

@@ -2,21 +2,25 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
+from ..cli import interrupt
 from ..cli.output import say
 from ..errors import BadSetting, NothingRan, NotYet, OutcomeUnknown, log
-from ..kube.errors import OUTAGE, advise
+from ..kube.errors import EXPECTED, OUTAGE, advise
 from ..record.decision import Candidate, Execution, Work
-from ..record.format import LeaseId, leases_of
+from ..record.format import LeaseId
 from ..record.history import Mark, Run
 from ..record.lock import Record
-from ..record.search import lease_of, read_leases, readable, records_about
+from ..record.search import lease_of, read_leases, readable
 from ..record.turns import TurnTaking, stamped, this_execution
+from ..record.which_lock import leases_for
 from ..settings.steps import MarkSettings
 from ..status.state import image_now
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.outcome import Outcome
 from ..text import Json, printable
+from .content import Content
 from .places import WorkloadNow
 
 
@@ -28,15 +32,19 @@ def _mark(settings: MarkSettings, access: WorkloadAccess) -> int:
     execution = this_execution()
     if settings.run:
         lease, run = _find_run(access, settings)
-        leases, work = [lease], Work.of(run)
+        turns, work = TurnTaking(access, lambda: [lease], Candidate(execution)), Work.of(run)
         mark = replace(work.as_a(Mark), workload=run.workload, settles=run.id, one_off=run.one_off)
-        mark = replace(mark, revision=run.revision, container=run.container, image=run.image)
+        mark = replace(mark, revision=run.revision, container=run.container)
+        mark = replace(mark, image=run.image, digest=run.digest)
     else:
-        leases = leases_of(settings.task, access.node.workload, settings.scope, settings.lock)
+        leases = partial(leases_for, access, settings, force=False)
+        turns = TurnTaking(access, leases, Candidate(execution))
+        settings = settings.under(turns.lock.lease.lock)
         work, mark = access.waiter.until(lambda: _for_the_task(settings, access, execution))
+        if work.name and settings.outcome == "succeeded":
+            mark = replace(mark, digest=_digest_now(settings, access, turns, work))
     mark = replace(mark, outcome=Outcome(settings.outcome), reason=settings.reason)
     mark = stamped(replace(mark, node=access.node_id), execution)
-    turns = TurnTaking(access, leases, Candidate(execution))
     is_new = access.waiter.until(lambda: add_mark(turns, work, mark))
 
     then = "It will not run again" if mark.outcome is Outcome.SUCCEEDED else "It will run again"
@@ -53,14 +61,32 @@ def _for_the_task(
     if settings.once_per == "execution" and access.in_terminal:
         raise BadSetting("once_per: each call here is a new execution. Name the run with --run.")
     work = (now := WorkloadNow(settings, access, execution)).work()
-    if not settings.lock:
-        _refuse_if_under_a_lock(access, work)
     mark = replace(work.as_a(Mark), workload=access.node.workload.id, container=settings.container)
     if settings.place == "one-off" and settings.image:
         mark = replace(mark, one_off=True, revision=settings.image, image=settings.image)
     elif settings.once_per == "revision":
         mark = replace(mark, image=image_now(now.controller, settings.container))
     return work, mark
+
+
+def _digest_now(
+    settings: MarkSettings, access: WorkloadAccess, turns: TurnTaking, work: Work
+) -> str:
+    """The content that the mark is about: the one that a run step would meet, or last met."""
+    if "@" in work.name:
+        return work.name.partition("@")[2]
+    histories, content = turns.read(), Content(settings, access, turns, work)
+    digests = []
+    try:
+        may_pull = settings.place == "one-off" and work.recorded_content(histories)
+        controller = content.to_pull() if may_pull else None
+        digests = [content.by_pulling(controller)] if controller else content.in_pods()
+    except EXPECTED as error:
+        if interrupt.was_killed():
+            raise
+        log.warning("The mark covers no new content of %s. %s", work.name, advise(error))
+    last_met = [each.digest for each in work.lines_in(*histories)[-1:]]
+    return next(iter([*work.new_content(digests, histories), *digests, *last_met]), "")
 
 
 def add_mark(turns: TurnTaking, work: Work, mark: Mark) -> bool:
@@ -90,16 +116,6 @@ def add_mark(turns: TurnTaking, work: Work, mark: Mark) -> bool:
             *(printable(work.task), work.once_per, work.once_per),
         )
     return True
-
-
-def _refuse_if_under_a_lock(access: WorkloadAccess, work: Work) -> None:
-    """A mark with no lock goes to the task's own history, and could not settle a locked run."""
-    workload = access.node.workload
-    for history in (each.history for each in records_about(access.api, workload)):
-        lines = work.lines_in(history) if history.lock else []
-        is_open = lines and (lines[-1].is_unknown or lines[-1].holds_the_lock)
-        if is_open or any(each.workload == workload.id for each in lines):
-            raise NothingRan(f"It runs under the lock {printable(history.lock)}. Name that too.")
 
 
 def _find_run(access: WorkloadAccess, settings: MarkSettings) -> tuple[LeaseId, Run]:

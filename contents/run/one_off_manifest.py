@@ -7,7 +7,7 @@ from copy import deepcopy
 from ..errors import NothingRan
 from ..kube.controller import Controller, labels_of, matches, selector_text
 from ..kube.pod import DEFAULT_CONTAINER, WORKERS
-from ..settings.steps import RunSettings
+from ..settings.steps import RunSettings, TaskSettings
 from ..text import Json
 from ..workload import ONE_OFF
 
@@ -24,6 +24,8 @@ NO_BACKUP = {"velero.io/exclude-from-backup": "true"}
 # Nothing ever meets this gate, so no Service counts the pod as ready.
 NEVER_READY = [{"conditionType": "kubernetes-workloads/never-ready"}]
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+# No image has this program, so a container that is given it ends before it starts.
+NO_PROGRAM = "/kubernetes-workloads-only-asks-for-the-digest"
 TEN_YEARS = 10 * 365 * 24 * 3600
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -59,6 +61,25 @@ def pod_manifest(
     elif controller.workload.traits.adopts_pods:
         metadata["ownerReferences"] = [_owner_reference(controller)]
     return pod
+
+
+def asking_manifest(controller: Controller, settings: TaskSettings, name: str, lease: str) -> Json:
+    """A pod that pulls the image as a one-off pod would, and can start nothing."""
+    main = controller.container_for(settings.image, settings.container).name
+    others = [each["name"] for each in controller.declared_containers if each["name"] != main]
+    bare = RunSettings(
+        task=settings.task,
+        place="one-off",
+        image=settings.image,
+        container=main,
+        skip_containers=tuple(others),
+    )
+    pod = pod_manifest(controller, bare, [NO_PROGRAM], name, lease)
+    own = _without(pod["spec"]["containers"][0], "env", "envFrom", "volumeMounts", "volumeDevices")
+    # Since an init container fails, not even a sidecar that a webhook adds is started.
+    first = _without(own, *PROBES) | {"name": "kubernetes-workloads-pull"}
+    spec = _without(pod["spec"], "volumes") | {"initContainers": [first], "containers": [own]}
+    return pod | {"spec": spec}
 
 
 def cautions(controller: Controller, settings: RunSettings) -> list[str]:

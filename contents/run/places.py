@@ -19,8 +19,7 @@ from ..kube.resources import PODS, delete_pod, get_controller, list_pods, with_r
 from ..main_container import main_container
 from ..record.decision import Execution, Work
 from ..record.history import Run
-from ..record.lock import Lock
-from ..record.turns import Place, stamped
+from ..record.turns import Place, TurnTaking, stamped
 from ..rollout.progress import check_rolled_out
 from ..settings.steps import RunSettings, TaskSettings
 from ..step import pick
@@ -38,7 +37,7 @@ class WorkloadNow:
     def __init__(
         self, settings: TaskSettings, access: WorkloadAccess, execution: Execution
     ) -> None:
-        self._settings, self._access, self._execution = settings, access, execution
+        self.settings, self._access, self._execution = settings, access, execution
         self._workload = access.node.workload
 
     @cached_property
@@ -50,7 +49,7 @@ class WorkloadNow:
         return with_revisions(self._access.api, self.controller)
 
     def work(self) -> Work:
-        settings, kind = self._settings, self._workload.traits
+        settings, kind = self.settings, self._workload.traits
         task, once_per = settings.task, settings.once_per
         is_one_off = settings.place == "one-off"
         if once_per == "key":
@@ -68,18 +67,18 @@ class WorkloadNow:
         if once_per == "image":
             return Work.for_image(task, self.controller.container(settings.container).image or "")
         if is_one_off and settings.image:
-            return Work.for_revision(task, self.controller.uid, settings.image)
+            return Work.for_image_as_revision(task, self.controller.uid, settings.image)
         return Work.for_revision(task, self.controller.uid, *revision_names(self.with_revisions))
 
 
 class RunPlace(WorkloadNow, Place):
-    _settings: RunSettings
+    settings: RunSettings
 
     def __init__(
-        self, settings: RunSettings, access: WorkloadAccess, execution: Execution, lock: Lock
+        self, settings: RunSettings, access: WorkloadAccess, execution: Execution, turns: TurnTaking
     ) -> None:
-        super().__init__(settings, access, execution)
-        self._lock = lock
+        super().__init__(settings.under(turns.lock.lease.lock), access, execution)
+        self._turns, self._lock = turns, turns.lock
 
     def last_check(self) -> None:
         # Input may have arrived while the step waited, or while a one-off pod started.
@@ -87,11 +86,11 @@ class RunPlace(WorkloadNow, Place):
             refuse_unread_input()
 
     def _new_run(self) -> Run:
-        run = replace(self.work().as_a(Run), workload=self._workload.id, note=self._settings.note)
+        run = replace(self.work().as_a(Run), workload=self._workload.id, note=self.settings.note)
         return stamped(run, self._execution)
 
     def _launch(self) -> Launch:
-        settings = self._settings
+        settings = self.settings
         variables = {**forwarded_options(settings.forward_options), **settings.variables}
         return Launch(settings.command, variables, settings.input, settings.time_limit, strict=True)
 
@@ -108,27 +107,35 @@ class InPod(RunPlace):
         return self._workload.traits.rolls_out
 
     def work(self) -> Work:
-        settings = self._settings
+        """A pod tells it only where the controller does not, so what is done waits for none."""
+        settings, found = self.settings, None
         if self._has_revisions and settings.once_per == "revision":
-            revision = self._wanted_revision or self._replica.pod.revision or ""
-            return Work.for_revision(settings.task, self.controller.uid, revision)
-        if not self._has_revisions and settings.once_per == "image" and not settings.image:
-            return Work.for_image(settings.task, self._replica.container.image or "")
+            if not self._wanted_revision and isinstance(found := self._found, PodContainer):
+                return Work.for_revision(
+                    settings.task, self.controller.uid, found.pod.revision or ""
+                )
+        elif not self._has_revisions and settings.once_per == "image" and not settings.image:
+            if isinstance(found := self._found, NotYet) and found.pod:
+                found = next(iter(pick.named([found.pod], settings.container)), found)
+            if isinstance(found, PodContainer):
+                return Work.for_image(settings.task, found.container.image or "")
+            if not self._workload.traits.api_version:
+                raise found
         return super().work()
 
     @cached_property
     def line(self) -> Run:
         (_, pod, container, _), run = self._replica, self._new_run()
         run = replace(run, revision=pod.revision or "", image=run.image or container.image or "")
-        shell = self._settings.shell if self._settings.lock else ""
-        return replace(run, pod=pod.name, container=container.name, shell=shell)
+        run = replace(run, digest=container.digest, shell=self.settings.shell)
+        return replace(run, pod=pod.name, container=container.name)
 
     @property
     def has_several_containers(self) -> bool:
         return len(self._replica.pod.containers) > 1
 
     def prepare(self) -> Command:
-        settings, api, replica = self._settings, self._access.api, self._replica
+        settings, api, replica = self.settings, self._access.api, self._replica
         if settings.without_shell:
             return BareCommand(api, replica, settings.words)
         where = self._workload.namespace, replica.pod.name, replica.container.name
@@ -139,7 +146,7 @@ class InPod(RunPlace):
     @cached_property
     def _wanted_image(self) -> str:
         """The image that the pod must have, or a blank if any will do."""
-        settings = self._settings
+        settings = self.settings
         if not (self._has_revisions and (settings.image or settings.once_per == "image")):
             return settings.image
         image = self.controller.container_for(settings.image, settings.container).image or ""
@@ -152,9 +159,9 @@ class InPod(RunPlace):
     def _wanted_revision(self) -> str | None:
         """The revision that the pod must have, or None if any will do."""
         self._wanted_image  # noqa: B018 - The revision that counts is the one with that image.
-        if not self._has_revisions and self._settings.wait_for == "rollout":
+        if not self._has_revisions and self.settings.wait_for == "rollout":
             raise NothingRan(f"wait_for: {self._workload.id} has no rollouts. Use new-pod.")
-        if not self._has_revisions or self._settings.wait_for == "nothing":
+        if not self._has_revisions or self.settings.wait_for == "nothing":
             return None
         return current_revision(self.with_revisions)
 
@@ -162,12 +169,25 @@ class InPod(RunPlace):
     def _container(self) -> str:
         """The container to run in. It is the one whose image was checked, and no injected one."""
         if self._wanted_image and self._has_revisions:
-            return self.controller.container(self._settings.container).name
-        return self._settings.container
+            return self.controller.container(self.settings.container).name
+        return self.settings.container
+
+    @property
+    def _replica(self) -> PodContainer:
+        if isinstance(self._found, NotYet):
+            raise self._found
+        return self._found
 
     @cached_property
-    def _replica(self) -> PodContainer:
-        settings, revision, live = self._settings, self._wanted_revision, self._access.live()
+    def _found(self) -> PodContainer | NotYet:
+        """A wait is kept too, or a pod could turn up that has other code than was decided on."""
+        try:
+            return self._find()
+        except NotYet as waiting:
+            return waiting
+
+    def _find(self) -> PodContainer:
+        settings, revision, live = self.settings, self._wanted_revision, self._access.live()
         controller = self.with_revisions if self._has_revisions else None
         labels = ",".join(filter(None, [settings.selector, controller and controller.selector]))
         if controller and settings.wait_for == "rollout":
@@ -194,9 +214,15 @@ class InPod(RunPlace):
         """A pod need not be ready, since it may be waiting for this very task."""
         named = pick.named(pods, self._container)
         running = [each for each in named if each.health <= Health.RUNNING]
-        if self._settings.only_one:
+        if self.settings.only_one:
             pick.check_only_one(running)
-        return next(filter(self._has_the_code, running), None)
+        return min(filter(self._has_the_code, running), key=self._is_no_news, default=None)
+
+    def _is_no_news(self, replica: PodContainer) -> bool:
+        """A forced run prefers a digest that the task has not run in, so that this counts next."""
+        task = self.settings.task
+        digest, histories = replica.container.digest, self._turns.histories
+        return self.settings.force and any(a.has_run_in(task, digest) for a in histories)
 
     def _has_the_code(self, replica: PodContainer) -> bool:
         if self._wanted_revision:
@@ -207,7 +233,7 @@ class InPod(RunPlace):
     def _own(self, live: pick.LiveWorkload, pods: list[Pod]) -> list[Pod]:
         if self._has_revisions:
             return [pod for pod in pods if self.with_revisions.owns(pod)]
-        settings = self._settings
+        settings = self.settings
         pods = live.of_its_app(live.own_pods(pods), settings.container, settings.selector)
         apps = {a.app for a in pick.named(pods, settings.container) if not has_finished(a.pod)}
         if len(apps) > 1 and not (self._workload.traits.is_one_app or settings.selector):
@@ -222,13 +248,13 @@ class OneOff(RunPlace):
     """place=one-off: plan a new pod, made from the workload's template."""
 
     def work(self) -> Work:
-        if self._settings.once_per == "revision":
+        if self.settings.once_per == "revision":
             self._manifest("")  # What cannot run at all is refused before any wait.
         return super().work()
 
     @cached_property
     def line(self) -> Run:
-        settings, run = self._settings, self._new_run()
+        settings, run = self.settings, self._new_run()
         if run.once_per == "revision":
             run = replace(run, revision=settings.image or current_revision(self.with_revisions))
         if settings.is_sent_on_stdin:
@@ -253,7 +279,7 @@ class OneOff(RunPlace):
             api.request("get", log_of(namespace, name)).close()
         delete_pod(api, namespace, name)
         self._deal_with_leftovers()
-        launch = self._launch() if self._settings.is_sent_on_stdin else None
+        launch = self._launch() if self.settings.is_sent_on_stdin else None
         return NewOneOffCommand(self._access, self._manifest(name), launch)
 
     def _deal_with_leftovers(self) -> None:
@@ -284,7 +310,7 @@ class OneOff(RunPlace):
             raise NotYet(f"the step of the one-off pod {pod.name} to record its outcome")
 
     def _manifest(self, name: str) -> Json:
-        settings, controller, words = self._settings, self.controller, self._settings.words
+        settings, controller, words = self.settings, self.controller, self.settings.words
         if settings.keep_labels and self._workload.traits.adopts_pods:
             # The newest revision will own the pod, so this waits until there is one.
             current_revision(controller := self.with_revisions)

@@ -6,14 +6,16 @@ from ..cli.flags import has_unread_input, refuse_unread_input
 from ..cli.output import say
 from ..errors import BadSetting, NothingRan, NotYet, log
 from ..record.decision import Action, Candidate
-from ..record.format import leases_of
 from ..record.history import Change, Line, Run
 from ..record.messages import lock_held, where
 from ..record.turns import TurnTaking, this_execution
+from ..record.which_lock import leases_for
 from ..settings.steps import RunSettings
 from ..step.access import WorkloadAccess, run_workload_step
-from ..step.outcome import UNKNOWN
+from ..step.outcome import UNKNOWN, Outcome
+from ..text import printable
 from ..workload import KINDS
+from .content import Content
 from .places import InPod, OneOff, one_off_hint
 
 # Long enough for cat or gunzip to write, and too short to notice where a pipe is merely left open.
@@ -34,29 +36,52 @@ def _run(settings: RunSettings, access: WorkloadAccess) -> int:
         raise NothingRan(f"{workload.id} has no template for a one-off pod. These do: {kinds}.")
     if access.in_terminal:
         refuse_unread_input(INPUT_SECONDS)
-    leases = leases_of(settings.task, workload, settings.scope, settings.lock)
+    leases = partial(leases_for, access, settings, force=settings.force)
     turns = TurnTaking(access, leases, Candidate(execution, settings.force), settings.shell)
+    if (lock := turns.lock.lease.lock) != settings.lock:
+        log.info("Taking the lock %s.", printable(lock))
     kind = OneOff if settings.place == "one-off" else InPod
-    new_place = partial(kind, settings, access, execution, turns.lock)
+    new_place = partial(kind, settings, access, execution, turns)
     if settings.dry_run:
-        return _dry_run(turns, new_place())
+        return _dry_run(settings, access, turns, new_place())
 
     line, result = turns.run(new_place)
     if result and access.in_terminal and has_unread_input():
         log.warning("Input arrived after the command had started, and it got none. Use -i.")
     outcome = result.outcome if result else line.outcome
+    if outcome is Outcome.SUCCEEDED and not turns.has_started(line):
+        _check_content(settings, access, turns)
     shown = "unknown" if outcome in UNKNOWN else outcome.value
     pod = line.pod if isinstance(line, Run) else ""
     access.report(ran=bool(result), outcome=shown, run=line.id, image=line.image, pod=pod)
     return turns.messages.exit_code(line, result)
 
 
-def _dry_run(turns: TurnTaking, place: InPod | OneOff) -> int:
+def _check_content(settings: RunSettings, access: WorkloadAccess, turns: TurnTaking) -> None:
+    """Before the step ends as another's success did, see that its name has the same content."""
+    if not (turns.work and turns.work.recorded_content(turns.histories)):
+        return None
+    content = Content(settings, access, turns, turns.work)
+    access.waiter.start_afresh()  # The step may have followed a long command.
+    controller = access.waiter.until(content.to_pull)
+    if settings.dry_run and controller and settings.place == "one-off":
+        raise NotYet(f"a pull to show whether {turns.work.name} has the content that it has run in")
+    if controller and settings.place == "one-off":
+        return content.check([content.by_pulling(controller)])
+    look = partial(content.in_pods, None if settings.wait_for == "nothing" else controller)
+    return content.check(look() if settings.dry_run else access.waiter.until(look))
+
+
+def _dry_run(
+    settings: RunSettings, access: WorkloadAccess, turns: TurnTaking, place: InPod | OneOff
+) -> int:
     try:
         match turns.preview(place):
             case Action.RUN, _:
                 say(f"Would run {where(place.line, place.has_several_containers)}.")
             case Action.REPORT, Line() as earlier:
+                if earlier.outcome is Outcome.SUCCEEDED:
+                    _check_content(settings, access, turns)
                 return turns.messages.exit_code(earlier)
             case Action.STOP, Run() as unknown:
                 raise turns.messages.stopped_by(unknown, turns.lock.lease.name)

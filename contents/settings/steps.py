@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from ..errors import BadSetting
 from ..text import items
@@ -10,6 +11,8 @@ from ..workload import Workload
 from . import reading as values
 from .reading import LARGEST_INPUT, choice, refuse_first, selector, setting, switch
 from .source import ClusterSettings
+
+OfATask = TypeVar("OfATask", bound="TaskSettings")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,16 +28,23 @@ class TaskSettings(StepSettings):
     """Which task, and what it runs once for."""
 
     task: str = setting("a name for the work, such as migrate", values.task_name)
-    lock: str = setting("a name for what it changes, such as orders-db", values.task_name)
-    once_per: str = choice("what it runs once for", "revision", "image", "key", "execution")
+    lock: str = setting("a name for what it changes, if no label gives one", values.task_name)
+    once_per: str = setting(
+        "what it runs once for: image (default under a lock), revision (otherwise), key, execution",
+        values.one_of("revision", "image", "key", "execution"),
+    )
     key: str = setting("any text, such as a version, for once_per=key", values.expanded)
     scope: str = choice("who shares the task, with no lock", "workload", "namespace")
     place: str = choice("where it runs", "pod", "one-off")
     image: str = setting("the image to wait for, or to run in a one-off pod", values.image_name)
     container: str = setting("the container, if not the main one")
 
+    def under(self: OfATask, lock: str) -> OfATask:
+        """The settings that apply, once it is known which lock the step takes."""
+        return replace(self, once_per=self.once_per or ("image" if lock else "revision"))
+
     def refuse_unclear_work(self) -> None:
-        by_key, by_revision = self.once_per == "key", self.once_per == "revision"
+        by_key, by_revision = self.once_per == "key", self.once_per in ("", "revision")
         mistakes = {
             "task: give the task a name, such as migrate.": not self.task,
             "key: once_per=key needs a key. Is an option blank?": by_key and not self.key,
@@ -43,9 +53,6 @@ class TaskSettings(StepSettings):
             ),
             "lock: it already shares the task, so it cannot have scope=namespace too.": (
                 self.lock and self.scope == "namespace"
-            ),
-            "lock: the default, revision, will not do. Set once_per to image, key or execution.": (
-                self.lock and by_revision
             ),
             "scope: workloads share no revision. Set once_per to image, key or execution.": (
                 self.scope == "namespace" and by_revision
@@ -197,9 +204,9 @@ class RolloutSettings(StepSettings):
     container: str = setting("the container for set-image; * is all with the main one's image")
     undo_on_failure: bool = switch("put the template back if this change does not roll out")
     fail_fast: bool = switch("give up as soon as a new pod has clearly failed")
-    lock: str = setting("take turns with the tasks that name this lock", values.task_name)
+    lock: str = setting("the lock to take, if no label gives one", values.task_name)
     note: str = setting("any short text for the lock's history", values.short_text)
-    force: bool = switch("go ahead although an outcome under the lock is unknown")
+    force: bool = switch("go ahead although a task has failed, is unknown, or runs with no lock")
 
     def __post_init__(self) -> None:
         sets_image, scales = self.action == "set-image", self.action == "scale"

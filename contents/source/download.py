@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -40,12 +41,20 @@ def take_inventories(settings: Source, *, explain: bool = False) -> list[Invento
     at_once = max(AT_ONCE // len(methods), 1)
 
     def of_cluster(name: str, api: Api) -> Inventory:
-        tasks = None
-        if settings.include_tasks and not settings.namespace_selector:
-            tasks = in_background(partial(_task_attributes, api, settings.namespace_filter or [""]))
-        namespaces, pods = _selected(api, _pods_in, settings, at_once)
-        if settings.include_tasks and not tasks:
-            tasks = in_background(partial(_task_attributes, api, namespaces))
+        def task_attributes() -> dict[str, Attributes]:
+            from ..status import rows  # A plain listing is spared all that this imports.
+
+            by_name = settings.namespace_filter or [ALL_NAMESPACES]
+            names = listing.result()[0] if settings.namespace_selector else by_name
+            return rows.task_attributes(api, names, lambda: listing.result()[1], at_once)
+
+        listing: Future[tuple[dict[str, Labels], list[Pod]]] = Future()
+        tasks = in_background(task_attributes) if settings.include_tasks else None
+        try:
+            listing.set_result(_selected(api, _pods_in, settings, at_once))
+        finally:
+            listing.cancel()
+        namespaces, pods = listing.result()
         return Inventory(
             name,
             for_steps(methods[name], settings),
@@ -100,12 +109,6 @@ def _selected(
         except Forbidden:
             pass
     return labels, side_by_side(labels)
-
-
-def _task_attributes(api: Api, namespaces: Iterable[str]) -> dict[str, Attributes]:
-    from ..status.rows import task_attributes  # A plain listing is spared all that this imports.
-
-    return task_attributes(api, namespaces)
 
 
 def _pods_in(api: Api, namespace: str, settings: Source) -> list[Pod]:

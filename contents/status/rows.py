@@ -1,105 +1,33 @@
-"""Find every task that the Leases of a namespace, or of a whole cluster, tell of."""
+"""Find every task that the records and the labels of a namespace, or of a cluster, tell of."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, count
+from functools import partial
+from itertools import chain, groupby
 from typing import NamedTuple
 
-from ..errors import BadSetting, log
+from ..deadline import gather
+from ..errors import log
 from ..kube.client import Api
-from ..kube.controller import Controller, number_of
-from ..kube.errors import NotFound, Resource
-from ..kube.images import is_same_code
-from ..kube.paging import list_all
-from ..kube.resources import NoSuchWorkload, get_controller, with_revisions
+from ..kube.images import digests_in, names_its_code
+from ..kube.pod import Pod
 from ..record.decision import Work
-from ..record.format import LOCK, OWNER, LeaseId, Unreadable
+from ..record.format import LOCK, OWNER, LeaseId, Unreadable, leases_of
 from ..record.history import History, Run, TaskLine
 from ..record.lock import Record, history_text
-from ..record.search import as_it_stands, lease_of, may_hold, owners_for, read_leases
-from ..settings.reading import workload_id
+from ..record.search import lease_of, may_hold, owners_for, through_leases
 from ..source.attributes import Attributes, of_tasks
 from ..text import Json
 from ..workload import Workload
 from . import state
-from .state import Row, TaskStatus
+from .lookup import About, Lookup
+from .skimming import Skimmed
+from .state import DAMAGED, DONE, GONE, PENDING, RUNNING, UNKNOWN, Row
 
-# A run or a change with a known outcome, exactly as the plugin writes it in either format. Any
-# other line stays, and so does any damage. "(a|)" is quicker than "(a)?".
-_ROUTINE = re.compile(
-    r"""(\{"id":"TEXT","once_per":"TEXT","occasion":"(TEXT)","started":"TEXT","by":"TEXT"
-    ,"execution":"TEXT","first_execution":"TEXT","link":"TEXT","workload":"(TEXT)"
-    (?:,"revision":"TEXT"|) (?:,"pod":"TEXT"|) (?:,"container":"TEXT"|) (?:,"image":"(TEXT)"|)
-    (?:,"one_off":(?:false|true)|) ,"outcome":"(?:succeeded|failed)"
-    (?:,"exit_code":NUMBER|) (?:,"seconds":NUMBER|) (?:,"task":"(TEXT)"|) (,"kind":"rollout"|)
-    (?:,"note":"TEXT"|) (?:,"shell":"TEXT"|) \}(?:,|$))
-    """.replace("TEXT", r"[\ !\#-\[\]-~]*").replace("NUMBER", "(?:0|[1-9][0-9]*|null)"),
-    re.VERBOSE,
-)
-
-
-class ByName:
-    """Look up controllers one by one."""
-
-    def __init__(self, api: Api) -> None:
-        self._api = api
-
-    def find(self, workload: Workload, *, needs_revision: bool) -> Controller | None:
-        try:
-            controller = get_controller(self._api, workload)
-        except NoSuchWorkload:
-            return None
-        return with_revisions(self._api, controller) if needs_revision else controller
-
-
-class FromLists(ByName):
-    """Look them up in one list of each kind. As text, that takes a tenth of the memory."""
-
-    def __init__(self, api: Api, namespace: str) -> None:
-        self._api, self._namespace = api, namespace
-        self._controllers: dict[str, dict[tuple[str, str], str]] = {}
-        self._newest: dict[str, dict[str, tuple[int, str]]] = {}
-
-    def find(self, workload: Workload, *, needs_revision: bool) -> Controller | None:
-        kind = workload.traits
-        if kind.name not in self._controllers:
-            self._controllers[kind.name] = self._list_controllers(kind.api_version, kind.name)
-        if not (text := self._controllers[kind.name].get((workload.namespace, workload.name))):
-            return None
-        controller = Controller(workload, json.loads(text))
-        if not (needs_revision and kind.revisions_in) or kind.revision_field:
-            return controller
-        if kind.revisions_in not in self._newest:
-            self._newest[kind.revisions_in] = self._list_newest(kind.revisions_in)
-        newest = self._newest[kind.revisions_in].get(controller.uid)
-        return controller._replace(revisions=(json.loads(newest[1]),) if newest else ())
-
-    def _list_controllers(self, api_version: str, kind: str) -> dict[tuple[str, str], str]:
-        def read(item: Json) -> tuple[tuple[str, str], str]:
-            return (item["metadata"]["namespace"], item["metadata"]["name"]), _as_text(item)
-
-        try:
-            return dict(list_all(self._api, Resource(api_version, kind, self._namespace), {}, read))
-        except NotFound:  # The cluster no longer has this custom kind.
-            return {}
-
-    def _list_newest(self, kind: str) -> dict[str, tuple[int, str]]:
-        newest: dict[str, tuple[int, str]] = {}
-
-        def read(item: Json) -> None:
-            for owner in item["metadata"].get("ownerReferences") or ():
-                if (number := number_of(item)) >= newest.get(owner["uid"], (0, ""))[0]:
-                    newest[owner["uid"]] = number, _as_text(item)
-
-        list_all(self._api, Resource("apps/v1", kind, self._namespace), {}, read)
-        return newest
-
-
-def _as_text(item: Json) -> str:
-    item["metadata"].pop("managedFields", None)
-    return json.dumps(item)
+IS_GONE = "the workload is gone"
 
 
 class Wanted(NamedTuple):
@@ -111,146 +39,186 @@ class Wanted(NamedTuple):
     workload: Workload | None = None
 
 
-class _Read(NamedTuple):
-    record: Record
-    # With what its holder's pod shows.
-    history: History
-    statuses: list[TaskStatus]
+def rows_of(lookup: Lookup, wanted: Wanted) -> list[Row]:
+    def use(leases: Iterator[Json]) -> list[Row]:
+        found = {
+            name: _Namespace(name, lookup, wanted).rows(its)
+            for name, its in groupby(leases, lambda each: each["metadata"]["namespace"])
+        }
+        others = [lookup.namespace] if wanted.workload else lookup.with_a_task
+        found |= {a: _Namespace(a, lookup, wanted).rows(()) for a in others if a not in found}
+        return list(chain(*found.values()))
+
+    # Under a label's lock, the records of other workloads may count too.
+    named = wanted.workload
+    owners = owners_for(named) if named and not lookup.about(named.id).lock else ""
+    return through_leases(lookup.api, lookup.namespace, owners, use)
 
 
-class TaskStates:
-    def __init__(self, api: Api, controllers: ByName, wanted: Wanted) -> None:
-        self._api, self._controllers, self._wanted = api, controllers, wanted
-        # By namespace and task.
-        self._under_a_lock: dict[tuple[str, str], list[TaskStatus]] = {}
-        # By namespace: the text of each lock's history that cannot be read.
-        self._damaged_locks: dict[str, list[str]] = {}
+class _Namespace:
+    """Its Leases are read in turn, and only those are kept that later rows may need."""
 
-    def rows(self, namespace: str) -> list[Row]:
-        """Leases are listed by name, so each lock-* is read before the task-* that it overrules."""
-        task, lock, _, workload = self._wanted
-        untried: list[TaskStatus] = []
-        if workload and task and lock:
-            untried = self._statuses_in(Record.blank(LeaseId(namespace, lock, LOCK))).statuses
-            self._under_a_lock[namespace, task] = [*untried]
-        owners = owners_for(workload) if workload else ""
-        found = [*chain(*read_leases(self._api, namespace, owners, self._read))] or [*untried]
-        return [each if isinstance(each, Row) else each.decided() for each in found]
+    def __init__(self, name: str, lookup: Lookup, wanted: Wanted) -> None:
+        self._name, self._lookup, self._wanted = name, lookup, wanted
+        self._named = wanted.workload.id if wanted.workload else ""
+        self._kept: dict[LeaseId, Skimmed] = {}
+        # By the Lease's name, the text of each history that cannot be read.
+        self._damaged: dict[str, str] = {}
+        # By task and lock, the labelled workloads that have a record from before that lock.
+        self._siblings: dict[tuple[str, str], list[str]] = defaultdict(list)
+        # By task and workload, its newest line in each Lease that gives it a row.
+        self._newest: dict[tuple[str, str], dict[LeaseId, TaskLine]] = defaultdict(dict)
+        self._failed_keys: dict[str, Row] = {}
 
-    def _read(self, manifest: Json) -> list[Row | TaskStatus]:
+    def rows(self, leases: Iterable[Json]) -> list[Row]:
+        rows = [row for each in leases for row in self._read(each)]
+        for each in [self._named] if self._named else self._lookup.with_a_task.get(self._name, ()):
+            rows += self._expect(each)
+        found = [
+            (lease, row)
+            for lines in self._newest.values()
+            for lease, last in lines.items()
+            # A task's own record has no row where the task has since come under a lock.
+            if lease.lock or not any(each.lock for each in lines)
+            for row in self._row_for(lease, last)
+        ]
+        # A workload that is gone is no news where another has taken over its task.
+        live = {(lease, row.task) for lease, row in found if row.remark != IS_GONE}
+        rows += (row for its, row in found if row.remark != IS_GONE or (its, row.task) not in live)
+        shown = {row.line.id for row in rows if row.line}
+        return rows + [row for id, row in self._failed_keys.items() if id not in shown]
+
+    def _read(self, manifest: Json) -> list[Row]:
         metadata, wanted = manifest["metadata"], self._wanted
         if not may_hold(manifest, wanted.task, wanted.lock):
             return []
-        namespace, is_a_lock = metadata["namespace"], metadata["labels"][OWNER] == LOCK
-        is_shown = is_a_lock or not wanted.lock
         try:
-            read = self._skim(manifest, is_shown=is_shown)
+            skimmed = Skimmed(self._lookup.api, manifest)
         except Unreadable as damage:
-            if is_a_lock:
-                self._damaged_locks.setdefault(namespace, []).append(history_text(manifest))
-            name = f"{namespace}/lease/{metadata['name']}"
-            return [Row(name, "", "", state.DAMAGED, remark=str(damage))] if is_shown else []
-        return self._still_to_show(read, namespace)
+            self._damaged[metadata["name"]] = history_text(manifest)
+            row = Row(f"{self._name}/lease/{metadata['name']}", "", "", DAMAGED, remark=str(damage))
+            return [row] if metadata["labels"][OWNER] == LOCK or not wanted.lock else []
+        if not (lines := skimmed.record.history.task_lines):
+            return []
+        self._kept[lease := lease_of(skimmed.record)] = skimmed
+        for each in lines:
+            self._newest[each.task, each.workload][lease] = each
+        if lease.lock or not lease.owner:
+            return []
 
-    def _still_to_show(self, read: _Read, namespace: str) -> list[Row | TaskStatus]:
-        """A task's own record has no rows where the task has since run under a lock."""
-        record, history, statuses = read
-        # A lock's history has no task of its own, and so finds nothing here.
-        for later in self._under_a_lock.get((namespace, history.task), ()):
-            if lease_of(record).owner in ("", later.row.workload):
-                later.consider_older(history)
-                statuses = [each for each in statuses if each.row.workload != later.row.workload]
-        # A workload that is gone is no news where another has taken over its task.
-        live = {each.row.task for each in statuses if not each.is_gone}
-        statuses = [each for each in statuses if not each.is_gone or each.row.task not in live]
-        damaged = self._damaged_locks.get(namespace, ()) if history.task else ()
-        if any(re.search(f'"task": *{re.escape(json.dumps(history.task))}', t) for t in damaged):
-            remark = "it has since run under a lock, whose record cannot be read"
-            return [each.row._replace(state=state.DAMAGED, remark=remark) for each in statuses]
-        for each in statuses if history.lock else ():
-            self._under_a_lock.setdefault((namespace, each.row.task), []).append(each)
-        return list(statuses)
+        task, workload = lease.name, lease.owner
+        if lock := self._lookup.about(workload).lock:
+            self._siblings[task, lock].append(workload)
+            self._add(LeaseId(self._name, lock, LOCK), replace(lines[-1], workload=workload))
+        if workload == self._named or any(each.lock for each in self._newest[task, workload]):
+            return []
+        rows = self._row_for(lease, self._newest[task, workload].pop(lease))
+        del self._kept[lease]
+        return rows
 
-    def _skim(self, manifest: Json, *, is_shown: bool) -> _Read:
-        """Parse all of a history only if what was left out may matter."""
-        skimmed = Skimmed(history_text(manifest))
-        read = self._statuses_in(Record.of(manifest, skimmed.text), is_shown=is_shown)
-        later = self._under_a_lock.get((manifest["metadata"]["namespace"], read.history.task), ())
-        works = [each.work for each in (*read.statuses, *later)]
-        if skimmed.may_lack_a_line_of([*works, *map(Work.of, read.record.history.task_lines)]):
-            return self._statuses_in(Record.of(manifest), is_shown=is_shown)
-        return read
-
-    def _statuses_in(self, record: Record, *, is_shown: bool = True) -> _Read:
-        history = as_it_stands(self._api, record)
-        return _Read(record, history, list(self._statuses(record, history)) if is_shown else [])
-
-    def _statuses(self, record: Record, history: History) -> Iterator[TaskStatus]:
-        wanted = self._wanted
-        lines = record.history.task_lines
-        newest = {(each.task, each.workload): each for each in lines}
-        if wanted.workload:
-            own = wanted.workload.id
+    def _expect(self, workload: str) -> list[Row]:
+        """Add the tasks that a workload has not run itself: its label's, and those asked about."""
+        wanted, about = self._wanted, self._lookup.about(workload)
+        tasks, lock = [about.task], about.lock
+        if self._named:
             # A task that is shared counts for a workload that has never run it.
-            if wanted.lock or not history.lock:
-                for last in {each.task: each for each in lines}.values():
-                    newest.setdefault((last.task, own), replace(last, workload=own, container=""))
-            if wanted.lock and wanted.task:
-                # Its runs from before the lock, and the lock's other tasks, may decide its state.
-                untried = Run(task=wanted.task, once_per="image", once_for="", workload=own)
-                newest.setdefault((wanted.task, own), untried)
-            newest = {key: last for key, last in newest.items() if last.workload == own}
-        for last in newest.values():
-            is_by_a_key = not wanted.key or last.once_per == "key"
-            if wanted.task == last.task or (not wanted.task and is_by_a_key):
-                yield self._status(history, last, record.silent_since)
+            shared = (
+                a for its, a in self._kept.items() if (its.lock if wanted.lock else not its.owner)
+            )
+            tasks += [wanted.task, *(line.task for a in shared for line in a.history.task_lines)]
+            lock = wanted.lock or lock
+        for task in filter(None, dict.fromkeys(tasks)):
+            untried = Run(task=task, once_per="revision", once_for="", workload=workload)
+            if lock:
+                self._add(LeaseId(self._name, lock, LOCK), untried)
+            elif (task, workload) not in self._newest:
+                is_shared = LeaseId(self._name, task, "") in self._kept
+                self._add(LeaseId(self._name, task, "" if is_shared else workload), untried)
+        return [Row(workload, "", "", DAMAGED, remark=about.trouble)] if about.trouble else []
 
-    def _status(self, history: History, last: TaskLine, silent_since: str) -> TaskStatus:
-        controller, is_gone = None, False
-        try:
-            if (workload := workload_id(last.workload)).traits.api_version:
-                by_revision = last.once_per == "revision" and not self._wanted.key
-                controller = self._controllers.find(workload, needs_revision=by_revision)
-                is_gone = not controller
-        except BadSetting:
-            is_gone = True
-        status = TaskStatus.about(history, last, controller, self._wanted.key)
-        return status._replace(is_gone=is_gone, silent_since=silent_since)
+    def _add(self, lease: LeaseId, last: TaskLine) -> None:
+        """Give a workload a row in a Lease that may have no line of its own."""
+        lines = self._histories([lease])[0].task_lines
+        if others := [each for each in lines if each.task == last.task]:
+            last = replace(others[-1], workload=last.workload, container="")
+        elif lease.lock and last.once_per == "revision":
+            # Its job is taken to leave once_per blank, where the image allows that.
+            image = state.image_now(self._lookup.about(last.workload).controller, last.container)
+            last = replace(last, once_per="image") if names_its_code(image) else last
+        self._newest[last.task, last.workload].setdefault(lease, last)
+
+    def _row_for(self, lease: LeaseId, last: TaskLine) -> list[Row]:
+        wanted, row = self._wanted, Row(last.workload, last.task, lease.lock, DAMAGED)
+        is_by_a_key = not wanted.key or last.once_per == "key"
+        is_of_the_task = wanted.task == last.task or (not wanted.task and is_by_a_key)
+        is_elsewhere = wanted.lock not in ("", lease.lock) or self._named not in ("", row.workload)
+        if is_elsewhere or not is_of_the_task:
+            return []
+        about, leases = self._lookup.about(row.workload), [lease]
+        if lease.lock and about.workload:
+            siblings = self._siblings[row.task, row.lock] if about.lock == row.lock else ()
+            leases = leases_of(row.task, about.workload, "", row.lock, siblings)
+        if self._is_damaged(leases, row.task):
+            return [row._replace(remark="a record that counts for it cannot be read")]
+        if not wanted.key:
+            self._failed_keys |= state.failed_keys(row, partial(self._histories, leases))
+        return [self._decided(row, about, last, leases)]
+
+    def _is_damaged(self, leases: list[LeaseId], task: str) -> bool:
+        """A task with no lock may since have run under one whose record cannot be read."""
+        mention = f'"task": *{re.escape(json.dumps(task))}'
+        return any(
+            name in [each.lease_name for each in leases]
+            or (name.startswith(LOCK) and not leases[0].lock and re.search(mention, text))
+            for name, text in self._damaged.items()
+        )
+
+    def _decided(self, row: Row, about: About, last: TaskLine, leases: list[LeaseId]) -> Row:
+        key, controller = self._wanted.key, about.controller
+        if controller and last.once_per == "revision" and not key:
+            controller = self._lookup.with_revision(controller)
+        row = row._replace(image=state.image_now(controller, last.container))
+        work = state.work_now(self._histories(leases)[0], last, controller, row.image)
+        histories = self._histories(leases, work := Work.for_key(row.task, key) if key else work)
+        row = state.decided(row, work, histories, last)
+
+        records = [self._kept[each] for each in leases if each in self._kept]
+        silent = [each.record.silent_since for each in records if each.history.holder]
+        if about.is_gone:
+            shown = row.state if row.state in (UNKNOWN, RUNNING) else GONE
+            return row._replace(state=shown, remark=IS_GONE)
+        if row.state == RUNNING and any(silent):
+            return row._replace(remark=f"its step has been silent since {max(silent)}")
+        if row.state == DONE and work.recorded_content(histories):
+            digests = digests_in(self._lookup.pods(row.workload), last.container, work.name)
+            if work.new_content(digests, histories):
+                for new in work.new_content(digests, [each.whole() for each in records]):
+                    remark = f"its image is now {new[:19]}, which the task has not run in"
+                    return row._replace(state=PENDING, line=None, remark=remark)
+        return row
+
+    def _histories(self, leases: list[LeaseId], work: Work | None = None) -> list[History]:
+        return [
+            self._kept[each].history_for(work) if each in self._kept else Record.blank(each).history
+            for each in leases
+        ]
 
 
-def task_attributes(api: Api, namespaces: Iterable[str]) -> dict[str, Attributes]:
-    """The attributes by workload. Few controllers have a task, so each is read by name."""
-    rows = [row for each in namespaces for row in TaskStates(api, ByName(api), Wanted()).rows(each)]
+def task_attributes(
+    api: Api, namespaces: Iterable[str], pods: Callable[[], list[Pod]], at_once: int
+) -> dict[str, Attributes]:
+    """The attributes by workload, for a node source that lists these pods."""
+    tasks = {
+        f"tasks in {name or 'all namespaces'} of {api.server}": partial(
+            rows_of, Lookup(api, name, pods=pods), Wanted()
+        )
+        for name in namespaces
+    }
+    rows = chain(*gather(tasks, api.deadline, at_once))
     states: dict[str, dict[str, str]] = {}
     for row in sorted(rows, key=lambda row: state.STATES.index(row.state)):
-        if row.state == state.DAMAGED and not row.task:
+        if row.task:
+            states.setdefault(row.workload, {}).setdefault(row.task, row.state)
+        else:
             log.warning("%s Nodes show no state from it.", row.remark)
-        states.setdefault(row.workload, {}).setdefault(row.task, row.state)
     return {workload: of_tasks(tasks) for workload, tasks in states.items()}
-
-
-class Skimmed:
-    """A history's text without its old routine lines, which are slow to parse and rarely decide.
-
-    The newest stays for each task and workload.
-    """
-
-    def __init__(self, text: str) -> None:
-        runs, *rest = text.partition("]")
-        parts = _ROUTINE.split(runs)
-        between, lines, once_for, workloads, images, tasks, kinds = (parts[n::7] for n in range(7))
-        newest = dict(zip(zip(tasks, workloads, kinds, strict=True), count()))
-        self._left_out = list(zip(tasks, once_for, images, strict=True))
-        for position in sorted(newest.values(), reverse=True):
-            between[position] += lines[position]
-            del self._left_out[position]
-        self.text = "".join([*between, *rest])
-
-    def may_lack_a_line_of(self, works: Iterable[Work]) -> bool:
-        return any(
-            once_for in work.digests or (work.image and is_same_code(image or "", work.image))
-            for work in set(works)
-            for task, once_for, image in self._left_out
-            # The history of a single task does not repeat its name.
-            if task in (None, work.task)
-        )

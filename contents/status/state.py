@@ -1,13 +1,13 @@
 """A task's state on a workload. It comes from the run step's own decision, so the two agree."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import NothingRan, NotYet
 from ..kube.controller import Controller, revision_names
 from ..record.decision import Action, Candidate, Execution, Work, decide
-from ..record.history import History, TaskLine
+from ..record.history import History, Run, TaskLine
 from ..step.outcome import Outcome
 
 # The state that most needs a person comes first.
@@ -27,53 +27,37 @@ class Row(NamedTuple):
     remark: str = ""
 
 
-class TaskStatus(NamedTuple):
-    """One task on one workload, with only as much of each history as decides its state."""
+def decided(row: Row, work: Work, histories: Sequence[History], last: TaskLine) -> Row:
+    """The row with its state. last is the task's newest line for the workload."""
+    state, line = _state_of(histories, work)
+    # A one-off run for an image that is not deployed yet counts until it has succeeded.
+    if state == DONE and last.one_off and last.counted_name not in ("", row.image):
+        for ahead in Work.of(last).lines_in(*histories)[-1:]:
+            if ahead.outcome is not Outcome.SUCCEEDED:
+                state, line = _state_of([History(lines=[ahead])], Work.of(ahead))
+    remark = ""
+    if state == UNKNOWN and line:
+        of_task = f" of {line.task}" if line.task != row.task else ""
+        remark = f"check and mark the run {line.id[:8]}{of_task}"
+    elif unsettled := [each for each in histories[0].unsettled if each.task == row.task]:
+        remark = f"the earlier run {unsettled[-1].id[:8]} has an unknown outcome"
+    image = line.image if line and line.task == row.task and line.image else row.image
+    return row._replace(state=state, image=image, line=line, remark=remark)
 
-    row: Row
-    work: Work
-    histories: list[History]
-    # The newest line, if it is about a one-off run for an image that is not deployed.
-    undeployed: TaskLine | None
-    is_gone: bool = False
-    silent_since: str = ""
 
-    @classmethod
-    def about(
-        cls, history: History, last: TaskLine, controller: Controller | None, key: str
-    ) -> "TaskStatus":
-        """last is the task's newest line for the workload."""
-        image = image_now(controller, last.container) if controller else ""
-        work = Work.for_key(last.task, key) if key else _work_now(history, last, controller, image)
-        undeployed = None
-        is_given_an_image = work.once_per == "revision" and last.revision == last.image
-        if last.one_off and (work.image or is_given_an_image) and last.image != image:
-            undeployed = next(reversed(Work.of(last).lines_in(history)), None)
-        row = Row(last.workload, last.task, history.lock, "", image)
-        kept = [*work.lines_in(history)[-1:], *history.unsettled]
-        return cls(row, work, [_reduced(history, work, kept)], undeployed)
-
-    def consider_older(self, history: History) -> None:
-        """Add the task's own history, from before it had a lock."""
-        last = self.work.lines_in(History(), history)[-1:]
-        self.histories.append(_reduced(history, self.work, last))
-
-    def decided(self) -> Row:
-        row, remark = self.row, ""
-        state, line = _state_of(self.histories, self.work)
-        if state == DONE and self.undeployed and self.undeployed.outcome is not Outcome.SUCCEEDED:
-            state, line = _state_of([History(lines=[self.undeployed])], Work.of(self.undeployed))
-        if self.is_gone:
-            state, remark = state if state in (UNKNOWN, RUNNING) else GONE, "the workload is gone"
-        elif state == RUNNING and self.silent_since:
-            remark = f"its step has been silent since {self.silent_since}"
-        elif state == UNKNOWN and line:
-            of_task = f" of {line.task}" if line.task != row.task else ""
-            remark = f"check and mark the run {line.id[:8]}{of_task}"
-        elif unsettled := [each for each in self.histories[0].unsettled if each.task == row.task]:
-            remark = f"the earlier run {unsettled[-1].id[:8]} has an unknown outcome"
-        image = line.image if line and line.task == row.task and line.image else row.image
-        return row._replace(state=state, image=image, line=line, remark=remark)
+def failed_keys(row: Row, histories_for: Callable[[Work | None], list[History]]) -> dict[str, Row]:
+    """By the line's id. Each key is work of its own, so no other key's success makes up for it."""
+    found = {}
+    for each in (each for history in histories_for(None) for each in history.task_lines):
+        if (each.task, each.once_per, each.outcome) == (row.task, "key", Outcome.FAILED):
+            work = Work.of(each)
+            if work.lines_in(*histories_for(work))[-1].id == each.id:
+                run = f"has failed, in the run {each.id[:8]}"
+                remark = f"a key {run if isinstance(each, Run) else 'is marked as failed'}"
+                found[each.id] = Row(
+                    each.workload, row.task, row.lock, FAILED, each.image, each, remark
+                )
+    return found
 
 
 def _state_of(histories: Sequence[History], work: Work) -> tuple[str, TaskLine | None]:
@@ -91,7 +75,7 @@ def _state_of(histories: Sequence[History], work: Work) -> tuple[str, TaskLine |
     return by_outcome.get(lines[-1].outcome, UNKNOWN), lines[-1]
 
 
-def _work_now(history: History, last: TaskLine, controller: Controller | None, image: str) -> Work:
+def work_now(history: History, last: TaskLine, controller: Controller | None, image: str) -> Work:
     """What the job that wrote this line would run for now."""
     task = last.task
     if not controller or last.once_per not in ("revision", "image"):
@@ -103,23 +87,14 @@ def _work_now(history: History, last: TaskLine, controller: Controller | None, i
     with suppress(NotYet, NothingRan):
         if last.once_per == "image":
             return Work.for_image(task, image)
-        if last.one_off and last.revision == last.image:
-            return Work.for_revision(task, controller.uid, image)
+        if last.counted_name:
+            return Work.for_image_as_revision(task, controller.uid, image)
         return Work.for_revision(task, controller.uid, *revision_names(controller))
     return Work(task, last.once_per, ())
 
 
-def image_now(controller: Controller, container: str) -> str:
+def image_now(controller: Controller | None, container: str) -> str:
     for name in (container, ""):
         with suppress(NothingRan):
-            return controller.container(name).image or ""
+            return (controller and controller.container(name).image) or ""
     return ""
-
-
-def _reduced(history: History, work: Work, lines: list[TaskLine]) -> History:
-    ids = {each.id for each in lines}
-    names = [history.done_digest(work.task, each) for each in work.digests]
-    return history._replace(
-        lines=[each for each in history.lines if each.id in ids or each.holds_the_lock],
-        done=[name for name in names if name in history.done],
-    )

@@ -15,8 +15,9 @@ from ..step.access import WorkloadAccess, access_for, run_step, with_namespace
 from ..text import Json
 from ..workload import Workload
 from .history import blanks_as_null, runs_of
-from .rows import ByName, FromLists, TaskStates, Wanted
-from .state import DONE, PENDING, STATES, Row, image_now
+from .lookup import Lookup
+from .rows import Wanted, rows_of
+from .state import DONE, GONE, STATES, Row
 
 NOT_ALL_DONE = 1
 
@@ -72,19 +73,17 @@ def _show(settings: StatusSettings, states: list[Json]) -> int:
 
 def _rows_of(api: Api, workload: Workload, settings: StatusSettings) -> list[Row]:
     wanted = Wanted(settings.task, settings.lock, settings.key, workload)
-    rows = TaskStates(api, ByName(api), wanted).rows(workload.namespace)
-    if rows:
-        return rows
-    # A misspelt name must not read as "pending".
-    image = image_now(get_controller(api, workload), "") if workload.traits.api_version else ""
-    return [Row(workload.id, settings.task, settings.lock, PENDING, image)] if settings.task else []
+    rows = rows_of(Lookup(api, workload.namespace), wanted)
+    if workload.traits.api_version and all(row.state == GONE and not row.line for row in rows):
+        get_controller(api, workload)  # A misspelt name must not read as a state.
+    return rows
 
 
 def _all_rows(api: Api, settings: StatusSettings) -> list[Row]:
     wanted = Wanted(settings.task, settings.lock, settings.key)
 
     def rows_in(namespace: str) -> list[Row]:
-        return TaskStates(api, FromLists(api, namespace), wanted).rows(namespace)
+        return rows_of(Lookup(api, namespace, many=True), wanted)
 
     try:
         return [row for name in settings.namespace_filter or [""] for row in rows_in(name)]

@@ -38,6 +38,8 @@ class Result(NamedTuple):
     exit_code: int | None = None
     cause: str = ""
     seconds: int | None = None
+    # The digest of the image that a one-off pod has pulled.
+    digest: str = ""
 
     @classmethod
     def of_exit_code(cls, code: int, seconds: int | None = None) -> "Result":

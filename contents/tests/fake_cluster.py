@@ -81,7 +81,7 @@ class FakeCluster:
         if verb == "list":
             matching = [each for each in here if matches(each, request.query)]
             if plural == "leases":
-                matching.sort(key=lambda each: each["metadata"]["name"])
+                matching.sort(key=lambda each: [each["metadata"][k] for k in ("namespace", "name")])
             return page(matching, kind=f"{KINDS[plural]}List"), 200
         sent = json.loads(request.body or "{}")
         name = name or sent["metadata"]["name"]
@@ -160,9 +160,10 @@ def matches(item, query):
     label = item["metadata"].get("labels", {}).get
     for selector, value_of in (("labelSelector", label), ("fieldSelector", field)):
         for term in re.findall(r"[^,(]+(?:\(.*?\))?", query.get(selector, [""])[0]):
-            key, operator, values = re.fullmatch(r"([^ !=]+)(!=|=| in |)\(?(.*?)\)?", term).groups()
+            parts = re.fullmatch(r"(!?)([^ !=]+)(!=|=| in |)\(?(.*?)\)?", term)
+            negation, key, operator, values = parts.groups()
             found = value_of(key) in values.split(",") if operator else value_of(key) is not None
-            if found == (operator == "!="):
+            if found == (operator == "!=" or bool(negation)):
                 return False
     return True
 

@@ -189,7 +189,7 @@ class Anywhere(Place):
 
 def exit_code(scene, step):
     access, place = access_in(scene, step.timeout), Anywhere(scene, step)
-    turns = TurnTaking(access, [LEASE], Candidate(step.who, step.force))
+    turns = TurnTaking(access, lambda: [LEASE], Candidate(step.who, step.force))
     if step.marks:
         mark = stamped(replace(place.work().as_a(Mark), outcome=step.marks), step.who)
         access.waiter.until(lambda: add_mark(turns, place.work(), mark))

@@ -157,7 +157,7 @@ class Simulated(Place):
 
 def exit_code(world, step, lease):
     access = access_in(world, 600)
-    taking = TurnTaking(access, [lease], Candidate(step.who, step.force))
+    taking = TurnTaking(access, lambda: [lease], Candidate(step.who, step.force))
     place = Simulated(world, step)
     if step.does in ("succeeded", "failed"):
         mark = stamped(replace(place.work().as_a(Mark), outcome=Outcome(step.does)), step.who)

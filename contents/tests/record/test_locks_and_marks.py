@@ -73,7 +73,8 @@ def test_an_image_that_a_webhook_has_rewritten(live, migrate, stored_as, is_the_
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"lock": "db"}, "Set once_per to image"),
+        ({"scope": "namespace"}, "Set once_per to image"),
+        ({"place": "one-off", "image": "app:latest"}, "does not tell"),
         (LOCKED | {"scope": "namespace"}, "scope=namespace"),
         *(
             (LOCKED | {"image": name}, "does not tell")
@@ -225,7 +226,7 @@ def test_what_is_done_or_unknown_outlasts_any_number_of_failures(live, migrate):
         | {"runs": record["runs"] + [record["runs"][-1] | {"id": str(n)} for n in range(300)]},
     )
     migrate(once_per="key", key="new")
-    assert len(stored(live)["runs"]) == 201
+    assert len(stored(live)["runs"]) == 202
     assert "already ran" in migrate(once_per="key", key="done", execution="3").stdout
     migrate(once_per="key", key="lost", execution="3").assert_failed(254)
     assert migrate(once_per="key", key="undone", execution="3").stdout == "web-7f4b-0\n"
@@ -252,7 +253,6 @@ def test_a_rollout_takes_its_turn_and_leaves_a_line(live, migrate, step, termina
     change = {"action": "set-image", "image": "app:2", "wait": False, "timeout": 0.1}
     step(rollout, lock="orders-db", **change).assert_failed(255, "the lock of migrate")
     assert web_deployment["metadata"]["resourceVersion"] == "0"
-    assert "migrate is running in the pod" in step(rollout, action="restart", wait=False).stderr
     rewrite_last_run(live, outcome="succeeded")
     assert step(rollout, lock="orders-db", note="v2", **change).code == 0
     line = json.loads(
@@ -324,15 +324,13 @@ def test_a_misspelt_lock_or_image_does_not_pass_unseen(migrate, step):
     assert ["No run of migrate" in each.stderr for each in (misspelt, right)] == [True, False]
 
 
-@pytest.mark.parametrize("outcome", ["running", "died", "failed"])
-def test_a_mark_that_leaves_out_the_lock_changes_nothing(live, migrate, step, worker, outcome):
+@pytest.mark.parametrize("outcome", ["died", "failed"])
+def test_a_mark_that_leaves_out_the_lock_takes_it(live, migrate, step, outcome):
     migrate(**LOCKED)
     rewrite_last_run(live, outcome=outcome)
-    said = {"task": "migrate", "once_per": "image", "outcome": "succeeded", "reason": "why"}
-    step(mark, **said).assert_failed(255, "under the lock orders-db")
-    if outcome != "failed":
-        step(mark, worker, **said).assert_failed(255, "under the lock orders-db")
-    assert len(live.objects["leases"]) == 1
+    assert step(mark, task="migrate", outcome="succeeded", reason="why").code == 0
+    assert "already ran" in migrate(execution="2", **LOCKED).stdout
+    assert (len(live.objects["leases"]), len(live.started)) == (1, 1)
 
 
 def test_an_unknown_outcome_from_before_the_lock_is_warned_of_until_it_is_settled(migrate):

@@ -1,0 +1,65 @@
+"""A change minds the tasks on record: it ends no command, and deploys no image that failed."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+from ..errors import NothingRan, NotYet
+from ..kube.controller import Controller
+from ..kube.errors import EXPECTED
+from ..kube.images import is_same_code
+from ..record.decision import Candidate
+from ..record.format import LeaseId
+from ..record.history import History, Run
+from ..record.messages import where
+from ..record.search import as_it_stands, lease_of, records_about
+from ..record.turns import TurnTaking, this_execution
+from ..step.access import WorkloadAccess
+from ..step.outcome import Outcome
+from ..text import printable
+from .plan import Plan
+
+Planner = Callable[[Controller], Plan]
+
+
+def minding_tasks(access: WorkloadAccess, planner: Planner, lock: str, image: str) -> Planner:
+    """The same plans, held up or refused where a task says so. The image is that of set-image."""
+
+    @cache
+    def turns_at(lease: LeaseId) -> TurnTaking:
+        return TurnTaking(access, lambda: [lease], Candidate(this_execution()))
+
+    def plan_minding_tasks(controller: Controller) -> Plan:
+        plan, workload = planner(controller), controller.workload
+        # A job that has deployed an image and failed to migrate may be run again.
+        is_new = plan.changes_template(controller)
+        if not (is_new or plan.applied_to(controller).replicas < controller.replicas):
+            return plan
+        for record in records_about(access.api, workload):
+            if image and lock and is_new and record.history.lock == lock:
+                _refuse_if_failed(record.history, image)
+            holder = record.history.holder
+            if not isinstance(holder, Run) or holder.one_off or holder.workload != workload.id:
+                continue
+            if plan.may_end(controller, holder.pod) and as_it_stands(access.api, record).holder:
+                # If the run's step has vanished, an account that may exec finds out how it ended.
+                with suppress(NotYet, *EXPECTED):
+                    turns_at(lease_of(record)).wait_for_holder()
+                    continue
+                raise NotYet(f"{where(holder)}, which this change would end", "force goes ahead")
+        return plan
+
+    return plan_minding_tasks
+
+
+def _refuse_if_failed(history: History, image: str) -> None:
+    by_image = (each for each in history.task_lines if each.once_per == "image")
+    last = {each.task: each for each in by_image if is_same_code(each.image, image)}
+    for each in last.values():
+        if each.outcome is Outcome.FAILED:
+            raise NothingRan(
+                printable(
+                    f"{each.task} has failed for {image} under the lock {history.lock}, at "
+                    f"{each.started}. Run it again or mark it first, or turn on force."
+                )
+            )

@@ -1,0 +1,111 @@
+"""An image is its content. A name that counts as done may have been pushed again since."""
+
+import secrets
+import shlex
+from contextlib import suppress
+
+from ..cli import interrupt
+from ..errors import NothingRan, NotYet, log
+from ..exec.one_off_command import OneOffCommand
+from ..exec.one_off_status import check_started
+from ..kube.controller import Controller, current_revision
+from ..kube.errors import Conflict
+from ..kube.images import digests_in, is_copy_of
+from ..kube.resources import PODS, controller_if_readable, find_pod, with_revisions
+from ..record.decision import Work
+from ..record.format import NAMESPACE
+from ..record.turns import TurnTaking
+from ..settings.steps import TaskSettings
+from ..step.access import WorkloadAccess
+from ..step.why_not_up import held_up, suspects
+from ..text import printable, slug
+from .one_off_manifest import asking_manifest
+
+
+class Content:
+    """What the name that this work is counted by stands for now."""
+
+    def __init__(
+        self, settings: TaskSettings, access: WorkloadAccess, turns: TurnTaking, work: Work
+    ) -> None:
+        self._settings, self._access, self._turns, self._work = settings, access, turns, work
+        self._workload = access.node.workload
+
+    def check(self, digests: list[str]) -> None:
+        """One image can have several digests, so a new one is no proof of new code either."""
+        work, lease, histories = self._work, self._turns.lock.lease, self._turns.histories
+        if not (new := work.new_content(digests, histories)):
+            return
+        flags = {
+            "task": work.task,
+            "lock": lease.lock,
+            "scope": "" if lease.owner else NAMESPACE,
+            "once-per": work.once_per,
+            "place": "" if work.image else "one-off",
+            "image": f"{work.name}@{new[0]}",
+        }
+        words = [self._workload.id, *self._access.cluster_flags]
+        words += (word for name, value in flags.items() if value for word in (f"--{name}", value))
+        raise NothingRan(
+            printable(
+                f"{work.task} has run in {work.name} when that was "
+                f"{' or '.join(work.recorded_content(histories))}, but it is now {new[0]}. To run "
+                "it again, turn on force. For a tag that moves, set once_per=revision and leave "
+                "image blank. If the code is the same, as on another platform, mark it as done:"
+            )
+            + f"\n  kubernetes-workloads mark {printable(shlex.join(words))} "
+            '--outcome succeeded --reason "same code"'
+        )
+
+    def to_pull(self) -> Controller | None:
+        """The controller, if the pods that run now do not tell what a new pod would get."""
+        if not (controller := controller_if_readable(self._access.api, self._workload)):
+            return None
+        name = controller.container(self._settings.container).name
+        [own] = (each for each in controller.declared_containers if each["name"] == name)
+        # A line that is folded away has no image, and counts only for its exact name.
+        names = {each.image for each in self._work.lines_in(*self._turns.histories)}
+        is_recorded = names & {"", self._work.name}
+        return controller if own.get("imagePullPolicy") == "Always" or not is_recorded else None
+
+    def in_pods(self, awaited: Controller | None = None) -> list[str]:
+        """With a controller, wait for a pod of its newest revision if that is to have the name."""
+        pods, container, name = self._access.live().pods, self._settings.container, self._work.name
+        if (
+            awaited
+            and awaited.wants_pods
+            and is_copy_of(awaited.container(container).image or "", name)
+        ):
+            with suppress(NothingRan):  # A paused Deployment makes no new pod.
+                revision = current_revision(with_revisions(self._access.api, awaited))
+                if found := digests_in(
+                    [a for a in pods if a.revision == revision], container, name
+                ):
+                    return found
+                wanted = f"a pod of {self._workload.id} to show which content {name} has now"
+                raise held_up(wanted, awaited, suspects(awaited, pods, revision))
+        return digests_in(pods, container, name)
+
+    def by_pulling(self, controller: Controller) -> str:
+        access, namespace, lease = self._access, self._workload.namespace, self._turns.lock.lease
+        name = f"{slug(self._workload.name, 30)}-pull-{secrets.token_hex(5)}"
+        manifest = asking_manifest(controller, self._settings, name, lease.lease_name)
+        [first] = manifest["spec"]["initContainers"]
+
+        def look() -> str:
+            # A step that starts a run deletes such pods as leftovers, so it may be made again.
+            if not (pod := find_pod(access.api, namespace, name)):
+                with suppress(Conflict):
+                    access.api.create(PODS.at(namespace), manifest)
+            elif (found := pod.container(first["name"])) and found.digest:
+                return found.digest
+            else:
+                check_started(pod, first["name"])
+            raise NotYet(f"the pod {name} to pull the image")
+
+        log.info("Asking the cluster which content %s has now.", self._work.name)
+        with interrupt.deferred():
+            try:
+                return access.waiter.until(look)
+            finally:
+                OneOffCommand(access, name, first["name"]).clear()
