@@ -134,6 +134,22 @@ def three_deployments(cluster):
 
 
 @pytest.fixture
+def released(tmp_path):
+    """The contents folder of a release."""
+
+    def unpack(version):
+        commit = {"1.1.0": "6e44fde", "1.2.0": "d31f938"}[version]
+        words = ["git", "archive", f"--prefix={version}/", commit, "contents"]
+        archive = subprocess.run(words, cwd=ROOT, capture_output=True)
+        if archive.returncode:
+            pytest.skip(f"this clone does not have release {version}")
+        subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+        return tmp_path / version / "contents"
+
+    return unpack
+
+
+@pytest.fixture
 def relay():
     relays = []
 

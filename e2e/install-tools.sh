@@ -18,3 +18,12 @@ if ! grep -qsxF "${programs[*]}" "$TOOLS/installed"; then
   micromamba create -y -q -p "$TOOLS" -c conda-forge "${programs[@]}"
   echo "${programs[*]}" >"$TOOLS/installed"
 fi
+
+# Installing this package would start a registry that is open to the network, so it is only unpacked.
+if [ ! -e "$TOOLS/bin/docker-registry" ]; then
+  cd "$(mktemp -d)"
+  apt-get update -qq
+  apt-get download -qq docker-registry
+  dpkg-deb --fsys-tarfile docker-registry_*.deb | tar -x -C "$TOOLS/bin" --strip-components 3 ./usr/bin/docker-registry
+  rm -r "$PWD"
+fi

@@ -1,9 +1,12 @@
 """Set things up in a real cluster, through kubectl."""
 
 import base64
+import contextlib
 import functools
+import http.client
 import json
 import os
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -50,6 +53,18 @@ class Cluster:
         subprocess.run(
             [Path(__file__).with_name("cluster.sh"), "crash", self.kubeconfig.parent], check=True
         )
+
+    def push(self, content, tag):
+        """Let a tag in the Node's registry stand for the content a, b or c, and give its name."""
+        kind = "application/vnd.docker.distribution.manifest.v2+json"
+        with contextlib.closing(http.client.HTTPConnection("registry")) as registry:
+            registry.sock = socket.socket(socket.AF_UNIX)
+            registry.sock.connect(str(self.kubeconfig.with_name("registry.sock")))
+            registry.request("GET", f"/v2/pushed/manifests/{content}", headers={"Accept": kind})
+            manifest = registry.getresponse().read()
+            registry.request("PUT", f"/v2/pushed/manifests/{tag}", manifest, {"Content-Type": kind})
+            assert registry.getresponse().status == 201
+        return f"localhost:5000/pushed:{tag}"
 
     def token(self, namespace, account):
         return self.kubectl("-n", namespace, "create", "token", account, "--duration=2h").strip()
@@ -116,6 +131,10 @@ class Namespace:
 
     def patch(self, what, **spec):
         self.kubectl("patch", what, "--type", "merge", "-p", json.dumps({"spec": spec}))
+
+    def label(self, *workloads, **labels):
+        pairs = [f"kubernetes-workloads/{name}={value}" for name, value in labels.items()]
+        self.kubectl("label", "--overwrite", *workloads, *pairs)
 
     def apply(self, *manifests):
         self.kubectl("apply", "-f", "-", input="\n".join(map(json.dumps, manifests)))

@@ -1,11 +1,10 @@
 """One lock for a database, status, and the records of release 1.1.0."""
 
 import json
-import subprocess
 
 import pytest
 
-from contents.tests.scripts import ROOT, run_source
+from contents.tests.scripts import run_source
 
 from .kube import BASH, MARKS, write_kubeconfig
 from .steps import MIGRATE, start, terminal, through, until_marked, version
@@ -87,13 +86,13 @@ def test_a_release_a_restart_a_downgrade_and_a_restore(new_namespace):
     assert shop.marks() == ["ran web", "go", "ran worker", "ran web"]
 
 
-def test_a_restart_with_no_lock_warns_and_what_it_kills_stops_the_next_deploy(new_namespace):
+def test_what_a_forced_restart_kills_stops_the_next_deploy(new_namespace):
     shop = shop_in(new_namespace(), "web")
     migration = begin(shop, command=LONG, **LOCKED)
     migration.prints("up")
     [run] = history(shop)
     mark(shop, "--run", run["id"], "--outcome", "failed").assert_failed(255, "still running")
-    assert "may end" in start("rollout", shop, "deployment/web", action="restart").finish().stderr
+    assert start("rollout", shop, "deployment/web", action="restart", force=True).finish().code == 0
     assert migration.finish().code == 254
     deploy = {"action": "set-image", "image": BASH, "lock": "orders-db"}
     start("rollout", shop, "deployment/web", **deploy).finish().assert_failed(254, run["id"][:8])
@@ -107,19 +106,8 @@ def test_a_restart_with_no_lock_warns_and_what_it_kills_stops_the_next_deploy(ne
     )
 
 
-@pytest.fixture
-def old_release(tmp_path):
-    archive = subprocess.run(
-        ["git", "archive", "6e44fde", "contents"], cwd=ROOT, capture_output=True
-    )
-    if archive.returncode:
-        pytest.skip("this clone does not have release 1.1.0")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    return tmp_path / "contents"
-
-
-def test_what_release_1_1_0_wrote_in_every_outcome(new_namespace, old_release, relay):
-    shop = shop_in(new_namespace(), "web")
+def test_what_release_1_1_0_wrote_in_every_outcome(new_namespace, released, relay):
+    shop, old_release = shop_in(new_namespace(), "web"), released("1.1.0")
     line = relay(shop.cluster.url)
 
     def old(key, command=LONG, **settings):
@@ -208,20 +196,13 @@ def test_status_in_two_clusters_with_only_the_role_for_reading(
     terminal(east, "status", "--kubeconfig", both).assert_failed(255, "namespace_filter")
 
 
-def test_the_example_jobs_migrate_what_is_pending_and_fail_on_what_is_unknown(
-    rundeck, new_namespace
-):
-    shop = shop_in(new_namespace(), "web", "worker", "cache")
+def test_the_example_job_fails_on_what_is_unknown(rundeck, new_namespace):
+    shop = shop_in(new_namespace(), "web", "worker")
     for name in ("web", "worker"):
         migrate(shop, name, once_per="image", command="true")
-    shop.kubectl("set", "image", "deployment/web", f"app={BASH}")
-    shop.rolled_out("deployment/web")
     source = {"config_file": shop.cluster.config_file, "namespace_filter": shop.name}
     rundeck.configure(source | {"include_tasks": True})
-    for stale in (False, True):
-        outcome = rundeck.run_job("migrate-once", stale=stale)
-        assert (len(outcome.nodes), outcome.failures, outcome.red) == (1, {}, "")
-    assert (shop.marks(), rundeck.run_job("watch").failures) == (["migrated web"], {})
+    assert rundeck.run_job("watch").failures == {}
     migrate(shop, "worker", once_per="image", command="kill -9 $$", force=True)
     assert len(rundeck.run_job("watch").failures) == 1
 

@@ -1,12 +1,15 @@
-# The node source needs include_tasks, and each workload needs one run of the task on record.
-# The command leaves a line in /tmp/marks.log: put your own migration in its place.
-- name: migrate what is pending
-  description: Migrates each workload whose image has not been migrated yet, in every cluster.
+# One job for a whole fleet. The node source needs include_tasks. In each environment, label the
+# workloads that share a database, and one that has to run the migration:
+#   kubectl -n prod label deploy web worker kubernetes-workloads/lock=orders-db
+#   kubectl -n prod label deploy web kubernetes-workloads/task=migrate
+# Put your own migration in place of the command.
+- name: migrate the fleet
+  description: Migrates each database whose app has a new image, in every namespace and cluster.
   loglevel: INFO
   nodeFilterEditable: false
   nodefilters:
     # The list of nodes may be old. The step reads the record again, so nothing runs twice.
-    filter: "tasks:migrate: pending run_once: true"
+    filter: "tasks:migrate: pending|failed run_once: true"
     dispatch: {threadcount: 1, keepgoing: true, successOnEmptyNodeFilter: true}
   nodesSelectedByDefault: true
   sequence:
@@ -17,5 +20,4 @@
         nodeStep: true
         configuration:
           task: migrate
-          once_per: image
-          command: echo migrated ${node.default:workload} | tee -a /tmp/marks.log
+          command: alembic upgrade head

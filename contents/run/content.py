@@ -49,7 +49,7 @@ class Content:
         raise NothingRan(
             printable(
                 f"{work.task} has run in {work.name} when that was "
-                f"{' or '.join(work.recorded_content(histories))}, but it is now {new[0]}. To run "
+                f"{work.recorded_content(histories)[-1]}, but it is now {new[0]}. To run "
                 "it again, turn on force. For a tag that moves, set once_per=revision and leave "
                 "image blank. If the code is the same, as on another platform, mark it as done:"
             )

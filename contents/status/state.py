@@ -54,9 +54,8 @@ def failed_keys(row: Row, histories_for: Callable[[Work | None], list[History]])
             if work.lines_in(*histories_for(work))[-1].id == each.id:
                 run = f"has failed, in the run {each.id[:8]}"
                 remark = f"a key {run if isinstance(each, Run) else 'is marked as failed'}"
-                found[each.id] = Row(
-                    each.workload, row.task, row.lock, FAILED, each.image, each, remark
-                )
+                its = row._replace(workload=each.workload, image=each.image, line=each)
+                found[each.id] = its._replace(state=FAILED, remark=remark)
     return found
 
 
