@@ -90,7 +90,8 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list]}
 ---
 # The rollout step. Whoever can patch a workload can run any image in it.
-# Leases are for lock. Deleting a pod is for an undo that a StatefulSet's broken pod holds up.
+# Leases are for taking turns with tasks. Deleting a pod is for an undo that a
+# StatefulSet's broken pod holds up.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: rundeck-rollout}

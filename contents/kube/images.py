@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import NothingRan
-from ..workload import containers_named, has_finished
+from ..workload import containers_of, has_finished
 from .pod import Pod
 
 _NAME = re.compile(r"(?:(localhost|[^/]*[.:][^/]*)/)?([^:@]*):?([^@]*)@?(.*)")
@@ -75,11 +75,13 @@ def is_same_code(recorded: str, wanted: str) -> bool:
 
 def digests_in(pods: Sequence[Pod], container: str, image: str) -> list[str]:
     """What runs under this name. In a rollout, only the revision of the newest such pod counts."""
-    found = [
+    alike = [
         each
-        for each in containers_named(pods, container)
+        for each in containers_of(pod for pod in pods if not (pod.deleting or has_finished(pod)))
         if each.container.digest and is_copy_of(each.container.image or "", image)
-        if not (each.pod.deleting or has_finished(each.pod))
+        if container in ("", each.container.name)
     ]
+    # A sidecar that a webhook has added may pass for the main container.
+    found = [each for each in alike if each.is_main] or alike
     found.sort(key=lambda each: (each.pod.created, each.container.started), reverse=True)
     return [*{a.container.digest: a for a in found if a.pod.revision == found[0].pod.revision}]

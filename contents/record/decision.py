@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from ..kube.images import check_names_its_code, is_same_code
 from ..step.outcome import HOLDING, UNKNOWN, Outcome
 from ..text import digest
-from .history import History, Line, Mark, Run, TaskLine, content_digest
+from .history import History, Line, Mark, Run, TaskLine
 
 RunOrMark = TypeVar("RunOrMark", Run, Mark)
 
@@ -94,8 +94,13 @@ class Work(NamedTuple):
         if not self.name or "@" in self.name:
             return []
         done = (each for each in self.lines_in(*histories) if each.outcome is Outcome.SUCCEEDED)
-        folded = content_digest(self.task, self.digests[0])
-        long_ago = ["another digest"] * any(folded in history.done for history in histories)
+        is_folded = any(
+            entry.startswith(name)
+            for history in histories
+            for name in [f"{history.done_digest(self.task, self.digests[0])}@"]
+            for entry in history.done
+        )
+        long_ago = ["another digest"] * is_folded
         return [*{each.digest: each for each in done if each.digest}] or long_ago
 
     def new_content(self, digests: Iterable[str], histories: Sequence[History]) -> list[str]:
@@ -165,7 +170,7 @@ class Candidate(NamedTuple):
 
     def shares(self, line: Line) -> bool:
         """Whether it ran on this step's behalf too: in its execution, or while it was waiting."""
-        if not line.id or (isinstance(line, Mark) and line.outcome is Outcome.FAILED):
+        if not line.id or (isinstance(line, Mark) and line.undoes):
             return False
         then = self.on_arrival.get(line.id, Outcome.RUNNING)
         has_changed = then in HOLDING or (then in UNKNOWN) != line.is_unknown

@@ -61,6 +61,10 @@ class TaskLine(Line):
         is_given = self.once_per == "revision" and self.one_off and self.revision == self.image
         return self.image if is_given or self.once_per == "image" else ""
 
+    @property
+    def undoes(self) -> bool:
+        return isinstance(self, Mark) and self.outcome is Outcome.FAILED
+
     def answers(self, run: "TaskLine") -> bool:
         """Whether this later line is about the same work, and so takes that run's place."""
         return self.work_id == run.work_id or self.settles == run.id
@@ -114,7 +118,8 @@ class History(NamedTuple):
     lock: str = ""
     # From the oldest to the newest.
     lines: Sequence[Line] = []
-    # What succeeded so long ago that only its digest is kept.
+    # What succeeded so long ago that only its digest is kept. Work that is counted by an image's
+    # name has one more entry for each content that it ran in: the same, an @, and another digest.
     done: Sequence[str] = ()
     unknown_fields: Mapping[str, object] = {}
 
@@ -151,11 +156,15 @@ class History(NamedTuple):
         return digest(task, once_for) if self.lock else once_for
 
     def has_run_in(self, task: str, image_digest: str) -> bool:
-        """Whether the task has succeeded in this content, under any name."""
-        return content_digest(task, image_digest) in self.done or any(
-            (each.task, each.digest, each.outcome) == (task, image_digest, Outcome.SUCCEEDED)
-            for each in self.task_lines
-        )
+        """Whether the task has succeeded in this content, and no mark has undone that since."""
+        ending = _content_ending(task, image_digest)
+        names = {each.removesuffix(ending) for each in self.done if each.endswith(ending)}
+        for each in (each for each in self.task_lines if each.task == task):
+            if each.outcome is Outcome.SUCCEEDED and each.digest == image_digest:
+                names.add(self.done_digest(*each.work_id))
+            elif each.undoes:
+                names.discard(self.done_digest(*each.work_id))
+        return bool(names)
 
     def folded(self, detailed: int) -> "History":
         """Keep this many of the newest lines, and of the others all that decides anything."""
@@ -176,12 +185,13 @@ class History(NamedTuple):
                 kept.append(replace(each, link="", reason=""))
             elif isinstance(each, TaskLine):
                 done.pop(name := self.done_digest(*each.work_id), None)
+                if each.undoes:
+                    done = {entry: None for entry in done if not entry.startswith(name)}
                 # Nobody asks about an old execution, and its digest would push others out.
                 if each.outcome is Outcome.SUCCEEDED and each.once_per != "execution":
                     done[name] = None
                     if each.digest and each.counted_name:
-                        done[content_digest(*each.work_id)] = None
-                        done[content_digest(each.task, each.digest)] = None
+                        done[name + _content_ending(each.task, each.digest)] = None
         return self._replace(lines=[*kept, *new], done=list(done)[-KEPT_DONE:])
 
     def _notable(self) -> list[TaskLine]:
@@ -211,9 +221,8 @@ class History(NamedTuple):
         return notable
 
 
-def content_digest(task: str, about: str) -> str:
-    """An entry in done: for an image's digest, or for work that was recorded with such a digest."""
-    return digest("content", task, about)
+def _content_ending(task: str, image_digest: str) -> str:
+    return f"@{digest(task, image_digest, length=16)}"
 
 
 def _code_of(line: TaskLine) -> tuple[str, str]:

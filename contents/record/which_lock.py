@@ -12,6 +12,7 @@ from ..step.access import WorkloadAccess
 from ..text import Json, printable
 from ..workload import Workload
 from .format import LOCK, NAMESPACE, OWNER, LeaseId, leases_of
+from .history import TaskLine
 from .lock import Record, history_text, read_record
 from .search import lease_of, may_hold, read_leases, readable
 
@@ -36,7 +37,8 @@ def lock_on(api: Api, workload: Workload, named: str, *, force: bool) -> tuple[s
     labelled = ""
     with suppress(NoSuchWorkload):
         if workload.traits.api_version:
-            labelled = label(get_controller(api, workload), LOCK_LABEL)
+            label(controller := get_controller(api, workload), TASK_LABEL)
+            labelled = label(controller, LOCK_LABEL)
     is_another = labelled and named not in ("", labelled) and not force
     if is_another and not read_record(api, LeaseId(workload.namespace, named, LOCK)).history.lines:
         raise NothingRan(
@@ -52,36 +54,41 @@ def leases_for(access: WorkloadAccess, settings: TaskSettings, *, force: bool) -
     lock, labelled = lock_on(api, workload, named, force=force)
     if named and named != labelled:
         return leases_of(task, workload, "", named)
-    if settings.scope == NAMESPACE:
-        lock = ""
-    # By each other lock, when it last ran on this workload. And when it last ran under this one.
-    elsewhere: dict[str, str] = {}
-    here, unlocked = [""], set()
 
-    def read(manifest: Json) -> None:
+    def read(manifest: Json) -> tuple[LeaseId, list[TaskLine]] | None:
+        """The task's lines: all in its own and the label's Leases, and the workload's in others."""
+        is_ours = may_hold(manifest, task, labelled) and labelled
         is_a_lock = manifest["metadata"]["labels"][OWNER] == LOCK
-        is_ours = lock and may_hold(manifest, task, lock)
-        if is_a_lock and not named and (is_ours or workload.id in history_text(manifest)):
-            history = Record.of(manifest).history
-            for each in (each for each in history.task_lines if each.task == task):
-                if is_ours:
-                    here.append(each.started)
-                elif each.workload == workload.id:
-                    elsewhere[history.lock] = each.started
-        elif is_ours and not is_a_lock and isinstance(record := readable(manifest), Record):
-            unlocked.add(lease_of(record).owner if record.history.task == task else "")
+        is_mentioned = is_a_lock and not named and f'"{workload.id}"' in history_text(manifest)
+        # A lock that cannot be read may be the one, but another workload's damage stops nothing.
+        record = (is_ours or is_mentioned) and (Record.of if is_a_lock else readable)(manifest)
+        if not isinstance(record, Record):
+            return None
+        lines = (each for each in record.history.task_lines if each.task == task)
+        return lease_of(record), [each for each in lines if is_ours or each.workload == workload.id]
 
-    read_leases(api, workload.namespace, "" if lock else f"={LOCK}", read)
+    found = filter(None, read_leases(api, workload.namespace, "" if labelled else f"={LOCK}", read))
+    last_run = {lease: lines[-1].started for lease, lines in found if lines}
+    if not named:
+        by_lock = {lease.lock: started for lease, started in last_run.items() if lease.lock}
+        is_shared = settings.scope == NAMESPACE and labelled not in by_lock
+        has_run = f"{task} has run on {workload.id}"
+        lock = _lock_left_out("" if is_shared else labelled, by_lock, has_run)
+    unlocked = (lease.owner for lease in last_run if not lease.lock and lock == labelled)
     siblings = [each for each in unlocked if _has_label(api, each, lock)]
-    if not elsewhere or max(here) > max(elsewhere.values()):
-        return leases_of(task, workload, settings.scope, lock, siblings)
-    if lock or len(elsewhere) > 1:
-        locks = f"lock{'s' * (len(elsewhere) > 1)} {', '.join(sorted(elsewhere))}"
-        but = f", but its label names {lock}" if lock else ""
-        raise NothingRan(
-            printable(f"lock: name one. {task} has run on {workload.id} under the {locks}{but}.")
-        )
-    return leases_of(task, workload, "", elsewhere.popitem()[0])
+    return leases_of(task, workload, settings.scope, lock, siblings)
+
+
+def _lock_left_out(labelled: str, last_run: dict[str, str], has_run: str) -> str:
+    """last_run has the time of the task's last line under each lock."""
+    others = sorted(lock for lock in last_run if lock != labelled)
+    if all(last_run[each] < last_run.get(labelled, "") for each in others):
+        return labelled
+    if len(others) == 1 and not labelled:
+        return others[0]
+    locks = f"lock{'s' * (len(others) > 1)} {', '.join(others)}"
+    but = f", but its label names {labelled}" if labelled else ""
+    raise NothingRan(printable(f"lock: name one. {has_run} under the {locks}{but}."))
 
 
 def _has_label(api: Api, workload: str, lock: str) -> bool:

@@ -35,9 +35,10 @@ def minding_tasks(access: WorkloadAccess, planner: Planner, lock: str, image: st
         is_new = plan.changes_template(controller)
         if not (is_new or plan.applied_to(controller).replicas < controller.replicas):
             return plan
-        for record in records_about(access.api, workload):
-            if image and lock and is_new and record.history.lock == lock:
-                _refuse_if_failed(record.history, image)
+        records = records_about(access.api, workload)
+        if image and lock and is_new:
+            _refuse_if_failed([each.history for each in records], lock, image)
+        for record in records:
             holder = record.history.holder
             if not isinstance(holder, Run) or holder.one_off or holder.workload != workload.id:
                 continue
@@ -52,14 +53,17 @@ def minding_tasks(access: WorkloadAccess, planner: Planner, lock: str, image: st
     return plan_minding_tasks
 
 
-def _refuse_if_failed(history: History, image: str) -> None:
-    by_image = (each for each in history.task_lines if each.once_per == "image")
-    last = {each.task: each for each in by_image if is_same_code(each.image, image)}
-    for each in last.values():
-        if each.outcome is Outcome.FAILED:
+def _refuse_if_failed(histories: list[History], lock: str, image: str) -> None:
+    """The workload's records from before its lock count too, as they do for a run."""
+    counted = [history for history in histories if history.lock in ("", lock)]
+    # Locks are listed first, but of two lines with one time the lock's is the later.
+    lines = [each for history in reversed(counted) for each in history.task_lines]
+    lines = [each for each in lines if each.once_per == "image" and is_same_code(each.image, image)]
+    for last in {each.task: each for each in sorted(lines, key=lambda each: each.started)}.values():
+        if last.outcome is Outcome.FAILED:
             raise NothingRan(
                 printable(
-                    f"{each.task} has failed for {image} under the lock {history.lock}, at "
-                    f"{each.started}. Run it again or mark it first, or turn on force."
+                    f"{last.task} has failed for {image}, at {last.started}. "
+                    "Run it again or mark it first, or turn on force."
                 )
             )

@@ -42,6 +42,7 @@ class Content:
             "scope": "" if lease.owner else NAMESPACE,
             "once-per": work.once_per,
             "place": "" if work.image else "one-off",
+            "container": self._settings.container,
             "image": f"{work.name}@{new[0]}",
         }
         words = [self._workload.id, *self._access.cluster_flags]
@@ -57,7 +58,7 @@ class Content:
             '--outcome succeeded --reason "same code"'
         )
 
-    def to_pull(self) -> Controller | None:
+    def to_pull(self, *, in_any_case: bool = False) -> Controller | None:
         """The controller, if the pods that run now do not tell what a new pod would get."""
         if not (controller := controller_if_readable(self._access.api, self._workload)):
             return None
@@ -65,22 +66,18 @@ class Content:
         [own] = (each for each in controller.declared_containers if each["name"] == name)
         # A line that is folded away has no image, and counts only for its exact name.
         names = {each.image for each in self._work.lines_in(*self._turns.histories)}
-        is_recorded = names & {"", self._work.name}
-        return controller if own.get("imagePullPolicy") == "Always" or not is_recorded else None
+        may_differ = own.get("imagePullPolicy") == "Always" or not names & {"", self._work.name}
+        return controller if may_differ or in_any_case else None
 
     def in_pods(self, awaited: Controller | None = None) -> list[str]:
         """With a controller, wait for a pod of its newest revision if that is to have the name."""
         pods, container, name = self._access.live().pods, self._settings.container, self._work.name
-        if (
-            awaited
-            and awaited.wants_pods
-            and is_copy_of(awaited.container(container).image or "", name)
-        ):
+        image = awaited.container(container).image if awaited and awaited.wants_pods else None
+        if awaited and image and is_copy_of(image, name):
             with suppress(NothingRan):  # A paused Deployment makes no new pod.
                 revision = current_revision(with_revisions(self._access.api, awaited))
-                if found := digests_in(
-                    [a for a in pods if a.revision == revision], container, name
-                ):
+                new = [pod for pod in pods if pod.revision == revision]
+                if found := digests_in(new, container, name):
                     return found
                 wanted = f"a pod of {self._workload.id} to show which content {name} has now"
                 raise held_up(wanted, awaited, suspects(awaited, pods, revision))

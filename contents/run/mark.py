@@ -107,7 +107,8 @@ def add_mark(turns: TurnTaking, work: Work, mark: Mark) -> bool:
         raise OutcomeUnknown(f"{advise(error)} The mark may be on record.") from error
     if not is_added:
         raise NotYet("others to finish writing the record")
-    if not lines:
+    # A mark for other content names its digest, under which no run can be on record.
+    if not (lines or (mark.digest and mark.digest in work.name)):
         log.log(
             # Work that was done by other means has had no run, but then there is none to repeat.
             logging.WARNING if mark.outcome is Outcome.FAILED else logging.INFO,

@@ -63,7 +63,9 @@ def _check_content(settings: RunSettings, access: WorkloadAccess, turns: TurnTak
         return None
     content = Content(settings, access, turns, turns.work)
     access.waiter.start_afresh()  # The step may have followed a long command.
-    controller = access.waiter.until(content.to_pull)
+    controller = access.waiter.until(
+        lambda: content.to_pull(in_any_case=settings.wait_for == "rollout")
+    )
     if settings.dry_run and controller and settings.place == "one-off":
         raise NotYet(f"a pull to show whether {turns.work.name} has the content that it has run in")
     if controller and settings.place == "one-off":

@@ -68,25 +68,33 @@ class _Namespace:
         self._siblings: dict[tuple[str, str], list[str]] = defaultdict(list)
         # By task and workload, its newest line in each Lease that gives it a row.
         self._newest: dict[tuple[str, str], dict[LeaseId, TaskLine]] = defaultdict(dict)
-        self._failed_keys: dict[str, Row] = {}
+        # Keys that have failed, by their line's id, and labels that cannot be used, by workload.
+        self._more: dict[str, Row] = {}
 
     def rows(self, leases: Iterable[Json]) -> list[Row]:
         rows = [row for each in leases for row in self._read(each)]
         for each in [self._named] if self._named else self._lookup.with_a_task.get(self._name, ()):
-            rows += self._expect(each)
+            self._expect(each)
         found = [
             (lease, row)
             for lines in self._newest.values()
             for lease, last in lines.items()
-            # A task's own record has no row where the task has since come under a lock.
-            if lease.lock or not any(each.lock for each in lines)
+            if not self._has_moved(lease, last, lines)
             for row in self._row_for(lease, last)
         ]
         # A workload that is gone is no news where another has taken over its task.
         live = {(lease, row.task) for lease, row in found if row.remark != IS_GONE}
         rows += (row for its, row in found if row.remark != IS_GONE or (its, row.task) not in live)
         shown = {row.line.id for row in rows if row.line}
-        return rows + [row for id, row in self._failed_keys.items() if id not in shown]
+        return rows + [row for id, row in self._more.items() if id not in shown]
+
+    def _has_moved(self, lease: LeaseId, last: TaskLine, lines: dict[LeaseId, TaskLine]) -> bool:
+        """Whether the task has since come under a lock, or under the one that the label names."""
+        if len(lines) == 1 or not lease.lock:
+            return any(each.lock for each in lines if each != lease)
+        labelled = lines.get(lease._replace(name=self._about(last.workload).lock))
+        is_open = last.is_unknown or last.holds_the_lock
+        return labelled is not None and labelled.started > last.started and not is_open
 
     def _read(self, manifest: Json) -> list[Row]:
         metadata, wanted = manifest["metadata"], self._wanted
@@ -107,7 +115,7 @@ class _Namespace:
             return []
 
         task, workload = lease.name, lease.owner
-        if lock := self._lookup.about(workload).lock:
+        if lock := self._about(workload).lock:
             self._siblings[task, lock].append(workload)
             self._add(LeaseId(self._name, lock, LOCK), replace(lines[-1], workload=workload))
         if workload == self._named or any(each.lock for each in self._newest[task, workload]):
@@ -116,9 +124,9 @@ class _Namespace:
         del self._kept[lease]
         return rows
 
-    def _expect(self, workload: str) -> list[Row]:
+    def _expect(self, workload: str) -> None:
         """Add the tasks that a workload has not run itself: its label's, and those asked about."""
-        wanted, about = self._wanted, self._lookup.about(workload)
+        wanted, about = self._wanted, self._about(workload)
         tasks, lock = [about.task], about.lock
         if self._named:
             # A task that is shared counts for a workload that has never run it.
@@ -134,7 +142,6 @@ class _Namespace:
             elif (task, workload) not in self._newest:
                 is_shared = LeaseId(self._name, task, "") in self._kept
                 self._add(LeaseId(self._name, task, "" if is_shared else workload), untried)
-        return [Row(workload, "", "", DAMAGED, remark=about.trouble)] if about.trouble else []
 
     def _add(self, lease: LeaseId, last: TaskLine) -> None:
         """Give a workload a row in a Lease that may have no line of its own."""
@@ -143,7 +150,7 @@ class _Namespace:
             last = replace(others[-1], workload=last.workload, container="")
         elif lease.lock and last.once_per == "revision":
             # Its job is taken to leave once_per blank, where the image allows that.
-            image = state.image_now(self._lookup.about(last.workload).controller, last.container)
+            image = state.image_now(self._about(last.workload).controller, last.container)
             last = replace(last, once_per="image") if names_its_code(image) else last
         self._newest[last.task, last.workload].setdefault(lease, last)
 
@@ -154,14 +161,14 @@ class _Namespace:
         is_elsewhere = wanted.lock not in ("", lease.lock) or self._named not in ("", row.workload)
         if is_elsewhere or not is_of_the_task:
             return []
-        about, leases = self._lookup.about(row.workload), [lease]
+        about, leases = self._about(row.workload), [lease]
         if lease.lock and about.workload:
             siblings = self._siblings[row.task, row.lock] if about.lock == row.lock else ()
             leases = leases_of(row.task, about.workload, "", row.lock, siblings)
         if self._is_damaged(leases, row.task):
             return [row._replace(remark="a record that counts for it cannot be read")]
         if not wanted.key:
-            self._failed_keys |= state.failed_keys(row, partial(self._histories, leases))
+            self._more |= state.failed_keys(row, partial(self._histories, leases))
         return [self._decided(row, about, last, leases)]
 
     def _is_damaged(self, leases: list[LeaseId], task: str) -> bool:
@@ -196,6 +203,11 @@ class _Namespace:
                     remark = f"its image is now {new[:19]}, which the task has not run in"
                     return row._replace(state=PENDING, line=None, remark=remark)
         return row
+
+    def _about(self, workload: str) -> About:
+        if (about := self._lookup.about(workload)).trouble and self._named in ("", workload):
+            self._more[workload] = Row(workload, "", "", DAMAGED, remark=about.trouble)
+        return about
 
     def _histories(self, leases: list[LeaseId], work: Work | None = None) -> list[History]:
         return [

@@ -48,3 +48,10 @@ def deploy(live, name="web", revision="7f4b", number=1, **details):
     live.add("replicasets", replica_set(name, revision, image=image, number=number))
     live.add("pods", *(pod_of(f"{name}-{revision}-{n}", name, revision=revision) for n in range(3)))
     return made
+
+
+def label(live, *deployments, **labels):
+    for each in live.objects["deployments"]:
+        if each["metadata"]["name"] in deployments:
+            own = {f"kubernetes-workloads/{name}": value for name, value in labels.items()}
+            each["metadata"]["labels"] = each["metadata"].get("labels", {}) | own

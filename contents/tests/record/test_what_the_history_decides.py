@@ -118,7 +118,8 @@ def test_an_old_success_on_one_workload_does_not_hide_a_later_failure_on_another
 @pytest.mark.parametrize("then", ["failed", "running"])
 def test_an_old_line_still_outweighs_a_success_from_before_the_lock(overruling, then):
     again = line(3, then)
-    folded = locked(line(2, "failed", **overruling), again, line(4, "succeeded", "2")).folded(1)
+    history = locked(line(2, "failed", **overruling), again, line(4, "succeeded", "2"))
+    folded = history.adding(line(5, "succeeded", "3")).folded(2)
     assert turn(folded.replacing(again, None), unlocked(line(1, "succeeded"))) is Action.RUN
 
 
