@@ -53,7 +53,7 @@ def images(shop):
 def test_a_rollout_ends_when_kubectl_says_so_and_the_old_pods_are_gone(shop, listed, kind, count):
     shop.deploy(shop.workload("web", count, kind, sidecar=True))
     nodes, what = listed("web"), f"{kind}/web"
-    assert step("rollout", nodes[0], action="set-image", image=BASH).code == 0
+    assert step("rollout", nodes[0], action="set-image", image=BASH, container="app").code == 0
     assert (images(shop), kubectl_agrees(shop, what)) == ([BASH] * count, (0, False))
 
     steps = [Step("rollout", node, "7", action="restart") for node in nodes]

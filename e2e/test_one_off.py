@@ -61,7 +61,10 @@ def test_it_has_the_workloads_environment_volumes_and_account(shop):
     command = "echo $COLOUR $PIN $ACCOUNT $(cat /plain/COLOUR) ${BASH_VERSION:+bash} >&2; exit 3"
     account = shop.account("documented", "one-off")
     assert run(shop, command=command, **account)[:2] == (3, "red 1234 billing red\n")
-    assert run(shop, command=command, image=BASH)[:2] == (3, "red 1234 billing red bash\n")
+    assert run(shop, command=command, image=BASH, container="app")[:2] == (
+        3,
+        "red 1234 billing red bash\n",
+    )
     eventually(lambda: not shop.pods())
 
 

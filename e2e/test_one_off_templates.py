@@ -34,7 +34,7 @@ def test_sidecars_are_up_first_and_have_the_new_image(shop):
     }
     manifest["spec"]["template"]["spec"]["containers"] += [proxy, mesh]
     shop.apply(changed(manifest, initContainers=[init(shop, "assets", f"bash -c '{note}' assets")]))
-    assert run(shop, image=BASH, command=f"echo command >>{MARKS}").code == 0
+    assert run(shop, image=BASH, container="app", command=f"echo command >>{MARKS}").code == 0
     assert shop.marks() == ["assets new", "proxy new", "mesh new", "command"]
 
 

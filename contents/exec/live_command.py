@@ -10,7 +10,7 @@ from ..cli.interrupt import was_killed
 from ..deadline import Deadline, TimedOut, gather
 from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.client import Api
-from ..kube.errors import EXPECTED, ApiError, NetworkError, ServerTrouble, advise
+from ..kube.errors import EXPECTED, ApiError, NetworkError, NotSent, ServerTrouble, advise
 from ..kube.resources import find_pod, why_stopped
 from ..step.access import ENTRY_SECONDS
 from ..step.outcome import SIGKILLED, SIGTERMED, Command, NeverStarted, Outcome, Result
@@ -99,7 +99,6 @@ class LiveCommand(Command):
 
     def _stream(self, runner: Runner) -> Result | None:
         """Follow the first connection. None means that it broke, and the step has to come back."""
-        assert self._replica
         try:
             ending, is_whole = runner.stream()
         except ConnectionLost as lost:
@@ -109,7 +108,7 @@ class LiveCommand(Command):
                     log.info("Lost the pod %s: %s. Connecting again.", self._where[1], lost)
                 return None
             if runner.script_exit_code is not None:
-                return result_of(self._api, self._replica, Ending(runner.script_exit_code))
+                return self._result(Ending(runner.script_exit_code))
             return self._unknown(
                 Outcome.DISCONNECTED,
                 f"Lost the pod {self._where[1]}: {lost}. The command may still be running.",
@@ -118,7 +117,7 @@ class LiveCommand(Command):
             with suppress(*EXPECTED):
                 is_whole = self.look() is not None
         self._output.has_gaps |= not is_whole
-        return result_of(self._api, self._replica, ending)
+        return self._result(ending)
 
     def _come_back(self, may_stop: Callable[[], bool]) -> Result:
         deadline = Deadline(self._patience)
@@ -146,8 +145,7 @@ class LiveCommand(Command):
             self.close()
             raise
         if isinstance(found, Ending):
-            assert self._replica
-            return result_of(self._api, self._replica, found)
+            return self._result(found)
         if found is Found.ALIVE:
             return None
         self._output.has_gaps |= found is Found.NO_TRACE
@@ -172,6 +170,12 @@ class LiveCommand(Command):
         self._visit = Visit(channel, self._id, self._output, now.pod.grace_seconds)
         return self._visit
 
+    def _result(self, ending: Ending) -> Result:
+        assert self._replica
+        # Only the executor, which keeps no record, sends a command that is not strict.
+        is_a_run = not self._runner or self._launch.strict
+        return (run_result_of if is_a_run else result_of)(self._api, self._replica, ending)
+
     def _unknown(self, outcome: Outcome, cause: str) -> Result:
         code = self._runner.script_exit_code if self._runner else None
         code = code if code in (SIGKILLED, SIGTERMED) else None
@@ -194,13 +198,13 @@ class BareCommand(Command):
             self._channel = open_exec(credentials, self._replica, self._words)
         except (NetworkError, ServerTrouble) as error:
             # A gateway may give up on a request that it has passed on. A 429 went no further.
-            if isinstance(error, ServerTrouble) and error.status == 429:
+            if isinstance(error, NotSent) or getattr(error, "status", None) == 429:
                 raise
             self._trouble = str(error)
 
     def follow(self, may_stop: Callable[[], bool]) -> Result:
         try:
-            return result_of(self._api, self._replica, Ending(self._exit_code()))
+            return run_result_of(self._api, self._replica, Ending(self._exit_code()))
         except ConnectionLost as lost:
             if death := what_became_of(self._api, self._replica):
                 return Result(Outcome.DIED, cause=death)
@@ -225,7 +229,27 @@ class BareCommand(Command):
             return status.code
         if NO_PROGRAM.search(status.message):
             raise NeverStarted(f"The image has no program {self._words[0]}: {status.message}.")
+        if "unable to start container process" in status.message:
+            raise NeverStarted(f"The program {self._words[0]} cannot start: {status.message}.")
         raise ConnectionLost(status.message)
+
+
+def run_result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
+    """A preStop hook may signal the command, and many programs then exit 0 with half their work."""
+    result, (_, was, container, _) = result_of(api, replica, ending), replica
+    with suppress(*EXPECTED):
+        if result.outcome is Outcome.SUCCEEDED:
+            api = api.within(CHECK_SECONDS)
+            pod = find_pod(api, was.namespace, was.name)
+            if not pod or pod.deleting or pod.created != was.created:
+                why = "it was deleted"
+            else:
+                now = pod.container(container.name)
+                why = why_stopped(api, pod, container) if now and now.id == container.id else ""
+            if why:
+                cause = f"The command exited 0 while its pod {was.name} was being stopped ({why})."
+                return Result(Outcome.DIED, 0, cause, result.seconds)
+    return result
 
 
 def result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:

@@ -90,6 +90,7 @@ class Runner:
             case [["never", *why]]:
                 raise _never_started(" ".join(why))
             case [first, _]:
+                self._output.has_gaps |= first[-1] == "lost"
                 return Ending.of(first), first[-1] == "whole"
         if status:
             self.script_exit_code = status.code

@@ -17,6 +17,10 @@ for kw_place in $kw_places; do [ -w $kw_place ] && break; done
 [ $kw_size = 0 ] || kw_receive $kw_place/kubernetes-workloads-input 2>/dev/null ||
   kw_refuse "its input was cut off, or does not fit in $kw_place"
 kw_check || kw_refuse "$kw_why"
+kw_stopped='' kw_told='' kw_is_over='' kw_code=137
+# The kubelet signals only this process.
+trap kw_stopped=1 TERM
+trap kw_is_over=1 URG
 : >/dev/termination-log
 kw_marker start
 if [ $kw_limit != 0 ]; then
@@ -32,14 +36,34 @@ if [ $kw_limit != 0 ]; then
   ) &
   kw_timer=$!
 fi
-# The log has one stream anyway, and one pipe keeps its lines in order.
-(exec <&6 2>&1 6<&- 9<&-; kw_become "$kw_shell" $kw_options) &
-kw_command=$! kw_stopped=
-# The kubelet signals only this process.
-trap 'trap "" TERM; kw_stopped=1; kill -TERM 0; kw_signal TERM $$' TERM
-exec 2>/dev/null
-wait $kw_command
-kw_code=$?
+# A keeper runs the command and notes its exit code. The log has one stream, so one pipe will do.
+kw_keeper="trap : $kw_signals; "'(exec "$@" 2>&1 9<&-)
+printf "\nkubernetes-workloads-code $?\n" >>/dev/termination-log; kill -URG '$$
+# In a session of its own, the command's kill 0 cannot pass for the kubelet's TERM.
+kw_setsid=$(command -v setsid)
+exec 4>&1 2>/dev/null
+# What a shell starts with & ignores INT and QUIT for good. So the keeper kills its parent instead.
+kw_keeper=$( (
+  kw_inspect self
+  echo ${kw_line%% *}
+  exec <&6 >&4 4>&- 6<&-
+  kill -KILL $kw_parent
+  kw_become $kw_setsid "$kw_shell" -c "$kw_keeper" sh "$kw_shell" $kw_options
+); :)
+kw_its_group=0
+[ -z "$kw_setsid" ] || kw_leader=$kw_keeper kw_its_group=-$kw_keeper
+while [ -z "$kw_is_over" ] && kw_inspect $kw_keeper && [ $kw_state != Z ]; do
+  if [ "$kw_stopped" != "$kw_told" ] && kw_signal 0; then
+    kw_told=1
+    kill -TERM $kw_its_group
+    kw_signal TERM $kw_leader
+  fi
+  sleep 1 &
+  wait $! || kill -KILL $!
+done
+while read -r kw_name kw_count; do
+  [ "$kw_name" != kubernetes-workloads-code ] || kw_code=$kw_count
+done </dev/termination-log
 [ $kw_limit = 0 ] || [ "$kw_stopped" ] || kill -KILL $kw_timer
 # A runtime may notice too late that the kernel killed a process for its memory, so ask the kernel.
 for kw_file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
@@ -49,6 +73,8 @@ for kw_file in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_con
   done <$kw_file
 done
 if [ -z "$kw_stopped" ]; then
+  # Whatever ends the pod from here on, this exit code counts.
+  [ $kw_code = 137 ] || echo kubernetes-workloads-ended $kw_code >/dev/termination-log
   # containerd drops what is still on its way to the log when this process ends. So stay until
   # the step answers that it has seen the end, or for a moment if its connection is lost.
   trap 'exit $kw_code' ALRM TERM PIPE
@@ -57,12 +83,10 @@ if [ -z "$kw_stopped" ]; then
   read -r kw_line || sleep 2
   exit $kw_code
 fi
-wait $kw_command
-kw_code=$?
 # The container ends with this process, so let the command's children save their place.
 while kw_signal 0; do kw_pause; done
 # Waiting for an answer could outlast the grace period, and cost the exit code.
 kw_marker end
-# Work that was interrupted is not done, even if it exits 0. 127 is wait's "no such child".
-case $kw_code in 0 | 127) exit 143 ;; esac
+# Work that was interrupted is not done, even if it exits 0.
+[ $kw_code != 0 ] || exit 143
 exit $kw_code

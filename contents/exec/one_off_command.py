@@ -39,7 +39,7 @@ class OneOffCommand(Command):
         self._channel: Channel | None = None
         # The pod as the watch last saw it.
         self._last: Pod | None = None
-        self._was_seen_running = self._is_deleted = False
+        self._was_seen_running = self._is_deleted = self._is_over = False
 
     def look(self) -> Result | None:
         if not (pod := self._find()):
@@ -50,7 +50,7 @@ class OneOffCommand(Command):
             return None
         # The pod may never start, and its own step is no longer there to give up on it.
         self._watch(must_delete=lambda: not self._was_seen_running, is_followed=False)
-        return self._result(self._last) if self._is_deleted else None
+        return self._result(self._last) if self._is_deleted and self._is_over else None
 
     def follow(self, may_stop: Callable[[], bool]) -> Result:
         held_up = None
@@ -65,12 +65,15 @@ class OneOffCommand(Command):
             return may_stop() if was_killed() else bool(held_up) and not self._was_seen_running
 
         self._watch(must_delete, is_followed=True)
+        if not self._is_over:
+            raise OutcomeUnknown(f"The one-off pod {self._name} was deleted, but has not ended.")
         if self._last and self._was_seen_running:
             self._output.finish(self._last, is_cut_short=self._is_deleted)
         if held_up and self._is_deleted and self._why_never_started(self._last):
             raise NeverStarted(str(held_up))
         result = self._result(self._last)
-        if not (self._is_deleted and was_killed()):
+        is_killed = self._is_deleted and was_killed()
+        if not is_killed or status.own_ending(self._last, self._container):
             return result
         cause = f"The job was killed, and the one-off pod {self._name} was deleted."
         return Result(Outcome.KILLED, cause=cause, digest=result.digest)
@@ -126,6 +129,9 @@ class OneOffCommand(Command):
                 deadline = Deadline(pod.grace_seconds + STOP_SECONDS)
         if watching.done():
             watching.result()
+        # On a Kubernetes Node that is frozen or cut off, a deleted pod stays, and runs on.
+        has_ended = self._last is not None and status.has_ended(self._last, self._container)
+        self._is_over = has_ended or (watching.done() and deadline.remaining() > 0)
 
     def _delete(self) -> None:
         self._is_deleted, deadline = True, Deadline(self._waiter.seconds)

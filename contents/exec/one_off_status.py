@@ -1,5 +1,7 @@
 """What a one-off pod's status says of its command."""
 
+import re
+
 from ..errors import NotYet, Stuck
 from ..kube.pod import WORKERS, Pod
 from ..step.outcome import SIGKILLED, SIGTERMED, UNKNOWN, Outcome, Result
@@ -11,6 +13,7 @@ from ..workload import has_finished
 NEVER_STARTED = "kubernetes-workloads-never-started"
 NEVER_RECEIVED = "never received its command"
 OUT_OF_TIME = "kubernetes-workloads-out-of-time"
+_ENDED = re.compile(r"kubernetes-workloads-ended ([0-9]{1,3})\b")
 HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 
 
@@ -72,6 +75,13 @@ def _is_the_kubelets_last_word(pod: Pod) -> bool:
     return has_finished(pod) and bool(pod.failure or any(e and e.exit_code for e in endings))
 
 
+def own_ending(pod: Pod | None, container: str) -> Result | None:
+    """How the command ended, if it did so before anything began to stop its pod."""
+    ended = (found := pod and pod.container(container)) and found.termination
+    said = _ENDED.match(ended.message or "") if ended else None
+    return Result.of_exit_code(int(said[1]), ended.seconds) if ended and said else None
+
+
 def result_of(pod: Pod | None, container: str) -> Result:
     """How a command ended, by its pod's last state. Of several containers, the worst counts."""
     results = [_result_in(pod, name) for name in (workers(pod, container) if pod else [container])]
@@ -85,6 +95,8 @@ def _out_of_time(limit: str) -> Result:
 
 
 def _result_in(pod: Pod | None, container: str) -> Result:
+    if result := own_ending(pod, container):
+        return result
     # The kubelet may say this before it says that the container has ended.
     if pod and pod.failure and pod.failure.reason == "DeadlineExceeded":
         return _out_of_time("time_limit or activeDeadlineSeconds")

@@ -4,6 +4,7 @@
 # shellcheck disable=SC2086,SC2046,SC2048,SC2231,SC2015,SC3013,SC2034,SC2317
 kw_shell='' kw_limit=0 kw_pipe_test='' kw_leader=$$ kw_places='/dev/shm /tmp' kw_newline='
 '
+kw_signals='HUP INT QUIT TERM USR1 USR2 PIPE'
 # Our own processes hold this open, and the command's do not. That tells them apart.
 exec 9</proc/uptime 6</dev/null
 kw_has() { command -v $1 >/dev/null; }
@@ -13,7 +14,7 @@ kw_inspect() {
   kw_born=0
   read -r kw_line </proc/$1/stat || return
   set -- ${kw_line##*) }
-  kw_state=$1 kw_group=$3 kw_session=$4 kw_born=${20}
+  kw_state=$1 kw_parent=$2 kw_group=$3 kw_session=$4 kw_born=${20}
 }
 # Send the signal $1 to the command's processes, except the group $2. Succeed if it has any.
 # timeout, and shells with job control, start groups of their own within our session.

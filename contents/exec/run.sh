@@ -3,10 +3,12 @@
 # logs, and in this script's arguments a command's own pkill -f would match.
 kw_shell=$(command -v "${4:-bash}" || { [ -z "$4" ] && command -v sh; }) ||
   { echo "there is no shell $4" >&2; exit 78; }
-kw_grace=$2 kw_linger=$3 kw_umask=$(umask) kw_stopped=no kw_output=whole
-kw_signals='HUP INT QUIT TERM USR1 USR2 PIPE'
+kw_grace=$2 kw_linger=$3 kw_umask=$(umask) kw_stopped=no kw_output=whole kw_lost=
 exec 3<&0 4>&1 5>&2 2>/dev/null
 umask 077
+# This script needs up to 25 processes. If one failed to start, output or the exit code would be lost.
+kw_has_room() { [ $1 = 0 ] || (kw_has_room $(($1 - 1)) && :); }
+(kw_has_room 31) || { echo "it may not start 32 more processes. Use place=one-off" >&5; exit 78; }
 
 kw_make_folder() {
   for kw_tool in cat dd tee wc tail rm; do kw_has $kw_tool || return; done
@@ -36,13 +38,17 @@ kw_may_start() {
 # Pass on the stream $1, and keep its last 64 kB or more, in files named by where they start.
 kw_keep() {
   kw_total=0 kw_start=0 kw_old=
+  # If the command leaves no room for these processes, it must still be able to write.
+  trap 'kill -PROF $$; exec cat >&8' EXIT
+  exec 8>&1
   while kw_size=$(dd bs=16384 count=24 | tee -a $kw_folder/$1.$kw_start /dev/fd/8 | wc -c)
-    [ $kw_size != 0 ]
+    [ ${kw_size:?} != 0 ]
   do
     [ $(((kw_total += kw_size) - kw_start)) -ge 65536 ] || continue
     rm -f $kw_old
     kw_old=$kw_folder/$1.$kw_start kw_start=$kw_total
-  done 8>&1
+  done
+  trap - EXIT
   true >>$kw_folder/$1.$kw_total
 }
 # URG means that nobody reads any more. A full pipe would then freeze the command, so drain it.
@@ -71,6 +77,7 @@ trap '' $kw_signals
 trap kw_stopped=killed VTALRM
 trap kw_stopped=out-of-time ALRM
 trap kw_output=cut URG
+trap kw_lost=lost PROF
 kw_clock
 kw_began=$kw_now
 # The timer keeps the time limit, and gives up on a client that has been silent for 30 seconds.
@@ -112,6 +119,7 @@ kw_code=$({ { {
 } | kw_pass 1 >&4; } 8>&1 | kw_pass 2 >&5; } 7>&1)
 [ $kw_stopped = no ] || while kw_signal 0; do kw_pause; done
 trap '' URG ALRM VTALRM
+kw_output=${kw_lost:-$kw_output}
 kw_clock
 kw_ending="ended ${kw_code:=137} $((kw_now - kw_began)) $kw_stopped"
 kw_note $kw_ending

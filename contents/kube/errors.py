@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -77,6 +78,10 @@ class CutOff(Transient):
 
     def __init__(self, server: str) -> None:
         super().__init__(f"{server} keeps cutting off its reply")
+
+
+class NotSent(NetworkError):
+    """No connection was made, so the server has not seen the request."""
 
 
 class TlsError(ApiError):
@@ -190,7 +195,8 @@ def network_error(credentials: Credentials, error: BaseException) -> ApiError:
     said = excerpt(re.sub(r"//\S*@", "//", credentials.redact(str(error)))) or type(error).__name__
     if re.search(r"\[SSL: (?!UNEXPECTED_EOF)", said):
         return TlsError(f"TLS failed with {credentials.server}: {said}")
-    return NetworkError(f"Cannot reach {credentials.server}: {said}")
+    kind = NotSent if isinstance(error, ConnectionRefusedError | socket.gaierror) else NetworkError
+    return kind(f"Cannot reach {credentials.server}: {said}")
 
 
 def _message_in(body: bytes) -> str:

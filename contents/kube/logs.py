@@ -75,7 +75,10 @@ def follow_log(
             if was_over and cursor.position == before:
                 return True
         except (NotFound, Invalid):
-            return False  # The pod is gone, or its container is.
+            # A kubelet that has just started does not know its pods yet.
+            if was_over:
+                return False
+            pause = 1
         except OUTAGE as error:
             if was_over and not (last_try := last_try or Deadline(LAST_TRY_SECONDS)).remaining():
                 raise

@@ -155,7 +155,8 @@ def why_stopped(api: Api, pod: Pod, container: Container) -> str:
         each.get("reason"): excerpt(each.get("message", ""))
         for each in _events(api, pod.namespace, f"involvedObject.name={pod.name}")
         if each["involvedObject"].get("fieldPath", "").endswith(f"{{{container.name}}}")
-        and _time_of(each) >= container.started
+        # The end of its previous run may fall in the second of its start.
+        and _time_of(each) > container.started
     }
     reasons = ("Killing", "Unhealthy") if "Killing" in said else ()
     return "; ".join(said[reason] for reason in reasons if reason in said)

@@ -94,12 +94,8 @@ class Work(NamedTuple):
         if not self.name or "@" in self.name:
             return []
         done = (each for each in self.lines_in(*histories) if each.outcome is Outcome.SUCCEEDED)
-        is_folded = any(
-            entry.startswith(name)
-            for history in histories
-            for name in [f"{history.done_digest(self.task, self.digests[0])}@"]
-            for entry in history.done
-        )
+        names = tuple(history.done_digest(self.task, self.digests[0]) for history in histories)
+        is_folded = any(each.startswith(names) for history in histories for each in history.content)
         long_ago = ["another digest"] * is_folded
         return [*{each.digest: each for each in done if each.digest}] or long_ago
 
@@ -150,7 +146,7 @@ class Action(Enum):
     WAIT = auto()
     # End as an earlier run or mark says.
     REPORT = auto()
-    # An unknown outcome under the lock stops everything.
+    # An unknown outcome under the lock stops everything, and so does a command that may still run.
     STOP = auto()
 
 
@@ -188,7 +184,7 @@ def decide(histories: Sequence[History], work: Work | None, step: Candidate) -> 
     if earlier and earlier.holds_the_lock:
         return Turn(Action.JOIN, earlier)
     holder = next(filter(None, (history.holder for history in histories)), None)
-    for unknown in histories[0].unsettled if histories[0].lock else ():
+    for unknown in _in_the_way(histories):
         if isinstance(holder, Run) and holder.answers(unknown):
             return Turn(Action.WAIT, holder)
         if not step.forces(unknown):
@@ -198,6 +194,18 @@ def decide(histories: Sequence[History], work: Work | None, step: Candidate) -> 
         if not (is_worth_another_try or step.forces(earlier)):
             return Turn(Action.REPORT, earlier)
     return Turn(Action.WAIT, holder) if holder else Turn(Action.RUN, earlier)
+
+
+def _in_the_way(histories: Sequence[History]) -> list[Run]:
+    own = histories[0].unsettled if histories[0].lock else []
+    return own + [
+        each for each in unsettled_in(histories) if each.may_still_run and each not in own
+    ]
+
+
+def unsettled_in(histories: Sequence[History]) -> list[Run]:
+    """A line under a lock may settle a run from before it."""
+    return History(lines=[each for one in reversed(histories) for each in one.lines]).unsettled
 
 
 def _decisive(lines: list[TaskLine], step: Candidate) -> TaskLine | None:

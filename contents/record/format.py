@@ -1,9 +1,11 @@
 """What the plugin stores in a cluster, and under which names.
 
-This is users' data. Every later release must read formats 1 and 2, and compute the same Lease
+This is users' data. Every later release must read formats 1 to 3, and compute the same Lease
 names. Format 2 adds locks, marks, changes and folding, and leaves out fields that are blank.
+Format 3 adds the digests of images and the outcome unfed, and packs what is folded in base64.
 """
 
+import base64
 import json
 from collections.abc import Iterable
 from dataclasses import fields
@@ -13,7 +15,7 @@ from ..errors import NothingRan
 from ..step.outcome import Outcome
 from ..text import Json, digest, slug
 from ..workload import Workload
-from .history import Change, History, Line, Mark, Run
+from .history import DONE_DIGITS, MOST_DONE, Change, History, Line, Mark, Run
 
 # The labels of a Lease. Its owner is LOCK, NAMESPACE, or a digest of a workload's id.
 MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -44,7 +46,7 @@ FIELDS: dict[str, tuple[Any, object]] = {
 KINDS: dict[str, type[Line]] = {"run": Run, "mark": Mark, "rollout": Change}
 STORED_AS = {"once_for": "occasion", "reason": "note", "action": "task"}
 
-FORMAT = 2
+FORMAT = 3
 KEPT_RUNS = 200
 # An object's annotations may take 256 KiB together.
 MAX_BYTES = 240_000
@@ -107,7 +109,8 @@ def encode(history: History) -> tuple[History, str]:
             | dict(line.unknown_fields)
             for line in folded.lines
         ]
-        stored = {"format": FORMAT, **name, "runs": runs, "done": folded.done}
+        packed = {"done": _packed(folded.done), "content": _packed(folded.content)}
+        stored = {"format": FORMAT, **name, "runs": runs, **packed}
         text = json.dumps(stored | dict(history.unknown_fields), separators=(",", ":"))
         if len(text) <= MAX_BYTES:
             return folded, text
@@ -115,6 +118,29 @@ def encode(history: History) -> tuple[History, str]:
         f"The history of {history.lock or history.task} is full, with {len(history.unsettled)} "
         "unknown outcomes that are never dropped. Settle them with mark."
     )
+
+
+def refuse_if_full(history: History) -> None:
+    if history.is_full:
+        kind = "lock" if history.lock else "task"
+        raise NothingRan(
+            f"The history of {history.lock or history.task} is full: it remembers {MOST_DONE:,} "
+            f"keys, images and revisions, and forgets none. Go on under a new name for the {kind}."
+        )
+
+
+def _packed(digests: Iterable[str]) -> str:
+    return base64.b64encode(bytes.fromhex("".join(sorted(digests)))).decode()
+
+
+def _unpacked(stored: str | list[str], digits: int) -> set[str]:
+    # Format 2 has a list of longer digests.
+    if isinstance(stored, list):
+        stored = _packed(each[:digits].ljust(digits, "?") for each in stored)
+    text = base64.b64decode(stored, validate=True).hex()
+    if len(text) % digits:
+        raise ValueError
+    return {text[start : start + digits] for start in range(0, len(text), digits)}
 
 
 def stored_fields(line: Line) -> Json:
@@ -137,18 +163,20 @@ def decode(text: str, lease: str) -> History:
                 f"The history in the Lease {lease} has format {stored['format']}, which a newer "
                 "release wrote. It was left as it is. Upgrade this plugin."
             )
-        match {"task": "", "lock": "", "done": []} | stored:
+        match {"task": "", "lock": "", "done": "", "content": ""} | stored:
             case {
-                "format": 1 | 2,
+                "format": 1 | 2 | 3,
                 "task": str(task),
                 "lock": str(lock),
                 "runs": list(runs),
-                "done": list(done),
+                "done": done,
+                "content": content,
                 **unknown,
-            } if (task or lock) and all(isinstance(each, str) for each in done):
+            } if task or lock:
                 lines = [_line(_BLANKS | {"task": task} | each) for each in runs]
-                return History(task, lock, lines, done, cast(Json, unknown))
-    except (ValueError, LookupError, TypeError, RecursionError):
+                folded = _unpacked(done, DONE_DIGITS), _unpacked(content, 2 * DONE_DIGITS)
+                return History(task, lock, lines, *folded, cast(Json, unknown))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise Unreadable(
         f"The history in the Lease {lease} is damaged, and was left as it is. Repair it with "

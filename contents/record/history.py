@@ -1,6 +1,6 @@
 """The lines of a history, which are runs, marks and changes, and how old ones are folded away."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ from ..kube.images import short_name
 from ..step.outcome import HOLDING, UNKNOWN, Outcome, Result
 from ..text import digest
 
-KEPT_DONE = 2000
+# A digest in done has this many hex digits. With MOST_DONE of them, other work is taken for done
+# once in ten thousand million times.
+DONE_DIGITS, MOST_DONE = 12, 25_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +83,11 @@ class Run(TaskLine):
     seconds: int | None = None
     note: str = ""
 
+    @property
+    def may_still_run(self) -> bool:
+        """A one-off pod that has vanished has taken its command with it."""
+        return self.outcome in (Outcome.DISCONNECTED, Outcome.VANISHED) and not self.one_off
+
     def ended(self, result: Result) -> "Run":
         outcome, exit_code, _, seconds, seen = result
         run = replace(self, digest=self.digest or seen)
@@ -118,9 +125,10 @@ class History(NamedTuple):
     lock: str = ""
     # From the oldest to the newest.
     lines: Sequence[Line] = []
-    # What succeeded so long ago that only its digest is kept. Work that is counted by an image's
-    # name has one more entry for each content that it ran in: the same, an @, and another digest.
-    done: Sequence[str] = ()
+    # What succeeded so long ago that only its digest is kept.
+    done: Set[str] = frozenset()
+    # For such work that is counted by an image's name: its digest, and then one of each content.
+    content: Set[str] = frozenset()
     unknown_fields: Mapping[str, object] = {}
 
     @property
@@ -142,6 +150,10 @@ class History(NamedTuple):
                 found.append(line)
         return found
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.done) + 2 * len(self.content) >= MOST_DONE
+
     def find(self, line: Line) -> Line | None:
         return next((each for each in self.lines if each.id == line.id), None)
 
@@ -153,12 +165,12 @@ class History(NamedTuple):
         return self._replace(lines=[each for each in kept if each])
 
     def done_digest(self, task: str, once_for: str) -> str:
-        return digest(task, once_for) if self.lock else once_for
+        return (digest(task, once_for) if self.lock else once_for)[:DONE_DIGITS]
 
     def has_run_in(self, task: str, image_digest: str) -> bool:
         """Whether the task has succeeded in this content, and no mark has undone that since."""
-        ending = _content_ending(task, image_digest)
-        names = {each.removesuffix(ending) for each in self.done if each.endswith(ending)}
+        ending = digest(task, image_digest, length=DONE_DIGITS)
+        names = {each[:DONE_DIGITS] for each in self.content if each.endswith(ending)}
         for each in (each for each in self.task_lines if each.task == task):
             if each.outcome is Outcome.SUCCEEDED and each.digest == image_digest:
                 names.add(self.done_digest(*each.work_id))
@@ -175,7 +187,7 @@ class History(NamedTuple):
         notable = {each.id for each in (*self._notable(), *changes.values())}
         staying = {each.id for each in self.unsettled}
         staying.update([each.id for each in old if each.id in notable][-detailed:])
-        kept, done = [], dict.fromkeys(self.done)
+        kept, done, content = [], set(self.done), set(self.content)
         for each in old:
             if each.holds_the_lock:
                 kept.append(each)
@@ -184,15 +196,15 @@ class History(NamedTuple):
             elif isinstance(each, Mark) and each.id in staying:
                 kept.append(replace(each, link="", reason=""))
             elif isinstance(each, TaskLine):
-                done.pop(name := self.done_digest(*each.work_id), None)
+                done.discard(name := self.done_digest(*each.work_id))
                 if each.undoes:
-                    done = {entry: None for entry in done if not entry.startswith(name)}
-                # Nobody asks about an old execution, and its digest would push others out.
+                    content = {entry for entry in content if not entry.startswith(name)}
+                # Nobody asks about an old execution, so its digest would only take up room.
                 if each.outcome is Outcome.SUCCEEDED and each.once_per != "execution":
-                    done[name] = None
+                    done.add(name)
                     if each.digest and each.counted_name:
-                        done[name + _content_ending(each.task, each.digest)] = None
-        return self._replace(lines=[*kept, *new], done=list(done)[-KEPT_DONE:])
+                        content.add(name + digest(each.task, each.digest, length=DONE_DIGITS))
+        return self._replace(lines=[*kept, *new], done=done, content=content)
 
     def _notable(self) -> list[TaskLine]:
         """The lines that say more than a digest in done can."""
@@ -219,10 +231,6 @@ class History(NamedTuple):
                 codes.add(_code_of(each))
                 notable.append(each)
         return notable
-
-
-def _content_ending(task: str, image_digest: str) -> str:
-    return f"@{digest(task, image_digest, length=16)}"
 
 
 def _code_of(line: TaskLine) -> tuple[str, str]:

@@ -16,6 +16,7 @@ A rollout's change under a lock goes through the same states, as a very short co
 
 import sys
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -25,11 +26,10 @@ from ..cli import interrupt
 from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.errors import EXPECTED, advise
 from ..step.outcome import Command, Interrupted, NeverStarted, Outcome, Result
+from .decision import Work
 from .history import History, Holder, Run
 from .lock import RETURN_SECONDS, Lock
 from .messages import Messages, announce, killed_after_the_end, left_running, where
-
-Check = Callable[[], None]
 
 
 class LostTheLock(NothingRan):
@@ -41,13 +41,41 @@ class RecordChanged(Exception):
     """Another step wrote to the record first, and nothing has changed."""
 
 
+class Place(ABC):
+    """Where a command is to run. Each look at the cluster makes a new one."""
+
+    def work(self) -> Work | None:
+        """What the command would run once for. A rollout's change has no such thing."""
+        return None
+
+    @property
+    @abstractmethod
+    def line(self) -> Holder:
+        """The line to record, with where the command would run. This changes nothing."""
+
+    @property
+    def has_several_containers(self) -> bool:
+        return False
+
+    @abstractmethod
+    def prepare(self) -> Command:
+        """Before the lock is taken, do what can fail and starts nothing."""
+
+    def last_check(self) -> None:  # noqa: B027
+        """Refuse just before the command starts, which leaves no line on record."""
+
+    def judged(self, result: Result) -> Result:
+        """The outcome to record, if the step knows more than the command's end tells."""
+        return result
+
+
 class Lifecycle:
     def __init__(self, lock: Lock, line: Holder, command: Command, messages: Messages) -> None:
         self._lock, self.line, self.command, self._messages = lock, line, command, messages
         self._is_adopted = False
 
-    def start(self, first_check: Check, last_check: Check, names_container: bool) -> Result:
-        """Take the lock, start the command, and see it through. Either check may call it off."""
+    def start(self, place: Place, first_check: Callable[[], None]) -> Result:
+        """Take the lock, start the command, and see it through."""
         seen = self._lock.latest
         stopped = partial(log.error, "The step was stopped before its command had started.")
         with closing(self.command), interrupt.deferred(stopped):
@@ -59,8 +87,8 @@ class Lifecycle:
             if not is_ours:
                 self.command.clear()
                 raise RecordChanged
-            announce(self.line, seen.history, names_container)
-            return self._see_through(partial(self._start_command, first_check, last_check))
+            announce(self.line, seen.history, place.has_several_containers)
+            return self._see_through(place, first_check)
 
     def adopt(self) -> Result:
         """Follow a silent step's command as if it were our own."""
@@ -86,12 +114,15 @@ class Lifecycle:
             self.command.clear()
         return True
 
-    def _see_through(self, start: Callable[[], None] = lambda: None) -> Result:
+    def _see_through(
+        self, place: Place | None = None, first_check: Callable[[], None] = lambda: None
+    ) -> Result:
         began = time.monotonic()
         try:
             with self._lock.renewing(self.line):
-                start()
-                result = self._follow()
+                if place:
+                    self._start_command(place, first_check)
+                result = place.judged(self._follow()) if place else self._follow()
         except NeverStarted as reason:
             if self._withdraw() or self._is_adopted or not isinstance(reason, Interrupted):
                 raise
@@ -104,20 +135,20 @@ class Lifecycle:
                 self._lock.renew(self.line)
             return self._conclude(result)
 
-    def _start_command(self, first_check: Check, last_check: Check) -> None:
+    def _start_command(self, place: Place, first_check: Callable[[], None]) -> None:
         try:
             first_check()
-            self.command.start(partial(self._confirm, last_check))
+            self.command.start(partial(self._confirm, place))
         except (NeverStarted, OutcomeUnknown):
             raise
         except EXPECTED as error:
             raise NeverStarted(str(advise(error))) from error
 
-    def _confirm(self, last_check: Check) -> None:
+    def _confirm(self, place: Place) -> None:
         """After this, the command may start."""
         if interrupt.was_killed():
             raise NeverStarted("The step was stopped.")
-        last_check()
+        place.last_check()
         if self.line.outcome is Outcome.PREPARING:
             waiting, running = self.line, replace(self.line, outcome=Outcome.RUNNING)
             if self._lock.update(lambda now: now.replacing(waiting, running)).find(waiting) is None:
@@ -177,10 +208,11 @@ class Lifecycle:
 
     def _withdraw(self) -> bool:
         """Take the run off the record. False means that another step was first, or an outage."""
-        was_on_record = []
+        was_on_record, is_followed = [], []
 
         def without(now: History) -> History:
             was_on_record.append(now.find(self.line) is not None)
+            is_followed.append(was_on_record[-1] and self._lock.is_renewed_by_another)
             return now.replacing(self.line, None)
 
         try:
@@ -188,5 +220,7 @@ class Lifecycle:
         except EXPECTED as error:
             log.debug("Cannot withdraw the run: %s", advise(error))
             return False
-        self.command.clear()
+        # A step that has taken over still needs the proof that the command never started.
+        if not any(is_followed):
+            self.command.clear()
         return was_on_record[-1]

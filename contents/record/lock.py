@@ -123,6 +123,8 @@ class Lock:
         self._safe, self._has_lapsed = Deadline(0), False
         # After a takeover: whether the step that started the command has come back.
         self.is_handed_back = False
+        # Another step's run that was under way when its Lease was deleted.
+        self._unrecorded: Holder | None = None
 
     def read(self) -> Record:
         record = read_record(self._api.within(DELIVERY_SECONDS), self.lease)
@@ -131,6 +133,21 @@ class Lock:
         self._unchanged_for = watched if record.version == self.latest.version else 0
         self.latest, self._read_at = record, now
         return record
+
+    def watch(self) -> Record:
+        """Read it as a step that waits: a run that it has seen outlives the Lease."""
+        before, record = self.latest, self.read()
+        if before.uid and record.uid != before.uid:
+            self._unrecorded = before.history.holder
+        if self._unrecorded and record.history.find(self._unrecorded):
+            self._unrecorded = None
+        if self._unrecorded:
+            self.latest = record._replace(history=record.history.adding(self._unrecorded))
+        return self.latest
+
+    @property
+    def is_renewed_by_another(self) -> bool:
+        return self.latest.renewed_by != self._identity
 
     @property
     def has_gone_silent(self) -> bool:
@@ -155,7 +172,7 @@ class Lock:
             self.latest = swap_record(api, seen, history, identity or seen.renewed_by)
         except (Conflict, NotFound):
             return False
-        self._unchanged_for = 0
+        self._unchanged_for, self._unrecorded = 0, None
         return True
 
     def add(self, seen: Record, line: Line) -> bool:

@@ -8,8 +8,10 @@ from ..cli.interrupt import KILLED, was_killed
 from ..cli.output import say
 from ..errors import OutcomeUnknown, log
 from ..kube.errors import advise
+from ..kube.pod import Pod
 from ..step.outcome import UNKNOWN, Outcome, Result
 from ..text import printable
+from .decision import unsettled_in
 from .history import History, Holder, Line, Mark, Run
 
 WILL_RUN_AGAIN = "A later execution will run it again."
@@ -31,6 +33,16 @@ def announce(line: Holder, history: History, names_container: bool) -> None:
         log.info("This is the first use of the lock %s.", printable(history.lock))
     if isinstance(line, Run):
         log.info("Running %s.", where(line, names_container))
+
+
+def still_running(run: Run, pod: Pod | None) -> str:
+    said = f"As far as can be seen, {where(run)} is still running. Let it end first."
+    if not (pod and pod.host_name):
+        return said
+    return (
+        f"{said} If its Kubernetes Node no longer answers, switch that machine off, so that the "
+        f"command is surely over, and then run: kubectl delete node {shlex.quote(pod.host_name)}"
+    )
 
 
 def killed_after_the_end(line: Holder, result: Result) -> None:
@@ -61,8 +73,7 @@ class Messages(NamedTuple):
         return 0
 
     def warn_of_unknown(self, line: Holder, histories: list[History]) -> None:
-        together = History(lines=[each for one in reversed(histories) for each in one.lines])
-        for unknown in together.unsettled[-1:]:
+        for unknown in unsettled_in(histories)[-1:]:
             if not (isinstance(line, Run) and line.answers(unknown)):
                 log.warning(
                     "A run before this one, started %s, has an unknown outcome: %s. %s",
@@ -78,9 +89,10 @@ class Messages(NamedTuple):
             )
 
     def stopped_by(self, unknown: Run, lock: str) -> OutcomeUnknown:
+        which = f"under the lock {lock}" if lock else f"for another {printable(unknown.once_per)}"
         return OutcomeUnknown(
             f"This step has changed nothing, because the outcome of {_name(unknown)} "
-            f"under the lock {lock} is unknown. {self._story(unknown)}"
+            f"{which} is unknown. {self._story(unknown)}"
         )
 
     def abandoned(self, run: Run, output: bytes) -> None:
@@ -123,8 +135,7 @@ class Messages(NamedTuple):
         return f"{start}, and {UNKNOWN[run.outcome]}. {self._advice(run)}"
 
     def _advice(self, run: Run) -> str:
-        may_run_on = run.outcome not in (Outcome.KILLED, Outcome.DIED)
-        also = f", and that it no longer runs in the pod {run.pod}" if may_run_on else ""
+        also = f", and that it no longer runs in the pod {run.pod}" if run.may_still_run else ""
         return printable(f"Check what it changed{also}. ") + self._how_to_mark(run)
 
     def _how_to_mark(self, run: Run) -> str:

@@ -5,7 +5,6 @@ import os
 import secrets
 import socket
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,44 +16,21 @@ from ..cli import interrupt
 from ..errors import NothingRan, NotYet, Underway, log
 from ..exec.live_command import LiveCommand
 from ..exec.one_off_command import OneOffCommand
-from ..kube.resources import NoSuchWorkload, get_controller
+from ..kube.errors import OUTAGE
+from ..kube.resources import NoSuchWorkload, find_pod, get_controller
 from ..settings.reading import workload_id
 from ..step.access import WorkloadAccess
 from ..step.outcome import UNKNOWN, Command, Interrupted, NeverStarted, Outcome, Result
 from ..text import sanitize
 from .decision import Action, Candidate, Execution, Turn, Work, decide
-from .format import CHANGES, LeaseId
+from .format import CHANGES, LeaseId, refuse_if_full
 from .history import Change, History, Holder, Line, Run, TaskLine
-from .lifecycle import Lifecycle, RecordChanged
+from .lifecycle import Lifecycle, Place, RecordChanged
 from .lock import Lock
-from .messages import Messages, lock_held, where
+from .messages import Messages, lock_held, still_running
 from .search import as_it_stands
 
 AnyLine = TypeVar("AnyLine", bound=Line)
-
-
-class Place(ABC):
-    """Where a command is to run. Each look at the cluster makes a new one."""
-
-    def work(self) -> Work | None:
-        """What the command would run once for. A rollout's change has no such thing."""
-        return None
-
-    @property
-    @abstractmethod
-    def line(self) -> Holder:
-        """The line to record, with where the command would run. This changes nothing."""
-
-    @property
-    def has_several_containers(self) -> bool:
-        return False
-
-    @abstractmethod
-    def prepare(self) -> Command:
-        """Before the lock is taken, do what can fail and starts nothing."""
-
-    def last_check(self) -> None:  # noqa: B027
-        """Refuse just before the command starts, which leaves no line on record."""
 
 
 class ChangeCommand(Command):
@@ -86,7 +62,8 @@ class TurnTaking:
         self._access, self._waiter, self._step, self._shell = access, access.waiter, step, shell
         self._find_leases, self.messages = find_leases, Messages(access.cluster_flags)
         self._locks = self._locks_of(find_leases())
-        self._has_arrived = False
+        # The outcome of each line, by its id, when the step first looked.
+        self.on_arrival: dict[str, Outcome] | None = None
         # What the last decision was about. If the step waits for a run of that work, it keeps to
         # it, even if a rollout has brought other work since.
         self.work: Work | None = None
@@ -104,8 +81,10 @@ class TurnTaking:
         return [lock.latest.history for lock in self._locks]
 
     def read(self) -> list[History]:
-        histories = [lock.read().history for lock in self._locks]
+        histories = [lock.watch().history for lock in self._locks]
         self._waiter.rides_out_outages = True
+        if self.on_arrival is None:
+            self.on_arrival = _outcomes(histories)
         return histories
 
     def run(self, new_place: Callable[[], Place]) -> tuple[Line, Result | None]:
@@ -146,8 +125,11 @@ class TurnTaking:
         is_renewed = self._first_versions.setdefault(holder.id, version) != version
         if not (is_renewed or lock.has_gone_silent):
             raise NotYet(f"a sign of life from the step that has {lock_held(holder)}")
-        if is_renewed or not self._settle(holder):
-            raise NothingRan(f"It is still running: {where(holder)}. Let it end first.")
+        with suppress(*OUTAGE):
+            if not is_renewed and self._settle(holder):
+                return
+        pod = None if is_renewed else find_pod(self._access.api, lock.lease.namespace, holder.pod)
+        raise NothingRan(still_running(holder, pod))
 
     def _next_move(self, place: Place) -> Callable[[], tuple[Line, Result | None] | None]:
         """Decide within the timeout. The move is made outside it, since a command may take days."""
@@ -156,12 +138,11 @@ class TurnTaking:
                 line = self._line_for(place, earlier)
                 self._own_line = line.id
                 lifecycle = Lifecycle(self.lock, line, place.prepare(), self.messages)
-                checks = self._check_other_leases, place.last_check
-                return lambda: (line, lifecycle.start(*checks, place.has_several_containers))
+                return lambda: (line, lifecycle.start(place, self._check_other_leases))
             case Action.REPORT, Line() as earlier:
                 return lambda: (earlier, None)
             case Action.STOP, Run() as unknown:
-                raise self.messages.stopped_by(unknown, self.lock.lease.name)
+                raise self.messages.stopped_by(unknown, self.lock.lease.lock)
             case Action.JOIN, Run(outcome=Outcome.RUNNING) as run if self._is_silent(run):
                 return partial(self._adopt, run)
             case _, (Run() | Change()) as holder:
@@ -169,14 +150,13 @@ class TurnTaking:
         return lambda: None
 
     def _decide(self, place: Place) -> Turn:
-        histories = self.read()
-        if not self._has_arrived:
+        is_first, histories = self.on_arrival is None, self.read()
+        if is_first:
             # With force, a run whose pod has died counts as unknown at once, and is repeated.
             locks = self._locks if self._step.force else []
             standing = _outcomes([as_it_stands(self._access.api, each.latest) for each in locks])
             dead = {id: outcome for id, outcome in standing.items() if outcome in UNKNOWN}
             self._step = self._step._replace(on_arrival=_outcomes(histories) | dead)
-            self._has_arrived = True
         if self._has_joined:
             turn = decide(histories, self.work, self._step)
             if turn.action in (Action.JOIN, Action.REPORT):
@@ -206,6 +186,8 @@ class TurnTaking:
 
     def _line_for(self, place: Place, earlier: Line | None) -> Holder:
         line = place.line
+        if isinstance(line, Run):
+            refuse_if_full(self.lock.latest.history)
         if isinstance(earlier, TaskLine) and isinstance(line, Run):
             # A run names the one that it replaces if that is in another Lease, or has an unknown
             # outcome under another name of the image. Otherwise their order shows it.

@@ -11,12 +11,13 @@ from ..kube.controller import Controller
 from ..kube.errors import EXPECTED, Conflict, StatusError, Transient, advise
 from ..kube.resources import get_controller, patch_controller, revisions_of, running_jobs
 from ..record.history import Change
-from ..record.turns import ChangeCommand, Place, now
+from ..record.lifecycle import Place
+from ..record.turns import ChangeCommand, now
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
 from ..step.outcome import Command, NeverStarted
 from ..text import read_time
-from .plan import Plan, Receipt, is_made, planned, receipts, releasing_fields
+from .plan import Plan, Receipt, made_by_another, planned, receipts, releasing_fields
 from .progress import look
 
 RELEASE_TRIES = 20
@@ -97,13 +98,12 @@ def plan_change(
     settings: RolloutSettings, access: WorkloadAccess, receipt: Receipt, controller: Controller
 ) -> Plan:
     began = read_time(os.environ.get("RD_NODE_DEFAULT_STARTED_AT"))
-    if is_made(
-        controller,
-        receipt,
-        sets_a_state=settings.action not in ("restart", "undo"),
-        node_began=int(began.timestamp()) if began else 0,
-    ):
-        return Plan(f"Another node of this execution has already changed {controller.workload.id}.")
+    node_began = int(began.timestamp()) if began else 0
+    if made_by_another(controller, receipt, settings.action, node_began):
+        return Plan(
+            f"This step makes no {settings.action}, because another node of this execution has "
+            f"already changed {controller.workload.id} in that way."
+        )
     if settings.wait:
         # Meet a missing permission while nothing has changed.
         look(access, controller)

@@ -56,18 +56,20 @@ def with_receipt(controller: Controller, ours: Receipt) -> dict[str, str]:
     return {CHANGES: " ".join(map(":".join, [*receipts(controller), ours][-KEPT_CHANGES:]))}
 
 
-def is_made(controller: Controller, ours: Receipt, *, sets_a_state: bool, node_began: int) -> bool:
+def made_by_another(controller: Controller, ours: Receipt, action: str, node_began: int) -> bool:
     """Whether another node has made this change for this step of the job.
 
     A job may make one change twice, as in stop, start, stop, and Rundeck does not say which step
-    it runs. So the change is made again if this node made it, or if the execution has set another
-    state since. The exception is a node that waited while one other went through the whole job.
+    it runs. So the change is made again if this node made it, if this node's pod is newer than it,
+    or if the execution has set another state since. The exception is a node that waited while one
+    other went through the whole job, unless its next step relies on a stop.
     """
     own = [each for each in receipts(controller) if each.change[:_HALF] == ours.change[:_HALF]]
     for position, made in enumerate(own):
-        if made.change == ours.change and made.node != ours.node:
+        if made.change == ours.change and made.node != ours.node and node_began <= made.time:
             later = {each.node for each in own[position + 1 :]}
-            if not (later and sets_a_state) or (later == {made.node} and node_began <= made.time):
+            has_waited = later == {made.node} and action != "stop"
+            if not later or action in ("restart", "undo") or has_waited:
                 return True
     return False
 
@@ -76,12 +78,6 @@ def was_undone(controller: Controller, ours: Receipt) -> bool:
     undone = ours.undone("").change
     ours_or_undone = [r.change for r in receipts(controller) if r.change in (ours.change, undone)]
     return ours_or_undone[-1:] == [undone]
-
-
-def is_superseded(controller: Controller, ours: Receipt) -> bool:
-    """Whether this execution has made this change, and another since."""
-    own = [r.change for r in receipts(controller) if r.change[:_HALF] == ours.change[:_HALF]]
-    return ours.change in own and own[-1] != ours.change
 
 
 class Plan(NamedTuple):

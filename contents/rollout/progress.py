@@ -157,14 +157,9 @@ def check_unchanged(
         raise Stuck(f"Someone else has since put {name} back to its previous template")
 
 
-def other_size(now: Controller, settings: RolloutSettings, *, is_past: bool) -> str:
+def other_size(now: Controller, settings: RolloutSettings) -> str:
     """A warning if an autoscaler or a later step has set another size than was asked for."""
     name, action = now.workload.id, settings.action
-    if action == "stop" and is_past and not now.is_stopped:
-        return (
-            f"{name} is not stopped now: another node of this execution has stopped it and started "
-            "it again. To keep it stopped for the next step, select one node, with run_once: true."
-        )
     if action == "scale" and now.replicas != settings.replicas:
         return f"{name} has since been scaled to {now.replicas}, and has rolled out at that size."
     return f"{name} has no pods." if action == "start" and now.is_stopped else ""

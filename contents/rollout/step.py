@@ -22,7 +22,7 @@ from ..step.waiting import GaveUp
 from ..workload import KINDS
 from . import progress
 from .apply import ChangeUnderLock, Changing, NothingToChange, plan_change
-from .plan import Plan, Receipt, back_to, is_helms, is_superseded, was_undone
+from .plan import Plan, Receipt, back_to, is_helms, was_undone
 from .tasks import Planner, minding_tasks
 
 FAILED = 1
@@ -128,14 +128,11 @@ class _RollingOut:
         return controller, pods
 
     def _check(self) -> None:
-        settings, changing = self._settings, self._changing
-        controller, pods = self._check_unchanged()
-        # Another node may have gone through the whole job, and moved the workload on.
-        is_past = not changing.after and is_superseded(controller, self._receipt)
-        self._caution = progress.other_size(controller, settings, is_past=is_past)
+        settings, (controller, pods) = self._settings, self._check_unchanged()
+        self._caution = progress.other_size(controller, settings)
         if settings.action != "stop":
             progress.check_rollout(controller, pods, settings.action, fail_fast=settings.fail_fast)
-        elif not self._caution:
+        else:
             progress.check_stopped(controller, pods, running_jobs(self._access.api, controller))
 
     def _undo(self, before: Controller, after: Controller) -> None:

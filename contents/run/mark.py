@@ -1,6 +1,5 @@
 """The mark step: add a line that says what a person knows. It takes no lock."""
 
-import logging
 from dataclasses import replace
 from functools import partial
 
@@ -9,8 +8,8 @@ from ..cli.output import say
 from ..errors import BadSetting, NothingRan, NotYet, OutcomeUnknown, log
 from ..kube.errors import EXPECTED, OUTAGE, advise
 from ..record.decision import Candidate, Execution, Work
-from ..record.format import LeaseId
-from ..record.history import Mark, Run
+from ..record.format import LeaseId, refuse_if_full
+from ..record.history import Mark, Run, TaskLine
 from ..record.lock import Record
 from ..record.search import lease_of, read_leases, readable
 from ..record.turns import TurnTaking, stamped, this_execution
@@ -99,6 +98,11 @@ def add_mark(turns: TurnTaking, work: Work, mark: Mark) -> bool:
     if holder := next((a for a in lines if isinstance(a, Run) and a.holds_the_lock), None):
         turns.settle_or_refuse(holder)
         raise NotYet("the record of a run whose step has vanished")
+    _refuse_to_overrule(turns, lines, mark)
+    if mark.undoes and not lines:
+        raise NothingRan(_none_on_record(work))
+    if not lines:
+        refuse_if_full(turns.lock.latest.history)
     if lines and lines[-1].is_unknown and not mark.settles:
         mark = replace(mark, settles=lines[-1].id)
     try:
@@ -109,14 +113,29 @@ def add_mark(turns: TurnTaking, work: Work, mark: Mark) -> bool:
         raise NotYet("others to finish writing the record")
     # A mark for other content names its digest, under which no run can be on record.
     if not (lines or (mark.digest and mark.digest in work.name)):
-        log.log(
-            # Work that was done by other means has had no run, but then there is none to repeat.
-            logging.WARNING if mark.outcome is Outcome.FAILED else logging.INFO,
-            "No run of %s for this %s was on record. If you meant one that history shows, "
-            "check how the task, the lock and the %s are spelt.",
-            *(printable(work.task), work.once_per, work.once_per),
-        )
+        log.info("%s", _none_on_record(work))
     return True
+
+
+def _refuse_to_overrule(turns: TurnTaking, lines: list[TaskLine], mark: Mark) -> None:
+    """Whoever marks has not seen an outcome that is newer than the mark, or than its run."""
+    match lines:
+        case [*earlier, Run() as last] if not last.is_unknown and last.outcome is not mark.outcome:
+            is_news = last.id and (turns.on_arrival or {}).get(last.id) != last.outcome
+            if is_news or any(each.id == mark.settles for each in earlier):
+                raise NothingRan(
+                    printable(
+                        f"{last.task} has since {last.outcome.value}, in the run {last.id[:8]} of "
+                        f"{last.started}. To overrule that, mark this run."
+                    )
+                )
+
+
+def _none_on_record(work: Work) -> str:
+    return printable(
+        f"No run of {work.task} for this {work.once_per} is on record. If you meant one that "
+        f"history shows, check how the task, the lock and the {work.once_per} are spelt."
+    )
 
 
 def _find_run(access: WorkloadAccess, settings: MarkSettings) -> tuple[LeaseId, Run]:

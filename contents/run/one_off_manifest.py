@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from copy import deepcopy
 
-from ..errors import NothingRan
+from ..errors import NothingRan, NotYet
 from ..kube.controller import Controller, labels_of, matches, selector_text
 from ..kube.pod import DEFAULT_CONTAINER, WORKERS
 from ..settings.steps import RunSettings, TaskSettings
@@ -82,27 +82,27 @@ def asking_manifest(controller: Controller, settings: TaskSettings, name: str, l
     return pod | {"spec": spec}
 
 
-def cautions(controller: Controller, settings: RunSettings) -> list[str]:
-    """Where a CronJob's one-off pod may not do what its user expects."""
-    job, name = controller.job_spec, controller.workload.id
-    main = controller.container(settings.container).name
-    others = ", ".join(
-        each["name"]
-        for each in controller.template["spec"]["containers"]
-        if each["name"] not in (main, *settings.skip_containers)
-    )
-    found = {
-        f"A scheduled run of {name} is active. Its concurrencyPolicy is Forbid, but that does "
-        "not hold back a one-off pod.": (
-            controller.status.get("active") and controller.spec.get("concurrencyPolicy") == "Forbid"
-        ),
-        f"A Job of {name} has several pods, and this runs only one.": (
-            not settings.command and max(job.get("completions") or 1, job.get("parallelism", 1)) > 1
-        ),
+def check_may_run_as_a_job(controller: Controller, settings: RunSettings) -> None:
+    """A CronJob's own command must do all of a Job's work, and overlap only where a Job may."""
+    name = controller.workload
+    if not settings.command and (count := controller.job_spec.get("completions") or 1) > 1:
+        raise NothingRan(
+            f"A Job of {name.id} needs {count} pods to succeed, and a one-off pod is just one. "
+            f"Use: kubectl -n {name.namespace} create job NAME --from=cronjob/{name.name}"
+        )
+    is_alone = controller.spec.get("concurrencyPolicy") == "Forbid"
+    if not settings.command and is_alone and controller.status.get("active"):
+        raise NotYet(f"a scheduled run of {name.id} to end", "its concurrencyPolicy is Forbid")
+
+
+def caution_for(controller: Controller, settings: RunSettings) -> str:
+    left_out = (controller.container(settings.container).name, *settings.skip_containers)
+    names = (each["name"] for each in controller.template["spec"]["containers"])
+    others = ", ".join(name for name in names if name not in left_out)
+    return bool(controller.job_spec and settings.command and others) * (
         f"Beside the command, {others} will run as in a Job, and is stopped when the command "
-        "ends. To leave it out, name it in skip_containers.": job and settings.command and others,
-    }
-    return [caution for caution, applies in found.items() if applies]
+        "ends. To leave it out, name it in skip_containers."
+    )
 
 
 def _spec(

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
-from ..cli.flags import refuse_unread_input
+from ..cli.flags import has_unread_input, refuse_unread_input
 from ..errors import NothingRan, NotYet, log
 from ..exec.live_command import BareCommand, LiveCommand
 from ..exec.one_off_command import NewOneOffCommand
@@ -19,16 +19,17 @@ from ..kube.resources import PODS, delete_pod, get_controller, list_pods, with_r
 from ..main_container import main_container
 from ..record.decision import Execution, Work
 from ..record.history import Run
-from ..record.turns import Place, TurnTaking, stamped
+from ..record.lifecycle import Place
+from ..record.turns import TurnTaking, stamped
 from ..rollout.progress import check_rolled_out
 from ..settings.steps import RunSettings, TaskSettings
 from ..step import pick
 from ..step.access import WorkloadAccess
-from ..step.outcome import Command, Outcome
+from ..step.outcome import Command, Outcome, Result
 from ..step.why_not_up import held_up, suspects
 from ..text import Json, slug
 from ..workload import ONE_OFF, Health, PodContainer, Workload, has_finished
-from .one_off_manifest import cautions, pod_manifest
+from .one_off_manifest import caution_for, check_may_run_as_a_job, pod_manifest
 
 
 class WorkloadNow:
@@ -84,6 +85,12 @@ class RunPlace(WorkloadNow, Place):
         # Input may have arrived while the step waited, or while a one-off pod started.
         if self._access.in_terminal:
             refuse_unread_input()
+
+    def judged(self, result: Result) -> Result:
+        if result.outcome is Outcome.SUCCEEDED and self._access.in_terminal and has_unread_input():
+            cause = "Input arrived after the command had started, and it got none. Use -i."
+            return result._replace(outcome=Outcome.UNFED, cause=cause)
+        return result
 
     def _new_run(self) -> Run:
         run = replace(self.work().as_a(Run), workload=self._workload.id, note=self.settings.note)
@@ -261,7 +268,8 @@ class OneOff(RunPlace):
             run = replace(run, outcome=Outcome.PREPARING)
         main, *_ = self._manifest("")["spec"]["containers"]
         readable = (slug(self._workload.name, 30), slug(settings.task, 20), run.id[:10])
-        for caution in cautions(self.controller, settings):
+        check_may_run_as_a_job(self.controller, settings)
+        if caution := caution_for(self.controller, settings):
             log.warning("%s", caution)
         pod = "-".join(filter(None, readable))
         return replace(run, pod=pod, container=main["name"], image=main["image"], one_off=True)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ..cli.flags import has_unread_input, refuse_unread_input
+from ..cli.flags import refuse_unread_input
 from ..cli.output import say
 from ..errors import BadSetting, NothingRan, NotYet, log
 from ..record.decision import Action, Candidate
@@ -46,8 +46,6 @@ def _run(settings: RunSettings, access: WorkloadAccess) -> int:
         return _dry_run(settings, access, turns, new_place())
 
     line, result = turns.run(new_place)
-    if result and access.in_terminal and has_unread_input():
-        log.warning("Input arrived after the command had started, and it got none. Use -i.")
     outcome = result.outcome if result else line.outcome
     if outcome is Outcome.SUCCEEDED and not turns.has_started(line):
         _check_content(settings, access, turns)
@@ -86,7 +84,7 @@ def _dry_run(
                     _check_content(settings, access, turns)
                 return turns.messages.exit_code(earlier)
             case Action.STOP, Run() as unknown:
-                raise turns.messages.stopped_by(unknown, turns.lock.lease.name)
+                raise turns.messages.stopped_by(unknown, turns.lock.lease.lock)
             case _, (Run() | Change()) as holder:
                 raise NotYet(lock_held(holder))
     except NotYet as waiting:

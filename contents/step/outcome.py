@@ -20,6 +20,7 @@ class Outcome(str, Enum):
     DIED = "died"
     DISCONNECTED = "disconnected"
     VANISHED = "vanished"
+    UNFED = "unfed"
 
 
 HOLDING = (Outcome.PREPARING, Outcome.RUNNING)
@@ -28,6 +29,7 @@ UNKNOWN = {
     Outcome.DIED: "the command was killed, or died with its pod",
     Outcome.DISCONNECTED: "the connection to its pod was lost, and the command may have run on",
     Outcome.VANISHED: "the step that ran it vanished, and the command may have run on",
+    Outcome.UNFED: "the command ran without input that came after its start",
 }
 
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from greenlet import GreenletExit, getcurrent, greenlet
 
 from contents import deadline
+from contents.exec import live_command
 from contents.kube.errors import Conflict, NetworkError, NotFound
 from contents.record import lifecycle, lock, turns
 from contents.step import waiting
@@ -23,7 +24,7 @@ class World:
     def __init__(self, seed, trouble):
         self.random, self.trouble, self.now = random.Random(seed), trouble, 0
         self.wake_at, self.scheduler, self.is_over = {}, getcurrent(), False
-        self.lease, self.version, self.threads = None, 0, []
+        self.lease, self.version, self.threads, self.pod = None, 0, [], None
         start = self.random.uniform(0, 40)
         self.outage = (start, start + self.random.choice([0, 5, 50, 200]) * bool(trouble))
 
@@ -33,6 +34,8 @@ class World:
         monkeypatch.setattr(lock, "Thread", self.thread)
         monkeypatch.setattr(lock, "Event", self.event)
         monkeypatch.setattr(waiting, "diagnosed", lambda *_: "")
+        for module in (turns, live_command):
+            monkeypatch.setattr(module, "find_pod", lambda *_: self.pod)
         monkeypatch.setattr(turns, "as_it_stands", lambda _, record: record.history)
         monkeypatch.setattr(turns, "command_of", lambda _, line, __: command_of(line))
 
@@ -101,18 +104,32 @@ class World:
 
         return self.serve(read)
 
-    def update(self, resource, body):
+    def create(self, resource, body):
         def write():
-            if body["metadata"].get("resourceVersion", 0) != self.version:
-                raise Conflict("", "update", resource, 409, "")
-            self.version += 1
-            metadata = body["metadata"] | {"resourceVersion": self.version, "namespace": "prod"}
-            self.lease = json.dumps(body | {"metadata": metadata})
-            return self.lease
+            if self.lease:
+                raise Conflict("", "create", resource, 409, "")
+            return self.keep(body, uid=f"uid-{self.version}", namespace="prod")
 
         return self.serve(write)
 
-    create = update
+    def update(self, resource, body):
+        def write():
+            if not self.lease:
+                raise NotFound("", "update", resource, 404, "")
+            if body["metadata"]["resourceVersion"] != self.version:
+                raise Conflict("", "update", resource, 409, "")
+            return self.keep(body)
+
+        return self.serve(write)
+
+    def keep(self, body, **more):
+        self.version += 1
+        metadata = body["metadata"] | more | {"resourceVersion": self.version}
+        self.lease = json.dumps(body | {"metadata": metadata})
+        return self.lease
+
+    def delete_the_lease(self):
+        self.lease = None
 
     # threading, as the lock uses it.
     def thread(self, target, daemon):

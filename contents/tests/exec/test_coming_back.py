@@ -150,8 +150,8 @@ def test_a_command_that_has_deleted_its_traces_keeps_the_lock(live, begin, later
     later(key="2", force=True, shell=shell).assert_failed(255, "its command runs in the pod")
     (live.folder / "go").touch()
     until(lambda: deleted == "folder" or (folder_of(live) / "notes").exists())
-    assert later(key="2", timeout=60).code == 0
-    assert outcomes(live) == [("vanished", None), ("succeeded", 0)]
+    later(key="2", timeout=60).assert_failed(254, "kubernetes-workloads mark")
+    assert outcomes(live) == [("vanished", None)]
 
 
 @pytest.mark.parametrize(

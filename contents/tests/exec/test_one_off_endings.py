@@ -10,9 +10,10 @@ from contents.run.step import main as run
 
 from ..controllers import controller
 from ..kubelet import EVICTED, LOST, NEVER_MADE, PULLING, RUNNING, ended, state
-from ..leases import rewrite_last_run, store, stored
+from ..leases import outcomes, rewrite_last_run, store, stored
 
 SHELLS = ["", "none"]
+ENDED = "kubernetes-workloads-ended {}\n"
 START, END = b"kubernetes-workloads-start\n", b"kubernetes-workloads-end\n"
 
 
@@ -32,6 +33,9 @@ def backfill(step):
         (ended(0), True, 254, False),
         (ended(0) | EVICTED, False, 254, False),
         (ended(143), True, 254, False),
+        (ended(0, message=ENDED.format(0)), True, 0, False),
+        (ended(137, message=ENDED.format(0)) | EVICTED, True, 0, False),
+        (ended(137, message=ENDED.format(3)), True, 3, True),
         (ended(137, reason="OOMKilled"), False, 254, False),
         (ended(255, reason="Unknown"), False, 254, False),
         (state(LOST, has_id=False, earlier=LOST, **EVICTED), False, 254, False),
@@ -72,6 +76,8 @@ def test_only_the_kubelet_can_prove_that_a_command_in_the_spec_never_started(
         monkeypatch.setattr(one_off_command, "STOP_SECONDS", 0)
     kubelet.first, kubelet.when_deleted = first, when_deleted
     assert backfill(shell="none").code == code
+    # A pod that is still there keeps the lock, since its command may be running.
+    assert (outcomes(kubelet.live) == [("running", None)]) == (not when_deleted)
 
 
 @pytest.mark.parametrize(("left_behind", "code"), [(PULLING, 0), (RUNNING, 255)])

@@ -12,12 +12,13 @@ from greenlet import getcurrent
 
 from contents.cli import interrupt
 from contents.errors import Failure
-from contents.kube.errors import OUTAGE, Conflict, NetworkError, NotFound
+from contents.kube.errors import OUTAGE, NetworkError
 from contents.record import lock, messages
 from contents.record.decision import Candidate, Execution, Work
 from contents.record.format import leases_of
 from contents.record.history import Mark, Run
-from contents.record.turns import Place, TurnTaking, stamped
+from contents.record.lifecycle import Place
+from contents.record.turns import TurnTaking, stamped
 from contents.run.mark import add_mark
 from contents.step import waiting
 from contents.step.outcome import Command, Interrupted, Outcome, Result
@@ -64,34 +65,11 @@ class Scene(World):
         if start <= self.now < end:
             raise NetworkError("lost")
 
-    def create(self, resource, body):
-        def write():
-            if self.lease:
-                raise Conflict("", "create", resource, 409, "")
-            return self.keep(body, uid=f"uid-{self.version}", namespace="prod")
-
-        return self.serve(write)
-
-    def update(self, resource, body):
-        def write():
-            if not self.lease:
-                raise NotFound("", "update", resource, 404, "")
-            if body["metadata"]["resourceVersion"] != self.version:
-                raise Conflict("", "update", resource, 409, "")
-            if (step := getcurrent().process).then_cut_off_until:
-                step.cut_off = (0, step.then_cut_off_until)
-            return self.keep(body)
-
-        return self.serve(write)
-
     def keep(self, body, **more):
-        self.version += 1
-        metadata = body["metadata"] | more | {"resourceVersion": self.version}
-        self.lease = json.dumps(body | {"metadata": metadata})
-        return self.lease
-
-    def delete_the_lease(self):
-        self.lease = None
+        step = getcurrent().process
+        if getattr(step, "then_cut_off_until", 0) and not more:
+            step.cut_off = (0, step.then_cut_off_until)
+        return super().keep(body, **more)
 
     def rewrite_runs(self, change):
         lease = json.loads(self.lease)
@@ -245,6 +223,25 @@ def test_however_long_a_cut_off_step_stalls_it_never_starts_beside_the_next(scen
 def test_a_step_that_stalled_and_kept_the_lock_tries_again(scene):
     scene.step(stalls=25, cut_off=(5, 30))
     assert (scene.play(), scene.started, scene.outcomes) == ([0], ["1"], ["succeeded"])
+
+
+@pytest.mark.parametrize("cut_off", [(0, 0), (2, 500)])
+def test_a_step_that_has_seen_a_run_goes_on_waiting_when_the_lease_is_deleted(scene, cut_off):
+    scene.step(lasts=100, cut_off=cut_off)
+    scene.step(at=1, key="2")
+    scene.spawn(scene.delete_the_lease, 3)
+    assert (scene.play(), scene.started) == ([0, 0], ["1", "2"])
+    assert scene.outcomes == ["succeeded"] * 2
+
+
+@pytest.mark.parametrize(
+    ("code", "marks", "then"),
+    [(0, Outcome.FAILED, 255), (7, Outcome.SUCCEEDED, 255), (0, Outcome.SUCCEEDED, 0)],
+)
+def test_a_mark_that_waits_does_not_overrule_what_it_waited_for(scene, code, marks, then):
+    scene.step(lasts=5, result=Result.of_exit_code(code))
+    scene.step(at=1, marks=marks)
+    assert (scene.play(), len(scene.outcomes)) == ([code, then], 1 + (not then))
 
 
 @pytest.mark.parametrize("one_off", [False, True])

@@ -16,7 +16,8 @@ from contents.kube.pod import read_pod
 from contents.record import turns, which_lock
 from contents.record.decision import Execution, Work
 from contents.record.history import Run
-from contents.record.turns import Place, stamped
+from contents.record.lifecycle import Place
+from contents.record.turns import stamped
 from contents.run import step as run_step
 from contents.settings.steps import RunSettings
 from contents.step.outcome import Outcome

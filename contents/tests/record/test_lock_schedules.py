@@ -5,24 +5,30 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import combinations, pairwise
 from types import SimpleNamespace
 
 import pytest
+from greenlet import getcurrent
 
 from contents.errors import Failure, OutcomeUnknown
-from contents.kube.errors import OUTAGE, NetworkError
-from contents.record import turns
+from contents.exec.live_command import run_result_of
+from contents.exec.live_connection import Ending
+from contents.exec.one_off_status import result_of
+from contents.kube.errors import OUTAGE, NetworkError, NotFound
+from contents.kube.pod import read_pod
 from contents.record.decision import Candidate, Execution, Work
 from contents.record.format import leases_of
 from contents.record.history import Change, Mark, Run
-from contents.record.lock import Lock
-from contents.record.turns import Place, TurnTaking, stamped
+from contents.record.lifecycle import Place
+from contents.record.turns import TurnTaking, stamped
 from contents.rollout.apply import NothingToChange
 from contents.run.mark import add_mark
 from contents.step.outcome import Command, Interrupted, Outcome, Result
-from contents.workload import Workload
+from contents.workload import Workload, containers_named
 
+from ..kubelet import ended
+from ..pods import make_pod
 from ..world import World, access_in
 
 WORKLOAD = Workload("prod", "Deployment", "web")
@@ -48,6 +54,8 @@ class InContainer(Command):
             world.boxes[self.id] = ran = SimpleNamespace(
                 **vars(self.step), id=self.id, start=world.now, end=end, code=code
             )
+            # Its pod is deleted, and the command exits 0 on TERM with its work half done.
+            ran.is_shut_down = code is None and world.random.random() < 0.5
             world.commands.append(ran)
 
     def is_open(self):
@@ -68,8 +76,15 @@ class InContainer(Command):
                 raise Interrupted("It never started.")
             case ran if ran == "waiting" or world.now < ran.end:
                 return None
+            case ran if ran.is_shut_down:
+                world.seen["shutdown"] += 1
+                return self.exited_0(read_pod(make_pod(deleting=True) | {"status": ended(0)}))
             case ran:
                 return Result(Outcome.DIED) if ran.code is None else Result.of_exit_code(ran.code)
+
+    def exited_0(self, pod):
+        self.world.pod = pod
+        return run_result_of(self.world, *containers_named([pod], ""), Ending(0))
 
     def follow(self, may_stop):
         heard = self.world.now
@@ -97,6 +112,9 @@ class InOneOffPod(InContainer):
         self.world.boxes[self.id], self.world.expires[self.id] = "waiting", self.world.now + 60
         self.world.sleep(self.world.random.choice([1, 20]))
         super().start(confirm)
+
+    def exited_0(self, pod):
+        return result_of(pod, "app")
 
     def is_open(self):
         return super().is_open() and self.world.now < self.world.expires[self.id]
@@ -156,27 +174,45 @@ class Simulated(Place):
 
 
 def exit_code(world, step, lease):
-    access = access_in(world, 600)
+    access = access_in(world, step.timeout)
     taking = TurnTaking(access, lambda: [lease], Candidate(step.who, step.force))
     place = Simulated(world, step)
     if step.does in ("succeeded", "failed"):
         mark = stamped(replace(place.work().as_a(Mark), outcome=Outcome(step.does)), step.who)
+        step.mark = mark.id
         access.waiter.until(lambda: add_mark(taking, place.work(), mark))
         return 0
     return taking.messages.exit_code(*taking.run(lambda: type(place)(world, step)))
 
 
-def play(seed, trouble, monkeypatch):
-    world = World(seed, trouble)
+class Watched(World):
+    """It notes each history that has reached a step."""
+
+    def get(self, resource):
+        reads = getcurrent().process.reads
+        try:
+            reads.append(lines_of(lease := super().get(resource)))
+        except NotFound:
+            reads.append([])
+            raise
+        return lease
+
+
+def lines_of(lease):
+    annotations = lease.get("metadata", {}).get("annotations", {})
+    return json.loads(annotations.get("kubernetes-workloads/history", '{"runs": []}'))["runs"]
+
+
+def play(seed, trouble, monkeypatch, deletes=False):
+    world = Watched(seed, trouble)
     world.boxes, world.expires, world.changes, world.commands = {}, {}, {}, []
     world.steps, world.exits, world.seen = [], [], Counter()
     world.replace_the_real_one(monkeypatch, lambda line: command_of(world, line))
-    # A step that soon gives up on the record leaves more for the others to find.
-    monkeypatch.setattr(turns, "Lock", lambda api, lease, _: Lock(api, lease, 60))
     choose, world.has_lock = world.random.choice, seed % 2
     lease, *_ = leases_of("a", WORKLOAD, "workload", "db" if world.has_lock else "")
 
     def take(step):
+        getcurrent().process.reads = step.reads
         try:
             code = exit_code(world, step, lease)
         except Failure as failure:
@@ -193,8 +229,11 @@ def play(seed, trouble, monkeypatch):
         execution, delay = choose("12345"), choose([0, 0, 0.05, 2, 50, 120, 300])
         step = SimpleNamespace(does=does, task=task, key=choose("112"), arrival=delay)
         step.who, step.force = Execution(execution, execution), world.random.random() < 0.15
+        step.timeout, step.reads, step.mark = choose([60, 600]) if trouble else 600, [], ""
         world.steps.append(step)
         world.spawn(lambda step=step: take(step), delay)
+    if deletes:
+        world.spawn(world.delete_the_lease, choose([1, 4, 25, 60, 130]))
     world.run()
     return world
 
@@ -203,9 +242,13 @@ def work(each):
     return each.task, each.key
 
 
+def is_about(line, step):
+    [once_for] = Work.for_key(step.task, step.key).digests
+    return (line.get("task", "a"), line["occasion"]) == (step.task, once_for)
+
+
 def check(world):
-    lease = json.loads(world.lease or "{}").get("metadata", {}).get("annotations", {})
-    lines = json.loads(lease.get("kubernetes-workloads/history", '{"runs": []}'))["runs"]
+    lines = lines_of(json.loads(world.lease or "{}"))
     outcomes = {line["id"]: line["outcome"] for line in lines if line.get("kind", "run") == "run"}
 
     def was_marked(about, outcomes, by):
@@ -240,6 +283,14 @@ def check(world):
             if work(step) == work(died):
                 break
 
+    # A mark overrules only an outcome that was there when it arrived.
+    for step in (each for each in world.steps if each.mark in [line["id"] for line in lines]):
+        own = [each for each in lines if each["id"] == step.mark or is_about(each, step)]
+        for last, mark in pairwise(own):
+            if mark["id"] == step.mark and "kind" not in last and last["outcome"] != "died":
+                assert last["outcome"] == step.does or last in step.reads[0]
+        world.seen["mark"] += 1
+
     # Never a false outcome, in an exit code or on record.
     for ending in (each for each in world.exits if each.does in ("pod", "one-off")):
         ended = [r.code for r in world.commands if work(r) == work(ending) and r.end <= ending.at]
@@ -261,8 +312,22 @@ def test_never_two_starts_never_two_at_once_and_never_a_false_success(first, mon
         seen.update(ran.does for ran in (*world.commands, *world.changes.values()))
         seen["killed"] += len(world.steps) - len(world.exits)
     # The schedules do reach every kind of step and of ending.
-    kinds = (0, 7, 254, 255, "killed", "came back", "pod", "one-off", "rollout")
+    kinds = (0, 7, 254, 255, "killed", "came back", "shutdown", "mark", "pod", "one-off", "rollout")
     assert all(seen[kind] for kind in kinds), seen
+
+
+@pytest.mark.parametrize("first", range(0, 600, 200))
+def test_no_step_starts_beside_a_run_that_it_saw_in_a_deleted_lease(first, monkeypatch, capfd):
+    waited = 0
+    for seed in range(first, first + 200):
+        print("seed", seed)
+        world = play(seed, (0, 0.03, 0.1)[seed % 3], monkeypatch, deletes=True)
+        for earlier, later in combinations(world.commands, 2):
+            reads = [[line["id"] for line in lines] for lines in later.reads]
+            if any(earlier.id in ids for ids in reads):
+                assert earlier.end <= later.start
+                waited += any(earlier.id in one and not next_ for one, next_ in pairwise(reads))
+    assert waited
 
 
 def test_without_faults_each_step_ends_as_a_command_did(monkeypatch, capfd):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from contents.record import lock
+from contents.record.decision import Work
 from contents.rollout.step import main as rollout
 from contents.run.mark import main as mark
 from contents.status.history import main as history
@@ -190,14 +191,14 @@ def test_a_rebuilt_server_repeats_numbers_but_no_uuid(live, migrate):
     assert len(live.started) == 3
 
 
-def test_format_1_becomes_format_2_at_the_next_write_and_loses_nothing(live, migrate, terminal):
+def test_format_1_becomes_format_3_at_the_next_write_and_loses_nothing(live, migrate, terminal):
     def shown():
         return json.loads(terminal(history, "history", WEB, "-o", "json").stdout)
 
     live.add("leases", json.loads((RELEASE / "lease-format-1.json").read_text()))
     before, runs = shown(), stored(live)["runs"]
     migrate(once_per="key", key="2", note="ticket ${x} é")
-    assert (stored(live)["format"], shown()[:-1]) == (2, before)
+    assert (stored(live)["format"], shown()[:-1]) == (3, before)
     assert shown()[-1]["note"] == "ticket ${x} é"
     blanks = {"one_off": False, "exit_code": None, "seconds": None}
     assert [blanks | each for each in stored(live)["runs"][:-1]] == runs
@@ -211,7 +212,17 @@ def test_a_lease_of_format_2_still_counts_and_keeps_what_later_releases_add(live
     rewrite_last_run(live, colour=["red"])
     store(live, before := stored(live) | {"queue": {"a": 1}})
     assert migrate(task="new", **LOCKED).code == 0
-    assert stored(live) | {"runs": stored(live)["runs"][:-1]} == before
+    assert (stored(live)["runs"][:-1], stored(live)["queue"]) == (before["runs"], before["queue"])
+    assert "long ago" in migrate(lock="orders-db", once_per="key", key="old").stdout
+
+
+def test_a_lease_of_format_3_still_counts(live, migrate):
+    live.add("leases", json.loads((RELEASE / "lease-format-3.json").read_text()))
+    assert "long ago" in migrate(lock="orders-db", once_per="key", key="old").stdout
+    for digest, code in (("sha256:0a", 0), ("sha256:0b", 255)):
+        live.pods[0]["status"]["containerStatuses"][0]["imageID"] = digest
+        assert migrate(execution="9", **LOCKED).code == code
+    assert live.started == []
 
 
 def test_what_is_done_or_unknown_outlasts_any_number_of_failures(live, migrate):
@@ -232,19 +243,30 @@ def test_what_is_done_or_unknown_outlasts_any_number_of_failures(live, migrate):
     assert migrate(once_per="key", key="undone", execution="3").stdout == "web-7f4b-0\n"
 
 
-def test_2000_done_keys_and_200_runs_fit(live, migrate):
+@pytest.mark.parametrize("lock", ["", "db"])
+def test_25_000_keys_are_remembered_and_then_a_step_is_refused(live, migrate, step, lock):
     job = {"url": "https://rundeck.example/project/operations/execution/show/123456"}
     job |= {"serverurl": "https://rundeck.example", "executionuuid": "u" * 36}
-    by_key = {"lock": "db", "once_per": "key"}
+    by_key = {"lock": lock, "once_per": "key", "execution": "2"}
     migrate(key="first", job=job, note="release 1.4.2", **by_key)
-    [first] = stored(live)["runs"]
-    more = [first | {"id": f"{n:016x}", "occasion": f"{n:032x}"} for n in range(2198)]
-    store(live, stored(live) | {"runs": [first, *more]})
-    migrate(key="last", **by_key)
-    assert (len(stored(live)["runs"]), len(stored(live)["done"])) == (200, 2000)
-    assert len(json.dumps(stored(live))) < 256 * 1024
-    assert "already ran" in migrate(key="first", execution="2", **by_key).stdout
-    assert migrate(key="first", task="other", **by_key).stdout == "web-7f4b-0\n"
+
+    def add_keys(numbers):
+        record = stored(live)
+        keys = [Work.for_key("migrate", str(number)).digests[0] for number in numbers]
+        more = [record["runs"][0] | {"id": key[:16], "occasion": key} for key in keys]
+        store(live, record | {"runs": [*record["runs"], *more]})
+
+    add_keys(range(24_998))
+    assert migrate(key="the 25,000th", **by_key).stdout == "web-7f4b-0\n"
+    add_keys(range(25_000, 25_300))
+    assert migrate(key="the last", **by_key).code == 0
+    migrate(key="too many", **by_key).assert_failed(255, "is full", "25,000")
+    said = {"task": "migrate", "outcome": "succeeded", "reason": "why"}
+    step(mark, key="too many", **said, **by_key).assert_failed(255, "is full")
+    assert len(json.dumps(stored(live), separators=",:")) < 256 * 1000
+    for key in ("first", "0", "12345", "24997", "25299", "the last"):
+        assert "already ran" in migrate(key=key, **by_key).stdout
+    assert len(live.started) == 3
 
 
 def test_a_rollout_takes_its_turn_and_leaves_a_line(live, migrate, step, terminal, web_deployment):
@@ -303,8 +325,17 @@ def test_a_mark_does_not_wait_for_a_run_of_other_work(live, migrate, step):
     migrate(once_per="key", key="1")
     rewrite_last_run(live, outcome="running")
     other = {"task": "migrate", "once_per": "key", "key": "0", "timeout": 0.1}
-    assert step(mark, outcome="failed", reason="why", **other).code == 0
-    assert [run["outcome"] for run in stored(live)["runs"]] == ["running", "failed"]
+    assert step(mark, outcome="succeeded", reason="why", **other).code == 0
+    assert [run["outcome"] for run in stored(live)["runs"]] == ["running", "succeeded"]
+
+
+def test_a_mark_of_an_old_run_does_not_overrule_a_newer_outcome(live, migrate, step):
+    migrate(command=DIES)
+    migrate(force=True, execution="2")
+    old, new = (run["id"] for run in stored(live)["runs"])
+    said = {"outcome": "failed", "reason": "why"}
+    step(mark, run=old, **said).assert_failed(255, f"has since succeeded, in the run {new[:8]}")
+    assert step(mark, run=new, **said).code == 0
 
 
 def test_a_run_that_is_being_repeated_under_a_lock_cannot_be_marked(live, migrate, step):
@@ -320,8 +351,8 @@ def test_a_misspelt_lock_or_image_does_not_pass_unseen(migrate, step):
     assert ["first use of the lock" in each for each in firsts] == [True, False, True]
     again = {"task": "migrate", "lock": "db", "once_per": "image", "outcome": "failed"}
     misspelt, right = (step(mark, **again, image=i, reason="r") for i in ("ap:1", "app:1"))
-    assert "for the image ap:1." in misspelt.stdout
-    assert ["No run of migrate" in each.stderr for each in (misspelt, right)] == [True, False]
+    misspelt.assert_failed(255, "No run of migrate")
+    assert (right.code, right.stderr) == (0, "")
 
 
 @pytest.mark.parametrize("outcome", ["died", "failed"])

@@ -162,7 +162,7 @@ def test_2000_tasks_fit_under_one_lock_and_stay_done():
 
 def test_rollouts_and_executions_take_no_room_from_what_is_done():
     lines = [CHANGE, line(2, "succeeded", "2", once_per="execution")]
-    assert locked(*lines, line(3, "failed", "3")).folded(1).done == []
+    assert locked(*lines, line(3, "failed", "3")).folded(1).done == set()
 
 
 @pytest.mark.parametrize(
@@ -171,23 +171,24 @@ def test_rollouts_and_executions_take_no_room_from_what_is_done():
         unlocked(line(1, "failed", exit_code=3, seconds=0, note="why", settles="run-0")),
         unlocked(line(1, "failed", unknown_fields={"b": 2}))._replace(unknown_fields={"a": 1}),
         unlocked(line(1, "failed", kind=Mark, reason="why", node="n", one_off=True)),
-        unlocked(line(1, "failed"))._replace(done=["abc"]),
+        unlocked(line(1, "failed"))._replace(done={"0a" * 6, "b1" * 6}, content={"c2" * 12}),
         locked(line(1, "running", pod="web-0", container="app", shell="ash"), CHANGE),
     ],
 )
-def test_a_history_is_stored_whole_as_format_2(history):
+def test_a_history_is_stored_whole(history):
     text = encode(history)[1]
-    assert json.loads(text)["format"] == 2
-    assert decode(text, "prod/db") == history._replace(done=list(history.done))
+    assert json.loads(text)["format"] == 3
+    assert decode(text, "prod/db") == history
 
 
 @pytest.mark.parametrize("kind", ["run", "mark", "rollout", "of-a-later-release"])
 def test_every_field_of_a_line_is_written_back_whatever_its_kind(kind):
     texts = "id once_per occasion started by execution first_execution link workload revision pod"
     line = {name: name for name in f"{texts} container image task note settles node shell".split()}
+    line |= {"digest": "sha256:0a"}
     line |= {"one_off": True, "outcome": "failed", "exit_code": 3, "seconds": 1, "new": None}
     line |= {} if kind == "run" else {"kind": kind}
-    stored = {"format": 2, "lock": "db", "runs": [line], "done": []}
+    stored = {"format": 3, "lock": "db", "runs": [line], "done": "", "content": ""}
     assert json.loads(encode(decode(json.dumps(stored), "prod/db"))[1]) == stored
 
 

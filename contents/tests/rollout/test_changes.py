@@ -135,15 +135,31 @@ def test_helm_is_left_the_owner_of_its_fields(step, web_deployment):
     assert metadata["managedFields"] == [helm]
 
 
-def test_a_node_that_comes_after_the_whole_job_neither_stops_nor_fails(
+def test_a_node_that_comes_after_the_whole_job_stops_and_starts_it_again(
     live, step, source, kubeconfig, web_deployment
 ):
     first, second, _ = source(config_file=kubeconfig({"test": live.url})).nodes
     for action in ("stop", "start"):
         step(rollout, first, action=action, **NO_WAIT)
-    late = step(rollout, second, action="stop")
-    assert (late.code, web_deployment["spec"]["replicas"]) == (0, 3)
-    assert ("has stopped" in late.stdout, "is not stopped now" in late.stderr) == (False, True)
+    for action, replicas in (("stop", 0), ("start", 3)):
+        assert step(rollout, second, action=action, **NO_WAIT).code == 0
+        assert web_deployment["spec"]["replicas"] == replicas
+
+
+def test_a_second_restart_from_a_new_pods_node_is_done_once(live, step, source, kubeconfig):
+    first, second, third = source(config_file=kubeconfig({"test": live.url})).nodes
+
+    def restart(node, began="2026-01-01T00:00:00Z"):
+        node = node | {"default:started_at": began}
+        return step(rollout, node, action="restart", **NO_WAIT).stdout
+
+    assert "Restarted" in restart(first)
+    assert "makes no restart, because another node" in restart(second)
+    annotations = live.objects["deployments"][0]["metadata"]["annotations"]
+    receipt = annotations["kubernetes-workloads/changes"].rpartition(".")[0]
+    annotations["kubernetes-workloads/changes"] = f"{receipt}.1767225600"
+    new_pods = "2026-01-01T00:00:09Z"
+    assert ["Restarted" in restart(each, new_pods) for each in (second, third)] == [True, False]
 
 
 def test_a_node_that_comes_after_an_undo_fails_as_the_first_did(live, step, source, kubeconfig):

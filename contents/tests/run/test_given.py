@@ -84,7 +84,7 @@ def test_a_closed_stdin_goes_ahead(without_the_flag):
 
 
 @pytest.mark.parametrize(
-    ("after_the_start", "code", "words"), [(False, 255, "</dev/null"), (True, 0, "Use -i")]
+    ("after_the_start", "code", "words"), [(False, 255, "</dev/null"), (True, 254, "Use -i")]
 )
 def test_input_that_comes_late(live, without_the_flag, stdin_of, after_the_start, code, words):
     stdin, writer = stdin_of("pipe")
@@ -97,7 +97,8 @@ def test_input_that_comes_late(live, without_the_flag, stdin_of, after_the_start
     live.server.respond = write_meanwhile
     ended = without_the_flag(stdin=stdin)
     assert (ended.code, words in ended.stderr) == (code, True)
-    assert len(live.started) == len(outcomes(live)) == after_the_start
+    assert len(live.started) == after_the_start
+    assert outcomes(live) == [("unfed", 0)] * after_the_start
 
 
 def test_half_of_the_input_runs_nothing(live, migrate):

@@ -11,6 +11,7 @@ from contents.settings.steps import RunSettings
 from contents.workload import Workload
 
 from ..controllers import controller
+from ..kubelet import ended
 from ..pods import web
 
 PROGRAM = ["sh", "-c", "echo $(a) $$"]
@@ -151,19 +152,24 @@ def test_a_cron_jobs_own_command_runs_as_its_job_would(time_limit, deadline):
 
 
 @pytest.mark.parametrize(
-    ("manifest", "program", "words"),
+    ("manifest", "command", "code", "words"),
     [
-        (cron_job({"active": [{}]}), [], []),
-        (cron_job(policy="Forbid"), [], []),
-        (cron_job({"active": [{}]}, "Forbid"), [], ["Forbid"]),
-        (cron_job(completions=3), [], ["only one"]),
-        (cron_job(completions=3), ["sh"], ["upload will run"]),
+        (cron_job({"active": [{}]}), "", 0, "Running"),
+        (cron_job(policy="Forbid", parallelism=3), "", 0, "Running"),
+        (cron_job({"active": [{}]}, "Forbid"), "", 255, "waiting for a scheduled run"),
+        (cron_job(completions=3), "", 255, "needs 3 pods to succeed"),
+        (cron_job({"active": [{}]}, "Forbid", completions=3), "true", 0, "upload will run"),
     ],
 )
-def test_cautions_about_a_cron_job(manifest, program, words):
-    given = Controller(Workload("prod", "CronJob", "web"), manifest)
-    found = one_off_manifest.cautions(given, settings(program))
-    assert all(word in caution for word, caution in zip(words, found, strict=True))
+def test_a_cron_jobs_own_command_runs_only_as_a_job_would(
+    live, migrate, kubelet, manifest, command, code, words
+):
+    live.add("cronjobs", manifest | {"metadata": {"name": "web", "namespace": "prod", "uid": "1"}})
+    kubelet.last = ended(0) | {"phase": "Succeeded"}
+    kubelet.last["containerStatuses"] += [kubelet.last["containerStatuses"][0] | {"name": "upload"}]
+    named = {"workload": "prod/cronjob/web", "url": live.url, "token": "t"}
+    done = migrate(place="one-off", command=command, **named)
+    assert (done.code, words in done.stderr, kubelet.made) == (code, True, int(not code))
 
 
 def test_another_container_and_kept_labels():

@@ -10,8 +10,8 @@ from contents.run.step import main as run
 from contents.status.history import main as history
 
 from ..controllers import controller, deploy, pod_of, replica_set
-from ..leases import HISTORY, store, stored
-from ..pods import make_pod
+from ..leases import HISTORY, outcomes, store, stored
+from ..pods import at, make_pod
 
 SAMPLE = Path(__file__).parents[1] / "release" / "lease-format-1.json"
 WEB = "prod/deployment/web"
@@ -115,7 +115,11 @@ def test_an_unknown_outcome_needs_force_which_applies_once(live, migrate, how):
     live.answers = {"connection lost": [live.start], "no exit code": [no_exit_code]}.get(how, [])
     migrate(command="kill -9 $$").assert_failed(254, "unknown", "force")
     migrate(execution="2").assert_failed(254, "web-7f4b-0", "force")
-    assert "run before this one" in migrate(execution="2", once_per="execution").stderr
+    other = migrate(execution="2", once_per="execution")
+    if how == "killed from outside":
+        assert (other.code, "run before this one" in other.stderr) == (0, True)
+    else:
+        other.assert_failed(254, "no longer runs in the pod", "kubernetes-workloads mark")
     assert migrate(execution="3", force=True).stdout == "web-7f4b-0\n"
     assert "already ran" in migrate(execution="3", force=True).stdout
     retry = {"execution": "4", "job": {"retryinitialexecid": "3"}}
@@ -272,10 +276,15 @@ def test_any_task_name_works_and_its_case_does_not_matter(live, migrate):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda record: record | {"format": 3}, "newer release"),
+        (lambda record: record | {"format": 4}, "newer release"),
         (lambda record: "", "damaged"),
         (lambda record: json.dumps(record)[:-9], "damaged"),
         (lambda record: record | {"format": "1"}, "damaged"),
+        (lambda record: record | {"done": "AAAA"}, "damaged"),
+        (lambda record: record | {"done": "AAAA AAAA!"}, "damaged"),
+        (lambda record: record | {"done": ["0a"]}, "damaged"),
+        (lambda record: record | {"done": [1]}, "damaged"),
+        (lambda record: record | {"content": None}, "damaged"),
         (lambda record: record | {"runs": [{}]}, "damaged"),
         (lambda record: record | {"runs": [record["runs"][0] | {"outcome": "ok"}]}, "damaged"),
         (lambda record: record | {"runs": [record["runs"][0] | {"occasion": 1}]}, "damaged"),
@@ -352,3 +361,35 @@ def test_history_tells_a_wrong_name_from_no_runs_and_passes_over_other_tasks(liv
         terminal(run, "run", WEB, "--task", task, "--", "true")
     store(live, "a's is damaged")
     assert "succeeded" in terminal(history, "history", WEB, "--task", "b").stdout
+
+
+@pytest.mark.parametrize("shell", ["", "none"])
+@pytest.mark.parametrize(
+    ("stop", "code"), [("deleted", 254), ("probe", 254), ("its earlier run's", 0), ("none", 0)]
+)
+def test_exit_0_in_a_pod_that_is_being_stopped(live, migrate, shell, stop, code):
+    about = {"name": "web-7f4b-0", "fieldPath": "spec.containers{app}"}
+    killing = {"metadata": {"namespace": "prod"}, "involvedObject": about, "reason": "Killing"}
+
+    def stop_meanwhile(request):
+        if stop == "deleted":
+            live.pods[0]["metadata"]["deletionTimestamp"] = at(5)
+        elif stop != "none":
+            when = {"lastTimestamp": at(stop == "probe"), "message": "It failed its probe"}
+            live.add("events", killing | when)
+        live.run_locally(request)
+
+    live.answers = [stop_meanwhile]
+    assert migrate(shell=shell, command="true").code == code
+    assert outcomes(live) == [("died" if code else "succeeded", 0)]
+
+
+def test_with_no_shell_a_program_that_cannot_start_blocks_nothing(live, migrate):
+    def refuse(request):
+        request.upgrade()
+        said = "OCI runtime exec failed: unable to start container process: permission denied"
+        request.send_frame(b"\x03" + json.dumps({"status": "Failure", "message": said}).encode())
+
+    live.answers = [refuse]
+    migrate(shell="none", command="true").assert_failed(255, "permission denied")
+    assert (outcomes(live), migrate(shell="none", command="true").code) == ([], 0)

@@ -221,7 +221,7 @@ def test_a_record_from_before_a_lock_never_answers_for_that_locks_damaged_one(
 ):
     for settings in ({}, {"task": "app"}, {"lock": "db", "force": True, "command": "false"}):
         migrate(once_per="image", execution=len(settings), **settings)
-    store(live, stored(live, 2) | {"format": 3}, 2)
+    store(live, stored(live, 2) | {"format": 4}, 2)
     node = node_of(include_tasks=True)
     assert (node["tasks:migrate"], node["tasks:app"]) == ("damaged", "done")
 

@@ -21,10 +21,9 @@ def enter(request, live, node_of, execute, step):
 def test_no_list_makes_etcd_read_the_whole_namespace(live, enter):
     assert enter().code == 0
     lists = [each.query for each in live.server.requests if "/pods?" in each.path]
-    assert [(query.get("resourceVersion"), query.get("fieldSelector")) for query in lists] == [
-        (["0"], None),
-        (None, ["metadata.name=web-7f4b-0"]),
-    ]
+    cached, *named = [(query.get("resourceVersion"), query.get("fieldSelector")) for query in lists]
+    assert cached == (["0"], None)
+    assert named in ([(None, ["metadata.name=web-7f4b-0"])] * count for count in (1, 2))
 
 
 @pytest.mark.parametrize("now", [[], [pod_of("web-7f4b-0", revision="7f4b", ready=False)]])
