@@ -15,7 +15,8 @@ LONG = f"{MIGRATE}; echo up; {until_marked('go')}"
 
 def shop_in(namespace, *names):
     namespace.allow("run-once", "one-off", "rollout", "status")
-    namespace.start(*(namespace.workload(name, 1, **version(name)) for name in names))
+    if names:
+        namespace.start(*(namespace.workload(name, 1, **version(name)) for name in names))
     return namespace
 
 

@@ -96,7 +96,8 @@ def test_two_workloads_are_one_node_that_follows_the_newer(rundeck, shop, follow
     shop.deploy(labelled(shop, "green", {label: "shop"}))
     for stale in (True, False):
         assert re.fullmatch(r"green-\S+\n", rundeck.run(".*", WHERE, stale=stale).stdout)
-    recipe = dict(re.findall(r"`(lock|once_per|place): (\S+)`", SECTIONS[title]))
+    shop.label("deploy/blue", "deploy/green", lock="shop-db")
+    recipe = dict(re.findall(r"`(place): (\S+)`", SECTIONS[title]))
     for name in ("blue", "green"):
         run = start("run", shop, f"deployment/{name}", task="migrate", command=MIGRATE, **recipe)
         assert run.finish().code == 0

@@ -26,7 +26,7 @@ FILTERS = {
     # This cluster has another name, and no primary.
     "default:cluster: lab run_once: true": (set(), 0),
     "labels:role: primary": (set(), 0),
-    # Nothing has run here. test_locks.py has the workloads that this one selects.
+    # Nothing has run here. test_labels.py has the workloads that this one selects.
     "tasks:migrate: pending|failed run_once: true": (set(), 0),
 }
 

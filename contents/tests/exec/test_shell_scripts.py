@@ -42,6 +42,16 @@ def test_an_image_with_a_shell_and_nothing_else(live, migrate, shell):
     )
 
 
+def test_a_command_can_write_on_when_its_output_can_no_longer_be_kept(live, migrate, tmp_path):
+    # As when the command has taken the last process that the container may have.
+    (tmp_path / "wc").write_text("#!/bin/sh\nexec cat >/dev/null\n")
+    (tmp_path / "wc").chmod(0o755)
+    live.path = f"{tmp_path}:{live.path}"
+    done = migrate(command="seq 200000; exit 3")
+    assert (done.code, done.stdout.count("\n")) == (3, 200_000)
+    assert "may be missing" in done.stderr
+
+
 def test_a_missing_shell(node_of, execute):
     execute(node_of(), shell="no-such-sh").assert_failed(255, "no shell no-such-sh")
 
