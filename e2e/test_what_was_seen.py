@@ -152,7 +152,8 @@ def test_a_command_has_its_own_signals_in_both_places(new_namespace, place, imag
     tidy = """trap 'trap "" TERM; kill 0' EXIT; sleep 99 & echo done"""
     assert migrate(shop, place=place, command=tidy)[:2] == (0, "done\n")
     ignored = migrate(shop, place=place, task="ask", command="exec grep SigIgn /proc/self/status")
-    assert ignored.stdout.split() == ["SigIgn:", "0" * 16]
+    # Signals from 32 on are the C library's, and may be ignored by the whole container runtime.
+    assert int(ignored.stdout.split()[1], 16) % 2**31 == 0
 
 
 @pytest.mark.parametrize("stop", ["killed", "evicted"])
