@@ -59,12 +59,12 @@ class Cluster:
         own = f"^kubelet .*{self.kubeconfig.with_name('kubelet.yaml')}"
         subprocess.run(["pkill", f"-{name}", "-f", own], check=True)
 
-    def limit_processes(self, pod, spare):
+    def processes_of(self, pod):
+        """The cgroup that limits the number of processes in the pod's first container."""
         id = pod["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
         groups = self.kubeconfig.with_name("cgroups").read_text().split()
         [group] = next(Path(each) for each in groups if "/pids/" in each).glob(f"**/{id}")
-        eventually(lambda: (group / "pids.current").read_text() == "1\n")
-        (group / "pids.max").write_text(str(1 + spare))
+        return group
 
     def push(self, content, tag):
         """Let a tag in the Node's registry stand for the content a, b or c, and give its name."""

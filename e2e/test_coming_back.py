@@ -298,7 +298,7 @@ def test_with_nowhere_to_write_a_cut_leaves_the_outcome_unknown(new_namespace, r
     other = begin(web, "d", key="2")
     other.says("its step is silent, but its command runs")
     web.mark("end-d")
-    assert (other.finish().code, runs(web, "d")) == (7, "in 1, out 1, in 2, out 2")
+    assert (other.finish().code, runs(web, "d")) == (254, "in 1, out 1")
 
 
 @pytest.mark.parametrize("place", PLACES)

@@ -71,7 +71,7 @@ def test_a_mark_that_waits_does_not_overrule_a_success(new_namespace):
     marking = start("mark", shop, "deploy/web", task="migrate", outcome="failed", reason="stuck")
     marking.says("Waiting for a sign of life")
     shop.mark("go")
-    marking.finish().assert_failed(255, "has since succeeded")
+    marking.finish().assert_failed(255, "has a newer outcome, succeeded")
     migration.process.send_signal(signal.SIGCONT)
     assert (migration.finish().code, migrate(shop).code) == (0, 0)
     assert shop.marks() == ["ran web", "go"]
@@ -84,7 +84,7 @@ def test_a_step_that_waits_goes_on_waiting_when_the_lease_is_deleted(new_namespa
     second = begin(shop, command=f"echo second >>{MARKS}", **by_key("2"))
     second.says("Waiting for the lock")
     shop.kubectl("delete", "leases", "--all")
-    first.says("Putting this run back on record")
+    eventually(lambda: shop.has_on_record("running"))
     shop.mark("go")
     assert (first.finish().code, second.finish().code) == (0, 0)
     assert shop.marks() == ["ran web", "go", "second"]
@@ -97,7 +97,8 @@ def test_nothing_of_a_task_starts_while_one_of_its_commands_may_run(new_namespac
     first.prints("up")
     line.cut()
     assert first.finish().code == 254
-    migrate(shop, **by_key("2")).assert_failed(254, "kubernetes-workloads mark")
+    for force in (False, True):
+        migrate(shop, force=force, **by_key("2")).assert_failed(254, "kubernetes-workloads mark")
     shop.mark("go")
     assert mark(shop, "--run", history(shop)[0]["id"], "--outcome", "succeeded").code == 0
     assert (migrate(shop, **by_key("2")).code, shop.marks()) == (0, ["ran web", "go", "ran web"])
@@ -134,14 +135,37 @@ def test_a_lease_holds_25_000_keys(new_namespace):
 def test_with_few_processes_to_spare_it_is_all_or_nothing(new_namespace, image):
     shop = shop_in(new_namespace())
     shop.deploy(shop.workload("web", 1, image=image))
-    [pod], codes = shop.pods(), []
+    group, codes = shop.cluster.processes_of(*shop.pods()), []
     for spare in (10, 14, 18, 24, 34):
-        shop.cluster.limit_processes(pod, spare)
+        eventually(lambda: (group / "pids.current").read_text() == "1\n")
+        (group / "pids.max").write_text(str(1 + spare))
         command = f"echo {spare} >>{MARKS}; seq 100000; exit 3"
         run = migrate(shop, command=command, timeout=5, **by_key(spare))
         assert (run.code, run.stdout.count("\n")) in [(255, 0), (3, 100_000)]
         codes.append(run.code)
     assert (codes, outcomes(shop), shop.marks()) == ([255] * 4 + [3], ["failed"], ["34"])
+
+
+@pytest.mark.own_clusters
+def test_a_one_off_pod_outlasts_a_command_that_takes_every_process(new_namespace):
+    shop = shop_in(new_namespace(), "web")
+    assert shop.marks() == []
+    command = f"echo up; until read -r line <{MARKS}; do :; done; echo last; exit 3"
+    migration = begin(shop, place="one-off", command=command)
+    migration.prints("up")
+    [pod] = shop.get("pods", "-l", "kubernetes-workloads/one-off")["items"]
+    events = shop.cluster.processes_of(pod) / "pids.events"
+    events.with_name("pids.max").write_text("1")
+    eventually(lambda: events.read_text() != "max 0\n")
+    shop.mark("go")
+    assert (migration.finish()[:2], outcomes(shop)) == ((3, "last\n"), ["failed"])
+
+
+@pytest.mark.parametrize("image", [BUSYBOX, BASH])
+def test_a_one_off_pod_ends_when_its_command_kills_its_whole_group(new_namespace, image):
+    shop = shop_in(new_namespace())
+    shop.apply(shop.workload("web", 0, image=image))
+    migrate(shop, place="one-off", command="kill -9 0").assert_failed(254, "exit code 137")
 
 
 @pytest.mark.parametrize("image", [BUSYBOX, BASH])

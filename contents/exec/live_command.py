@@ -10,7 +10,16 @@ from ..cli.interrupt import was_killed
 from ..deadline import Deadline, TimedOut, gather
 from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.client import Api
-from ..kube.errors import EXPECTED, ApiError, NetworkError, NotSent, ServerTrouble, advise
+from ..kube.errors import (
+    EXPECTED,
+    ApiError,
+    Forbidden,
+    NetworkError,
+    NotSent,
+    ServerTrouble,
+    advise,
+)
+from ..kube.pod import Pod
 from ..kube.resources import find_pod, why_stopped
 from ..step.access import ENTRY_SECONDS
 from ..step.outcome import SIGKILLED, SIGTERMED, Command, NeverStarted, Outcome, Result
@@ -117,7 +126,10 @@ class LiveCommand(Command):
             with suppress(*EXPECTED):
                 is_whole = self.look() is not None
         self._output.has_gaps |= not is_whole
-        return self._result(ending)
+        # If the cluster does not say now how the pod is, a visit asks again.
+        with suppress(*EXPECTED if runner.has_folder else ()):
+            return self._result(ending)
+        return None
 
     def _come_back(self, may_stop: Callable[[], bool]) -> Result:
         deadline = Deadline(self._patience)
@@ -237,19 +249,21 @@ class BareCommand(Command):
 def run_result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
     """A preStop hook may signal the command, and many programs then exit 0 with half their work."""
     result, (_, was, container, _) = result_of(api, replica, ending), replica
-    with suppress(*EXPECTED):
-        if result.outcome is Outcome.SUCCEEDED:
-            api = api.within(CHECK_SECONDS)
-            pod = find_pod(api, was.namespace, was.name)
-            if not pod or pod.deleting or pod.created != was.created:
-                why = "it was deleted"
-            else:
-                now = pod.container(container.name)
-                why = why_stopped(api, pod, container) if now and now.id == container.id else ""
-            if why:
-                cause = f"The command exited 0 while its pod {was.name} was being stopped ({why})."
-                return Result(Outcome.DIED, 0, cause, result.seconds)
-    return result
+    if result.outcome is not Outcome.SUCCEEDED:
+        return result
+    api, why = api.within(REQUEST_SECONDS), ""
+    if not (pod := find_pod(api, was.namespace, was.name)) or _is_leaving(pod, was):
+        why = "it was deleted"
+    else:
+        with suppress(Forbidden):
+            why = why_stopped(api, pod, container)
+    cause = f"The command exited 0 while its pod {was.name} was being stopped ({why})."
+    return Result(Outcome.DIED, 0, cause, result.seconds) if why else result
+
+
+def _is_leaving(now: Pod, was: Pod) -> bool:
+    # A StatefulSet gives the name to a new pod at once.
+    return now.deleting or now.created != was.created
 
 
 def result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
@@ -287,8 +301,7 @@ def what_became_of(api: Api, replica: PodContainer, *, is_suspect: bool = False)
 def _death(api: Api, replica: PodContainer) -> str | None:
     _, was, container, _ = replica
     pod = find_pod(api, was.namespace, was.name)
-    # A StatefulSet gives the name to a new pod at once.
-    if not pod or pod.deleting or pod.created != was.created:
+    if not pod or _is_leaving(pod, was):
         cause = f"The pod {was.name} was deleted while the command ran."
     elif (now := pod.container(container.name)) and now.is_still(container):
         return None

@@ -17,15 +17,18 @@ for kw_place in $kw_places; do [ -w $kw_place ] && break; done
 [ $kw_size = 0 ] || kw_receive $kw_place/kubernetes-workloads-input 2>/dev/null ||
   kw_refuse "its input was cut off, or does not fit in $kw_place"
 kw_check || kw_refuse "$kw_why"
-kw_stopped='' kw_told='' kw_is_over='' kw_code=137
+(kw_has_room 9) 2>/dev/null || kw_refuse "it may not start 10 more processes"
+# This process waits for one that only stands still, since the command may leave no room for more.
+(while kw_inspect self; do kill -STOP ${kw_line%% *}; done) &
+kw_waiter=$! kw_its_group=0 kw_stopped='' kw_code=137
+trap 'exit $kw_code' EXIT
 # The kubelet signals only this process.
 trap kw_stopped=1 TERM
-trap kw_is_over=1 URG
 : >/dev/termination-log
 kw_marker start
 if [ $kw_limit != 0 ]; then
   # The container ends with this process, so ALRM does for KILL.
-  trap 'exit 137' ALRM
+  trap exit ALRM
   (
     trap '' TERM
     sleep $kw_limit
@@ -38,7 +41,7 @@ if [ $kw_limit != 0 ]; then
 fi
 # A keeper runs the command and notes its exit code. The log has one stream, so one pipe will do.
 kw_keeper="trap : $kw_signals; "'(exec "$@" 2>&1 9<&-)
-printf "\nkubernetes-workloads-code $?\n" >>/dev/termination-log; kill -URG '$$
+printf "\nkubernetes-workloads-code $?\n" >>/dev/termination-log; kill -KILL '$kw_waiter
 # In a session of its own, the command's kill 0 cannot pass for the kubelet's TERM.
 kw_setsid=$(command -v setsid)
 exec 4>&1 2>/dev/null
@@ -50,17 +53,12 @@ kw_keeper=$( (
   kill -KILL $kw_parent
   kw_become $kw_setsid "$kw_shell" -c "$kw_keeper" sh "$kw_shell" $kw_options
 ); :)
-kw_its_group=0
 [ -z "$kw_setsid" ] || kw_leader=$kw_keeper kw_its_group=-$kw_keeper
-while [ -z "$kw_is_over" ] && kw_inspect $kw_keeper && [ $kw_state != Z ]; do
-  if [ "$kw_stopped" != "$kw_told" ] && kw_signal 0; then
-    kw_told=1
-    kill -TERM $kw_its_group
-    kw_signal TERM $kw_leader
-  fi
-  sleep 1 &
-  wait $! || kill -KILL $!
-done
+kw_is_kept() { kw_inspect $kw_keeper && [ $kw_state != Z ]; }
+(while kw_is_kept; do sleep 1 || exit; done; kill -KILL $kw_waiter) &
+trap 'trap "" TERM; kw_stopped=1; kill -TERM $kw_its_group; kw_signal TERM $kw_leader' TERM
+[ -z "$kw_stopped" ] || kill -TERM $$
+while kill -0 $kw_waiter; do wait $kw_waiter; done
 while read -r kw_name kw_count; do
   [ "$kw_name" != kubernetes-workloads-code ] || kw_code=$kw_count
 done </dev/termination-log
@@ -77,16 +75,15 @@ if [ -z "$kw_stopped" ]; then
   [ $kw_code = 137 ] || echo kubernetes-workloads-ended $kw_code >/dev/termination-log
   # containerd drops what is still on its way to the log when this process ends. So stay until
   # the step answers that it has seen the end, or for a moment if its connection is lost.
-  trap 'exit $kw_code' ALRM TERM PIPE
+  trap exit ALRM TERM PIPE
   (sleep 10; kill -ALRM $$) &
   kw_marker end
   read -r kw_line || sleep 2
-  exit $kw_code
+  exit
 fi
+# Work that was interrupted is not done, even if it exits 0.
+[ $kw_code != 0 ] || kw_code=143
 # The container ends with this process, so let the command's children save their place.
 while kw_signal 0; do kw_pause; done
 # Waiting for an answer could outlast the grace period, and cost the exit code.
 kw_marker end
-# Work that was interrupted is not done, even if it exits 0.
-[ $kw_code != 0 ] || exit 143
-exit $kw_code

@@ -8,6 +8,8 @@ kw_signals='HUP INT QUIT TERM USR1 USR2 PIPE'
 # Our own processes hold this open, and the command's do not. That tells them apart.
 exec 9</proc/uptime 6</dev/null
 kw_has() { command -v $1 >/dev/null; }
+# Succeed if $1 more processes may run at once.
+kw_has_room() { [ $1 = 0 ] || (kw_has_room $(($1 - 1)) && :); }
 kw_pause() { sleep 0.1 2>/dev/null || sleep 1; }
 kw_clock() { IFS=. read -r kw_now kw_line </proc/uptime; }
 kw_inspect() {

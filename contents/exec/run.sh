@@ -7,7 +7,6 @@ kw_grace=$2 kw_linger=$3 kw_umask=$(umask) kw_stopped=no kw_output=whole kw_lost
 exec 3<&0 4>&1 5>&2 2>/dev/null
 umask 077
 # This script needs up to 25 processes. If one failed to start, output or the exit code would be lost.
-kw_has_room() { [ $1 = 0 ] || (kw_has_room $(($1 - 1)) && :); }
 (kw_has_room 31) || { echo "it may not start 32 more processes. Use place=one-off" >&5; exit 78; }
 
 kw_make_folder() {

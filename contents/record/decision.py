@@ -187,7 +187,9 @@ def decide(histories: Sequence[History], work: Work | None, step: Candidate) -> 
     for unknown in _in_the_way(histories):
         if isinstance(holder, Run) and holder.answers(unknown):
             return Turn(Action.WAIT, holder)
-        if not step.forces(unknown):
+        # To force other work says nothing of whether this command is over.
+        is_other_work = work and work.task == unknown.task and unknown != earlier
+        if not step.forces(unknown) or (is_other_work and unknown.may_still_run):
             return Turn(Action.REPORT if unknown == earlier else Action.STOP, unknown)
     if earlier:
         is_worth_another_try = earlier.outcome is Outcome.FAILED and not step.shares(earlier)

@@ -123,8 +123,6 @@ class Lock:
         self._safe, self._has_lapsed = Deadline(0), False
         # After a takeover: whether the step that started the command has come back.
         self.is_handed_back = False
-        # Another step's run that was under way when its Lease was deleted.
-        self._unrecorded: Holder | None = None
 
     def read(self) -> Record:
         record = read_record(self._api.within(DELIVERY_SECONDS), self.lease)
@@ -135,14 +133,10 @@ class Lock:
         return record
 
     def watch(self) -> Record:
-        """Read it as a step that waits: a run that it has seen outlives the Lease."""
+        """Read it as a waiting step: a run that it has seen goes back into a deleted Lease."""
         before, record = self.latest, self.read()
-        if before.uid and record.uid != before.uid:
-            self._unrecorded = before.history.holder
-        if self._unrecorded and record.history.find(self._unrecorded):
-            self._unrecorded = None
-        if self._unrecorded:
-            self.latest = record._replace(history=record.history.adding(self._unrecorded))
+        if before.uid and record.uid != before.uid and (holder := before.history.holder):
+            self.update(lambda now: now if now.find(holder) else now.adding(holder))
         return self.latest
 
     @property
@@ -172,7 +166,7 @@ class Lock:
             self.latest = swap_record(api, seen, history, identity or seen.renewed_by)
         except (Conflict, NotFound):
             return False
-        self._unchanged_for, self._unrecorded = 0, None
+        self._unchanged_for = 0
         return True
 
     def add(self, seen: Record, line: Line) -> bool:

@@ -127,6 +127,9 @@ class TurnTaking:
             raise NotYet(f"a sign of life from the step that has {lock_held(holder)}")
         with suppress(*OUTAGE):
             if not is_renewed and self._settle(holder):
+                # Whoever asks about a run whose step is gone expects an unknown outcome.
+                if (settled := lock.latest.history.find(holder)) and settled.is_unknown:
+                    self.on_arrival = {**(self.on_arrival or {}), holder.id: settled.outcome}
                 return
         pod = None if is_renewed else find_pod(self._access.api, lock.lease.namespace, holder.pod)
         raise NothingRan(still_running(holder, pod))

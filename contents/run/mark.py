@@ -120,13 +120,13 @@ def add_mark(turns: TurnTaking, work: Work, mark: Mark) -> bool:
 def _refuse_to_overrule(turns: TurnTaking, lines: list[TaskLine], mark: Mark) -> None:
     """Whoever marks has not seen an outcome that is newer than the mark, or than its run."""
     match lines:
-        case [*earlier, Run() as last] if not last.is_unknown and last.outcome is not mark.outcome:
+        case [*earlier, Run() as last] if last.outcome is not mark.outcome:
             is_news = last.id and (turns.on_arrival or {}).get(last.id) != last.outcome
             if is_news or any(each.id == mark.settles for each in earlier):
                 raise NothingRan(
                     printable(
-                        f"{last.task} has since {last.outcome.value}, in the run {last.id[:8]} of "
-                        f"{last.started}. To overrule that, mark this run."
+                        f"{last.task} has a newer outcome, {last.outcome.value}, in the run "
+                        f"{last.id[:8]} of {last.started}. To overrule that, mark this run."
                     )
                 )
 

@@ -230,8 +230,16 @@ def test_a_step_that_has_seen_a_run_goes_on_waiting_when_the_lease_is_deleted(sc
     scene.step(lasts=100, cut_off=cut_off)
     scene.step(at=1, key="2")
     scene.spawn(scene.delete_the_lease, 3)
-    assert (scene.play(), scene.started) == ([0, 0], ["1", "2"])
+    scene.step(at=6, key="2")
+    assert (scene.play(), scene.started) == ([0, 0, 0], ["1", "2"])
     assert scene.outcomes == ["succeeded"] * 2
+
+
+@pytest.mark.parametrize("marks", [Outcome.FAILED, Outcome.SUCCEEDED])
+def test_a_mark_that_waits_settles_no_unknown_outcome_that_nobody_has_checked(scene, marks):
+    scene.step(lasts=3, sees=Result(Outcome.DISCONNECTED))
+    scene.step(at=1, marks=marks)
+    assert (scene.play(), scene.outcomes) == ([254, 255], ["disconnected"])
 
 
 @pytest.mark.parametrize(

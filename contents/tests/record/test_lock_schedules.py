@@ -166,7 +166,7 @@ class Simulated(Place):
         return line
 
     def prepare(self):
-        line = self.line
+        line, self.step.decided_on = self.line, [*self.step.reads]
         self.world.travel()
         if self.step.does == "pod":
             self.world.boxes[line.id] = "waiting"
@@ -302,10 +302,10 @@ def check(world):
     assert set(outcomes.values()) <= {"preparing", "running"}
 
 
-@pytest.mark.parametrize("first", range(0, 1200, 100))
+@pytest.mark.parametrize("first", range(0, 1200, 200))
 def test_never_two_starts_never_two_at_once_and_never_a_false_success(first, monkeypatch, capfd):
     seen = Counter()
-    for seed in range(first, first + 100):
+    for seed in range(first, first + 200):
         print("seed", seed)
         check(world := play(seed, (0.03, 0.1, 0.3)[seed % 3], monkeypatch))
         seen.update([ending.code for ending in world.exits], **world.seen)
@@ -323,7 +323,7 @@ def test_no_step_starts_beside_a_run_that_it_saw_in_a_deleted_lease(first, monke
         print("seed", seed)
         world = play(seed, (0, 0.03, 0.1)[seed % 3], monkeypatch, deletes=True)
         for earlier, later in combinations(world.commands, 2):
-            reads = [[line["id"] for line in lines] for lines in later.reads]
+            reads = [[line["id"] for line in lines] for lines in later.decided_on]
             if any(earlier.id in ids for ids in reads):
                 assert earlier.end <= later.start
                 waited += any(earlier.id in one and not next_ for one, next_ in pairwise(reads))

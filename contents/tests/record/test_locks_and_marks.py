@@ -334,7 +334,7 @@ def test_a_mark_of_an_old_run_does_not_overrule_a_newer_outcome(live, migrate, s
     migrate(force=True, execution="2")
     old, new = (run["id"] for run in stored(live)["runs"])
     said = {"outcome": "failed", "reason": "why"}
-    step(mark, run=old, **said).assert_failed(255, f"has since succeeded, in the run {new[:8]}")
+    step(mark, run=old, **said).assert_failed(255, f"outcome, succeeded, in the run {new[:8]}")
     assert step(mark, run=new, **said).code == 0
 
 

@@ -120,6 +120,7 @@ def test_an_unknown_outcome_needs_force_which_applies_once(live, migrate, how):
         assert (other.code, "run before this one" in other.stderr) == (0, True)
     else:
         other.assert_failed(254, "no longer runs in the pod", "kubernetes-workloads mark")
+        migrate(execution="2", once_per="execution", force=True).assert_failed(254)
     assert migrate(execution="3", force=True).stdout == "web-7f4b-0\n"
     assert "already ran" in migrate(execution="3", force=True).stdout
     retry = {"execution": "4", "job": {"retryinitialexecid": "3"}}
@@ -382,6 +383,18 @@ def test_exit_0_in_a_pod_that_is_being_stopped(live, migrate, shell, stop, code)
     live.answers = [stop_meanwhile]
     assert migrate(shell=shell, command="true").code == code
     assert outcomes(live) == [("died" if code else "succeeded", 0)]
+
+
+def test_exit_0_is_no_success_until_the_cluster_has_said_how_its_pod_is(live, migrate):
+    def fail_once_the_command_has_run(request):
+        if live.started and "/pods?" in request.path and not failed:
+            failed.append(request)
+            live.pods[0]["metadata"]["deletionTimestamp"] = at(5)
+            return request.reply({"message": "not yet"}, 403)
+        return live.respond(request)
+
+    failed, live.server.respond = [], fail_once_the_command_has_run
+    migrate(command="true", timeout=30).assert_failed(254, "was being stopped")
 
 
 def test_with_no_shell_a_program_that_cannot_start_blocks_nothing(live, migrate):
