@@ -135,10 +135,16 @@ def test_what_release_1_1_0_wrote_in_every_outcome(new_namespace, released, rela
     shop.mark("go")
     assert running.finish().code == 0
     before = history(shop)
-    assert migrate(shop, once_per="key", key="new", command="true").code == 0
-    assert history(shop)[:-1] == before
-    codes = [migrate(shop, once_per="key", key=key, command="exit 9").code for key in keys]
-    assert codes == [0, 9, 254, 254, 254, 254, 0]
+
+    def codes(*keys):
+        return [migrate(shop, once_per="key", key=key, command="exit 9").code for key in keys]
+
+    # Two of the commands still run, so nothing else of the task may start until they are marked.
+    assert codes(*keys, "new") == [0, 254, 254, 254, 254, 254, 0, 254]
+    for run in before[4:6]:
+        assert mark(shop, "--run", run["id"], "--outcome", "succeeded").code == 0
+    assert codes(*keys, "new") == [0, 9, 254, 254, 0, 0, 0, 9]
+    assert history(shop)[: len(before)] == before
     assert shop.marks() == ["ran web", "go"]
 
 

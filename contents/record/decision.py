@@ -184,7 +184,8 @@ def decide(histories: Sequence[History], work: Work | None, step: Candidate) -> 
     if earlier and earlier.holds_the_lock:
         return Turn(Action.JOIN, earlier)
     holder = next(filter(None, (history.holder for history in histories)), None)
-    for unknown in _in_the_way(histories):
+    is_done = earlier and earlier.outcome is Outcome.SUCCEEDED and not step.forces(earlier)
+    for unknown in _in_the_way(histories) if histories[0].lock or not is_done else ():
         if isinstance(holder, Run) and holder.answers(unknown):
             return Turn(Action.WAIT, holder)
         # To force other work says nothing of whether this command is over.

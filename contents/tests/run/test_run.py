@@ -385,6 +385,14 @@ def test_exit_0_in_a_pod_that_is_being_stopped(live, migrate, shell, stop, code)
     assert outcomes(live) == [("died" if code else "succeeded", 0)]
 
 
+def test_what_is_done_stays_done_beside_a_command_that_may_still_run(live, migrate):
+    migrate(once_per="key", key="1")
+    migrate(once_per="key", key="2")
+    rewrite_last_run(live, outcome="disconnected")
+    assert "already ran" in migrate(once_per="key", key="1", execution="2").stdout
+    migrate(once_per="key", key="1", execution="2", force=True).assert_failed(254)
+
+
 def test_exit_0_is_no_success_until_the_cluster_has_said_how_its_pod_is(live, migrate):
     def fail_once_the_command_has_run(request):
         if live.started and "/pods?" in request.path and not failed:
