@@ -21,6 +21,8 @@ def steps() -> Iterator[bool]:
     with _cluster() as kubeconfig, last_release() as release:
         few, many = _node(kubeconfig, "few", 10), _node(kubeconfig, "many", 10_000)
         task = {"RD_CONFIG_COMMAND": "true", "RD_CONFIG_TASK": "bench"}
+        # The release cannot read this checkout's record.
+        old = task | {"RD_CONFIG_TASK": "old"}
         programs = {
             "executor": python(EXECUTOR, **few),
             "baseline": python(ROOT / "bench/step_baseline.py", **few),
@@ -28,7 +30,7 @@ def steps() -> Iterator[bool]:
             "run step that skips": python(RUN, **few, **task),
             "executor among 10,000": python(EXECUTOR, **many),
             "run step among 10,000": python(RUN, **many, **task, RD_CONFIG_FORCE="true"),
-            "release's run step": python(release / RUN.name, **few, **task, RD_CONFIG_FORCE="true"),
+            "release's run step": python(release / RUN.name, **few, **old, RD_CONFIG_FORCE="true"),
             "executor with a token": python(
                 EXECUTOR, **_node(kubeconfig, "token", 10, by_token=True)
             ),

@@ -10,7 +10,7 @@ from contents.run.step import main as run
 from contents.status.history import main as history
 
 from ..controllers import controller, deploy, pod_of, replica_set
-from ..leases import HISTORY, outcomes, store, stored
+from ..leases import HISTORY, outcomes, rewrite_last_run, store, stored
 from ..pods import at, make_pod
 
 SAMPLE = Path(__file__).parents[1] / "release" / "lease-format-1.json"
