@@ -139,12 +139,18 @@ class Messages(NamedTuple):
         return printable(f"Check what it changed{also}. ") + self._how_to_mark(run)
 
     def _how_to_mark(self, run: Run) -> str:
-        words = [run.workload, *self.cluster_flags, "--run", run.id[:8]]
         return (
             "If its work is done, settle it with the command below. If it must run again, put "
             f"failed for succeeded, or turn on force in the step of {_name(run)}."
+        ) + self.mark_command(run.workload, {"run": run.id[:8]}, "checked")
+
+    def mark_command(self, workload: str, flags: dict[str, str], reason: str) -> str:
+        """A line to add to a message. Flags that are blank are left out."""
+        words = [workload, *self.cluster_flags]
+        words += (word for name, value in flags.items() if value for word in (f"--{name}", value))
+        return (
             f"\n  kubernetes-workloads mark {printable(shlex.join(words))} "
-            '--outcome succeeded --reason "checked"'
+            f'--outcome succeeded --reason "{reason}"'
         )
 
 

@@ -12,7 +12,7 @@ from ..kube.resources import delete_pod, get_controller, list_pods, with_revisio
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
 from ..step.why_not_up import held_up, suspects, why_not_up
-from ..workload import has_finished, ordinal_of
+from ..workload import has_finished
 
 GIVEN_UP = ("ProgressDeadlineExceeded", "RolloutAborted")
 BROKEN = (
@@ -78,8 +78,11 @@ def check_rolled_out(
     updated, up = (status.get(field, 0) for field in controller.workload.traits.counts)
     if controller.spec.get("minReadySeconds") and controller.workload.traits.has_ordinals:
         up = status.get("availableReplicas", 0)
-    first_new = partition and partition + controller.spec.get("ordinals", {}).get("start", 0)
-    staying = [pod for pod in pods if pod.revision == revision or ordinal_of(pod) < first_new]
+    staying = [
+        pod
+        for pod in pods
+        if pod.revision == revision or (partition and controller.position_of(pod.name) < partition)
+    ]
     old = len(pods) - sum(not pod.deleting for pod in staying)
     # The controller's count of available pods includes the old ones.
     up = min(up, sum(pod.ready and not pod.deleting for pod in staying))

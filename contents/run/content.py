@@ -1,7 +1,6 @@
 """An image is its content. A name that counts as done may have been pushed again since."""
 
 import secrets
-import shlex
 from contextlib import suppress
 
 from ..cli import interrupt
@@ -45,8 +44,6 @@ class Content:
             "container": self._settings.container,
             "image": f"{work.name}@{new[0]}",
         }
-        words = [self._workload.id, *self._access.cluster_flags]
-        words += (word for name, value in flags.items() if value for word in (f"--{name}", value))
         raise NothingRan(
             printable(
                 f"{work.task} has run in {work.name} when that was "
@@ -54,8 +51,7 @@ class Content:
                 "it again, turn on force. For a tag that moves, set once_per=revision and leave "
                 "image blank. If the code is the same, as on another platform, mark it as done:"
             )
-            + f"\n  kubernetes-workloads mark {printable(shlex.join(words))} "
-            '--outcome succeeded --reason "same code"'
+            + self._turns.messages.mark_command(self._workload.id, flags, "same code")
         )
 
     def to_pull(self, *, in_any_case: bool = False) -> Controller | None:

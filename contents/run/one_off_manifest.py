@@ -99,7 +99,9 @@ def caution_for(controller: Controller, settings: RunSettings) -> str:
     left_out = (controller.container(settings.container).name, *settings.skip_containers)
     names = (each["name"] for each in controller.template["spec"]["containers"])
     others = ", ".join(name for name in names if name not in left_out)
-    return bool(controller.job_spec and settings.command and others) * (
+    if not (controller.job_spec and settings.command and others):
+        return ""
+    return (
         f"Beside the command, {others} will run as in a Job, and is stopped when the command "
         "ends. To leave it out, name it in skip_containers."
     )

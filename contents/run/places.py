@@ -38,7 +38,7 @@ class WorkloadNow:
     def __init__(
         self, settings: TaskSettings, access: WorkloadAccess, execution: Execution
     ) -> None:
-        self.settings, self._access, self._execution = settings, access, execution
+        self._settings, self._access, self._execution = settings, access, execution
         self._workload = access.node.workload
 
     @cached_property
@@ -50,7 +50,7 @@ class WorkloadNow:
         return with_revisions(self._access.api, self.controller)
 
     def work(self) -> Work:
-        settings, kind = self.settings, self._workload.traits
+        settings, kind = self._settings, self._workload.traits
         task, once_per = settings.task, settings.once_per
         is_one_off = settings.place == "one-off"
         if once_per == "key":
@@ -73,7 +73,7 @@ class WorkloadNow:
 
 
 class RunPlace(WorkloadNow, Place):
-    settings: RunSettings
+    _settings: RunSettings
 
     def __init__(
         self, settings: RunSettings, access: WorkloadAccess, execution: Execution, turns: TurnTaking
@@ -93,11 +93,11 @@ class RunPlace(WorkloadNow, Place):
         return result
 
     def _new_run(self) -> Run:
-        run = replace(self.work().as_a(Run), workload=self._workload.id, note=self.settings.note)
+        run = replace(self.work().as_a(Run), workload=self._workload.id, note=self._settings.note)
         return stamped(run, self._execution)
 
     def _launch(self) -> Launch:
-        settings = self.settings
+        settings = self._settings
         variables = {**forwarded_options(settings.forward_options), **settings.variables}
         return Launch(settings.command, variables, settings.input, settings.time_limit, strict=True)
 
@@ -115,7 +115,7 @@ class InPod(RunPlace):
 
     def work(self) -> Work:
         """A pod tells it only where the controller does not, so what is done waits for none."""
-        settings, found = self.settings, None
+        settings, found = self._settings, None
         if self._has_revisions and settings.once_per == "revision":
             if not self._wanted_revision and isinstance(found := self._found, PodContainer):
                 return Work.for_revision(
@@ -134,7 +134,7 @@ class InPod(RunPlace):
     def line(self) -> Run:
         (_, pod, container, _), run = self._replica, self._new_run()
         run = replace(run, revision=pod.revision or "", image=run.image or container.image or "")
-        run = replace(run, digest=container.digest, shell=self.settings.shell)
+        run = replace(run, digest=container.digest, shell=self._settings.shell)
         return replace(run, pod=pod.name, container=container.name)
 
     @property
@@ -142,7 +142,7 @@ class InPod(RunPlace):
         return len(self._replica.pod.containers) > 1
 
     def prepare(self) -> Command:
-        settings, api, replica = self.settings, self._access.api, self._replica
+        settings, api, replica = self._settings, self._access.api, self._replica
         if settings.without_shell:
             return BareCommand(api, replica, settings.words)
         where = self._workload.namespace, replica.pod.name, replica.container.name
@@ -153,7 +153,7 @@ class InPod(RunPlace):
     @cached_property
     def _wanted_image(self) -> str:
         """The image that the pod must have, or a blank if any will do."""
-        settings = self.settings
+        settings = self._settings
         if not (self._has_revisions and (settings.image or settings.once_per == "image")):
             return settings.image
         image = self.controller.container_for(settings.image, settings.container).image or ""
@@ -166,9 +166,9 @@ class InPod(RunPlace):
     def _wanted_revision(self) -> str | None:
         """The revision that the pod must have, or None if any will do."""
         self._wanted_image  # noqa: B018 - The revision that counts is the one with that image.
-        if not self._has_revisions and self.settings.wait_for == "rollout":
+        if not self._has_revisions and self._settings.wait_for == "rollout":
             raise NothingRan(f"wait_for: {self._workload.id} has no rollouts. Use new-pod.")
-        if not self._has_revisions or self.settings.wait_for == "nothing":
+        if not self._has_revisions or self._settings.wait_for == "nothing":
             return None
         return current_revision(self.with_revisions)
 
@@ -176,8 +176,8 @@ class InPod(RunPlace):
     def _container(self) -> str:
         """The container to run in. It is the one whose image was checked, and no injected one."""
         if self._wanted_image and self._has_revisions:
-            return self.controller.container(self.settings.container).name
-        return self.settings.container
+            return self.controller.container(self._settings.container).name
+        return self._settings.container
 
     @property
     def _replica(self) -> PodContainer:
@@ -194,7 +194,7 @@ class InPod(RunPlace):
             return waiting
 
     def _find(self) -> PodContainer:
-        settings, revision, live = self.settings, self._wanted_revision, self._access.live()
+        settings, revision, live = self._settings, self._wanted_revision, self._access.live()
         controller = self.with_revisions if self._has_revisions else None
         labels = ",".join(filter(None, [settings.selector, controller and controller.selector]))
         if controller and settings.wait_for == "rollout":
@@ -221,15 +221,15 @@ class InPod(RunPlace):
         """A pod need not be ready, since it may be waiting for this very task."""
         named = pick.named(pods, self._container)
         running = [each for each in named if each.health <= Health.RUNNING]
-        if self.settings.only_one:
+        if self._settings.only_one:
             pick.check_only_one(running)
         return min(filter(self._has_the_code, running), key=self._is_no_news, default=None)
 
     def _is_no_news(self, replica: PodContainer) -> bool:
         """A forced run prefers a digest that the task has not run in, so that this counts next."""
-        task = self.settings.task
+        task = self._settings.task
         digest, histories = replica.container.digest, self._turns.histories
-        return self.settings.force and any(a.has_run_in(task, digest) for a in histories)
+        return self._settings.force and any(a.has_run_in(task, digest) for a in histories)
 
     def _has_the_code(self, replica: PodContainer) -> bool:
         if self._wanted_revision:
@@ -240,7 +240,7 @@ class InPod(RunPlace):
     def _own(self, live: pick.LiveWorkload, pods: list[Pod]) -> list[Pod]:
         if self._has_revisions:
             return [pod for pod in pods if self.with_revisions.owns(pod)]
-        settings = self.settings
+        settings = self._settings
         pods = live.of_its_app(live.own_pods(pods), settings.container, settings.selector)
         apps = {a.app for a in pick.named(pods, settings.container) if not has_finished(a.pod)}
         if len(apps) > 1 and not (self._workload.traits.is_one_app or settings.selector):
@@ -255,13 +255,13 @@ class OneOff(RunPlace):
     """place=one-off: plan a new pod, made from the workload's template."""
 
     def work(self) -> Work:
-        if self.settings.once_per == "revision":
+        if self._settings.once_per == "revision":
             self._manifest("")  # What cannot run at all is refused before any wait.
         return super().work()
 
     @cached_property
     def line(self) -> Run:
-        settings, run = self.settings, self._new_run()
+        settings, run = self._settings, self._new_run()
         if run.once_per == "revision":
             run = replace(run, revision=settings.image or current_revision(self.with_revisions))
         if settings.is_sent_on_stdin:
@@ -287,7 +287,7 @@ class OneOff(RunPlace):
             api.request("get", log_of(namespace, name)).close()
         delete_pod(api, namespace, name)
         self._deal_with_leftovers()
-        launch = self._launch() if self.settings.is_sent_on_stdin else None
+        launch = self._launch() if self._settings.is_sent_on_stdin else None
         return NewOneOffCommand(self._access, self._manifest(name), launch)
 
     def _deal_with_leftovers(self) -> None:
@@ -318,7 +318,7 @@ class OneOff(RunPlace):
             raise NotYet(f"the step of the one-off pod {pod.name} to record its outcome")
 
     def _manifest(self, name: str) -> Json:
-        settings, controller, words = self.settings, self.controller, self.settings.words
+        settings, controller, words = self._settings, self.controller, self._settings.words
         if settings.keep_labels and self._workload.traits.adopts_pods:
             # The newest revision will own the pod, so this waits until there is one.
             current_revision(controller := self.with_revisions)

@@ -58,18 +58,19 @@ def _run(settings: RunSettings, access: WorkloadAccess) -> int:
 def _check_content(settings: RunSettings, access: WorkloadAccess, turns: TurnTaking) -> None:
     """Before the step ends as another's success did, see that its name has the same content."""
     if not (turns.work and turns.work.recorded_content(turns.histories)):
-        return None
+        return
     content = Content(settings, access, turns, turns.work)
     access.waiter.start_afresh()  # The step may have followed a long command.
     controller = access.waiter.until(
         lambda: content.to_pull(in_any_case=settings.wait_for == "rollout")
     )
-    if settings.dry_run and controller and settings.place == "one-off":
+    if not (controller and settings.place == "one-off"):
+        look = partial(content.in_pods, None if settings.wait_for == "nothing" else controller)
+        content.check(look() if settings.dry_run else access.waiter.until(look))
+    elif settings.dry_run:
         raise NotYet(f"a pull to show whether {turns.work.name} has the content that it has run in")
-    if controller and settings.place == "one-off":
-        return content.check([content.by_pulling(controller)])
-    look = partial(content.in_pods, None if settings.wait_for == "nothing" else controller)
-    return content.check(look() if settings.dry_run else access.waiter.until(look))
+    else:
+        content.check([content.by_pulling(controller)])
 
 
 def _dry_run(
