@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-PACKAGES ?= kubernetes protobuf
+PACKAGES ?= kubernetes protobuf javaproperties
 # Where e2e/install-tools.sh puts the programs from conda-forge.
 export TOOLS ?= $(HOME)/.cache/kubernetes-workloads/tools
 export PATH := $(PATH):$(TOOLS)/bin
@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 DEMO := $(BIN)/python contents/pods-resource-model.py --pods-file examples/pods.json --output table
 
 # The shell programs, each as the files that contents/exec/script.py joins for it.
-SCRIPTS := prelude,notes,stop,run prelude,notes,stop,visit prelude,one-off paths,receive paths,send
+SCRIPTS := prelude,notes,stop,run prelude,notes,stop,visit prelude,one-off prelude,probe paths,receive paths,send
 
 .PHONY: demo test lint e2e bench zip bundle wheel clean
 

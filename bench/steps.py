@@ -10,6 +10,8 @@ from pathlib import Path
 
 import yaml
 
+from contents.step.roles import STEPS
+
 from . import fleet
 from .apiserver import free_port
 from .measure import ROOT, SOURCE, in_turns, last_release, python, verdict
@@ -47,6 +49,19 @@ def steps() -> Iterator[bool]:
     yield verdict("skip, against the executor", skip / executor, 1)
     yield verdict("executor among 10,000, against ten", crowded / executor, 1.3)
     yield verdict("run step among 10,000, against ten", crowded_run / run, 1.3)
+
+
+def check() -> Iterator[bool]:
+    with _cluster() as kubeconfig:
+        for namespace, count in (("few", 10), ("many", 10_000)):
+            _node(kubeconfig, namespace, count)
+            flags = ("--kubeconfig", str(kubeconfig), "-n", namespace)
+            programs = {
+                "listing": python(SOURCE, *flags),
+                "check": python(SOURCE, "check", "deploy/box", "--steps", ",".join(STEPS), *flags),
+            }
+            listing, checked = in_turns(f"Checking among {count:,} pods", programs, 12).values()
+            yield verdict("check, against one listing", checked.seconds / listing.seconds, 2)
 
 
 @contextmanager

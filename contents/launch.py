@@ -24,7 +24,7 @@ MISSING_SOFTWARE = 7
 # A step's exit code is its command's, so it has one code for every failure to start.
 NOTHING_RAN = 255
 NODE_STEPS = ["executor", "copier"]
-COMMANDS = ["run", "status", "history", "mark", "rollout", "logs", "fetch"]
+COMMANDS = ["check", "run", "status", "history", "mark", "rollout", "logs", "fetch"]
 # Each takes the terminal's arguments, and returns an exit code.
 PROVIDERS = {
     "source": "source.main:main",
@@ -38,15 +38,17 @@ PROVIDERS = {
     "history": "status.history:main",
     "logs": "read.logs:main",
     "fetch": "read.fetch:main",
+    "check": "cli.check.command:main",
+    "packages": "auth.sign_in:check_packages",
 }
 # As with kubectl, these may come before the command.
 LEADING_FLAG = re.compile(r"-[no](.+)?|--(?:namespace|context|kubeconfig|output)(=.*)?")
 PROPERTIES = {
-    "source": "resources.source.N.config",
     "executor": "project.plugin.NodeExecutor.kubernetes-workloads-executor",
     "copier": "project.plugin.FileCopier.kubernetes-workloads-copier",
     "options": "project.plugin.OptionValues.kubernetes-workloads-options",
     **{name: f"project.plugin.WorkflowNodeStep.kubernetes-workloads-{name}" for name in COMMANDS},
+    **dict.fromkeys(["source", "check", "packages"], "resources.source.N.config"),
 }
 VENV = "/opt/rundeck-python"
 
@@ -91,7 +93,8 @@ def start(provider: str, script: str) -> NoReturn:
         gc.freeze()  # Python would otherwise search everything for garbage as it exits.
         sys.exit(exit_code)
     print("kubernetes-workloads:", cause, _way_out(provider), file=sys.stderr)
-    sys.exit(NOTHING_RAN if provider in NODE_STEPS + COMMANDS else MISSING_SOFTWARE)
+    codes = {**dict.fromkeys(NODE_STEPS + COMMANDS, NOTHING_RAN), "check": 1}
+    sys.exit(codes.get(provider, MISSING_SOFTWARE))
 
 
 def load(provider: str, package: str = PACKAGE) -> Any:

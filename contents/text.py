@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
@@ -47,6 +47,11 @@ def closest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | Non
     from difflib import get_close_matches  # Most runs meet no unknown word.
 
     return next(iter(get_close_matches(word, known, 1, likeness)), None)
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def digest(*parts: str, length: int = 32) -> str:

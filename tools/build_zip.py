@@ -30,7 +30,7 @@ def package_files(pip_options: list[str]) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory() as folder:
         install = [sys.executable, "-m", "pip", "install", "-q", "--disable-pip-version-check"]
         install += ["--target", folder, "--no-compile", "--only-binary=:all:", *pip_options]
-        if subprocess.run([*install, "kubernetes", "protobuf"]).returncode:
+        if subprocess.run([*install, "kubernetes", "protobuf", "javaproperties"]).returncode:
             sys.exit("pip could not fetch the packages. Check PIP_OPTIONS.")
         files = {
             path.relative_to(folder).as_posix(): path.read_bytes()

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -297,6 +298,18 @@ def check_versions() -> None:
                 f"{sys.executable} has {package} {found}, but the plugin needs {lowest} or newer, "
                 "so upgrade it, or name another Python in the interpreter setting."
             )
+
+
+def check_packages(_arguments: list[str]) -> int:
+    """For check, which runs this under each Python that a project names."""
+    try:
+        for module in LOWEST:
+            import_module(module)
+        check_versions()
+    except (ImportError, MissingPackage) as error:
+        command = f"{sys.executable} -m pip install -U kubernetes protobuf"
+        sys.exit(f"{str(error).rstrip('.')}. To mend it: {command}")
+    return 0
 
 
 def _numbers(version: str) -> list[int]:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from ..errors import BadSetting, NothingRan
 from ..settings.reading import LARGEST_INPUT, boolean, variable
-from ..settings.source import SignInSettings
+from ..settings.source import SignInSettings, Source
 from ..text import closest
 
 PROGRAM = "kubernetes-workloads"
@@ -46,6 +46,9 @@ def add_flags(parser: argparse.ArgumentParser, kind: type[SignInSettings]) -> No
     headings = list(HEADINGS) if "once_per" in names else list(HEADINGS)[-2:]
     groups = {heading: parser.add_argument_group(heading) for heading in headings}
     group_of = {name: groups[heading] for heading in groups for name in HEADINGS[heading].split()}
+    if "steps" in names:
+        source = parser.add_argument_group("the node source")
+        group_of = {each.name: source for each in fields(Source)} | group_of
     for declared in fields(kind):
         name, details = declared.name, dict[str, Any](metavar="TEXT")
         if declared.metadata["parse"] is boolean:
@@ -106,7 +109,7 @@ def step_flags(kind: type[SignInSettings], arguments: list[str]) -> dict[str, An
     if unknown:
         parser.error(_about_unknown(unknown[0], kind, takes_words=takes_words))
     # As a setting, a blank is the same as none. As a flag, it is a variable that was not set.
-    for key in ("image", "selector", "lock", "key"):
+    for key in ("image", "selector", "lock", "key", "project", "steps"):
         if not flags.get(key, "absent").strip():
             parser.error(f"--{key} is blank. Is a variable not set?")
     if words and "command" in flags:

@@ -4,8 +4,7 @@ echo kubernetes-workloads-never-started >/dev/termination-log || exit 78
 kw_refuse() { echo "$1" >>/dev/termination-log; exit 78; }
 # The step takes these out of the log, and knows by them whether it is whole.
 kw_marker() { echo kubernetes-workloads-$1; }
-kw_shell=$(command -v "${2:-bash}" || { [ -z "$2" ] && command -v sh; }) ||
-  kw_refuse "there is no shell $2"
+kw_find_shell "$2" || kw_refuse "there is no shell $2"
 kw_grace=$1
 trap 'exit 78' ALRM TERM
 (sleep 60 && kill -ALRM $$) 2>/dev/null &

@@ -1,13 +1,16 @@
-# What run.sh, visit.sh and one-off.sh share.
+# What run.sh, visit.sh, one-off.sh and probe.sh share.
 # Variables start with kw_ to keep clear of the container's own. Those that hold only our own ids,
 # numbers and paths have no quotes, which keeps the URL short. Every shell in use has test -ef.
 # shellcheck disable=SC2086,SC2046,SC2048,SC2231,SC2015,SC3013,SC2034,SC2317
 kw_shell='' kw_limit=0 kw_pipe_test='' kw_leader=$$ kw_places='/dev/shm /tmp' kw_newline='
 '
 kw_signals='HUP INT QUIT TERM USR1 USR2 PIPE'
+# run.sh needs these to keep a command's output.
+kw_tools='cat dd tee wc tail rm'
 # Our own processes hold this open, and the command's do not. That tells them apart.
 exec 9</proc/uptime 6</dev/null
 kw_has() { command -v $1 >/dev/null; }
+kw_find_shell() { kw_shell=$(command -v "${1:-bash}" || { [ -z "$1" ] && command -v sh; }); }
 # Succeed if $1 more processes may run at once.
 kw_has_room() { [ $1 = 0 ] || (kw_has_room $(($1 - 1)) && :); }
 kw_pause() { sleep 0.1 2>/dev/null || sleep 1; }

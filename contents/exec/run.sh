@@ -1,8 +1,7 @@
 # Run one command in a container that is already there, and keep its end for a later visit.
 # The first line of stdin defines kw_become, which is the command: in the URL it would reach audit
 # logs, and in this script's arguments a command's own pkill -f would match.
-kw_shell=$(command -v "${4:-bash}" || { [ -z "$4" ] && command -v sh; }) ||
-  { echo "there is no shell $4" >&2; exit 78; }
+kw_find_shell "$4" || { echo "there is no shell $4" >&2; exit 78; }
 kw_grace=$2 kw_linger=$3 kw_umask=$(umask) kw_stopped=no kw_output=whole kw_lost=
 exec 3<&0 4>&1 5>&2 2>/dev/null
 umask 077
@@ -10,7 +9,7 @@ umask 077
 (kw_has_room 31) || { echo "it may not start 32 more processes. Use place=one-off" >&5; exit 78; }
 
 kw_make_folder() {
-  for kw_tool in cat dd tee wc tail rm; do kw_has $kw_tool || return; done
+  for kw_tool in $kw_tools; do kw_has $kw_tool || return; done
   kw_inspect 1
   kw_init=$kw_born
   kw_inspect $$

@@ -248,7 +248,7 @@ def _of_status(error: StatusError) -> Failure:
         case Forbidden():
             return NotPermitted(
                 f"Forbidden by {server} ({answer}). Grant {permission(error)}. "
-                "examples/rbac.yaml has the role, and shows how to bind it."
+                "examples/rbac.yaml has the role, and the check command shows how to bind it."
             )
         case ServerTrouble():
             return Unreachable(f"{server} keeps failing ({answer}). Check the API server's health.")

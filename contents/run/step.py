@@ -13,6 +13,7 @@ from ..record.which_lock import leases_for
 from ..settings.steps import RunSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.outcome import UNKNOWN, Outcome
+from ..step.roles import STEPS, Account
 from ..text import printable
 from ..workload import KINDS
 from .content import Content
@@ -36,6 +37,8 @@ def _run(settings: RunSettings, access: WorkloadAccess) -> int:
         raise NothingRan(f"{workload.id} has no template for a one-off pod. These do: {kinds}.")
     if access.in_terminal:
         refuse_unread_input(INPUT_SECONDS)
+    if settings.dry_run:
+        _check_permissions(settings, access)
     leases = partial(leases_for, access, settings, force=settings.force)
     turns = TurnTaking(access, leases, Candidate(execution, settings.force), settings.shell)
     if (lock := turns.lock.lease.lock) != settings.lock:
@@ -71,6 +74,14 @@ def _check_content(settings: RunSettings, access: WorkloadAccess, turns: TurnTak
         raise NotYet(f"a pull to show whether {turns.work.name} has the content that it has run in")
     else:
         content.check([content.by_pulling(controller)])
+
+
+def _check_permissions(settings: RunSettings, access: WorkloadAccess) -> None:
+    account, workload = Account(access.api), access.node.workload
+    role = STEPS["one-off" if settings.place == "one-off" else "run"]
+    if lacking := account.lacks(role, workload.namespace, workload):
+        command = account.binding(role, workload.namespace)
+        raise NothingRan(f"The role {role.name} is missing: {lacking}. To bind it:\n  {command}")
 
 
 def _dry_run(

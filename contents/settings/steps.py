@@ -10,9 +10,11 @@ from ..text import items
 from ..workload import Workload
 from . import reading as values
 from .reading import LARGEST_INPUT, choice, refuse_first, selector, setting, switch
-from .source import ClusterSettings
+from .source import ClusterSettings, Source
 
 OfATask = TypeVar("OfATask", bound="TaskSettings")
+
+CHECKED = ("executor", "run", "one-off", "rollout", "logs", "fetch", "status")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -274,3 +276,21 @@ class FetchSettings(ReadSettings):
     def __post_init__(self) -> None:
         if not self.path:
             raise BadSetting("path: name the file to fetch, such as /tmp/dump.sql.")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CheckSettings(Source):
+    """Prove a set-up, and change nothing. It takes the node source's settings too.
+
+    check -n prod deploy/web --steps run,one-off
+    """
+
+    workload: Workload | None = setting("NAMESPACE/KIND/NAME", values.workload_id, None)
+    steps: tuple[str, ...] = setting(
+        f"also check these: {', '.join(CHECKED)}",
+        lambda text: tuple(map(values.one_of(*CHECKED), items(text))),
+        (),
+    )
+    project: str = setting("take the settings from this project.properties")
+    shell: str = setting("the shell that the steps name, or none")
+    output: str = choice("how to print it", "table", "json")

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 from ..kube.pod import Labels
-from ..text import sanitize
+from ..text import as_text, items, sanitize
 from ..workload import Health, PodContainer, Workload
 
 Attributes = dict[str, str | int | bool | None]
@@ -135,6 +135,10 @@ def of_tasks(states: Labels) -> Attributes:
         node["ui:status:text"] = sanitize(", ".join(map(": ".join, undone.items())))
         node["ui:status:icon"], node["ui:status:color"] = TASK_MARKS[next(iter(undone.values()))]
     return node
+
+
+def tags_of(node: Attributes) -> list[str]:
+    return list(items(as_text(node.get("tags"))))
 
 
 def prefixed(prefix: str, labels: Labels) -> Attributes:

@@ -36,6 +36,12 @@ def take_inventories(settings: Source, *, explain: bool = False) -> list[Invento
     if settings.pods_file:
         return gather({"pods_file": partial(_of_file, settings)}, Deadline(settings.timeout))
     methods = methods_by_cluster(settings, settings.contexts)
+    return in_each_cluster(settings, methods, inventory_taker(settings, methods, explain=explain))
+
+
+def inventory_taker(
+    settings: Source, methods: dict[str, SignInMethod], *, explain: bool = False
+) -> Callable[[str, Api], Inventory]:
     routes = for_routes(methods, settings)
     # The clusters share the threads, so that their number does not multiply with the namespaces'.
     at_once = max(AT_ONCE // len(methods), 1)
@@ -67,7 +73,7 @@ def take_inventories(settings: Source, *, explain: bool = False) -> list[Invento
             tasks.result() if tasks else {},
         )
 
-    return in_each_cluster(settings, methods, of_cluster)
+    return of_cluster
 
 
 def _of_file(settings: Source) -> Inventory:
@@ -78,8 +84,8 @@ def _of_file(settings: Source) -> Inventory:
             raise BadSetting(f"{name} needs a cluster. Clear it, or clear pods_file.")
     saved = saved_items(settings.pods_file)
     pods = _distinct(read_pod(each, settings.annotation_globs) for each in saved)
-    wanted = [pod for pod in pods if _is_wanted(pod.namespace, settings)]
-    others = [pod for pod in pods if not _is_wanted(pod.namespace, settings)]
+    wanted = [pod for pod in pods if is_wanted(pod.namespace, settings)]
+    others = [pod for pod in pods if not is_wanted(pod.namespace, settings)]
     return Inventory(None, SignInMethod(), wanted, {}, {}, excluded={_by_name(settings): others})
 
 
@@ -96,12 +102,12 @@ def _selected(
             for name in namespaces
         }
         found = chain.from_iterable(gather(tasks, api.deadline, at_once))
-        return _distinct(pod for pod in found if _is_wanted(pod.namespace, settings))
+        return _distinct(pod for pod in found if is_wanted(pod.namespace, settings))
 
     if not settings.namespace_selector:
         return {}, side_by_side(settings.namespace_filter or [ALL_NAMESPACES])
     matching = labels_by_name(api, "Namespace", settings.namespace_selector)
-    labels = {name: matching[name] for name in matching if _is_wanted(name, settings)}
+    labels = {name: matching[name] for name in matching if is_wanted(name, settings)}
     # Many namespaces are picked out of one list, unless the account has only Roles in them.
     if len(labels) > 1 and not settings.namespace_filter:
         try:
@@ -150,7 +156,7 @@ def _by_name(settings: Source) -> str:
     return "namespace_filter" if settings.namespace_filter else "exclude_namespaces"
 
 
-def _is_wanted(namespace: str, settings: Source) -> bool:
+def is_wanted(namespace: str, settings: Source) -> bool:
     if settings.namespace_filter:
         return namespace in settings.namespace_filter
     return namespace not in settings.exclude_namespaces

@@ -6,7 +6,9 @@ import os
 import shutil
 import signal
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from .. import __version__
 from ..cli.flags import PROGRAM, add_flags, with_namespace_flag
@@ -15,14 +17,15 @@ from ..cli.tables import nodes_table
 from ..errors import log
 from ..settings.reading import read_settings
 from ..settings.source import Options, Source
-from ..text import as_text
-from .attributes import full_name
+from ..text import as_text, some
+from .attributes import Attributes, full_name, tags_of
 from .download import take_inventories
 from .explain import explanation
 from .nodes import nodes_of, warn_of_absent
 
 OVERVIEW = """\
 commands:
+  check    Prove a set-up before a job depends on it
   run      Run a command once, on a workload's new code, and keep a record
   status   Show what is done, pending, running, failed or unknown
   history  Show what has run for a workload
@@ -44,37 +47,74 @@ def main(arguments: list[str]) -> int:
 
 
 def _print_nodes(flags: dict[str, str]) -> int:
-    settings = read_settings(Source, os.environ, flags)
-    if program := shutil.which(os.path.expanduser(settings.interpreter)):
-        # Steps inherit it, and may have neither this PATH nor this folder.
-        settings = replace(settings, interpreter=os.path.abspath(program))
-    show_debug(settings.debug)
-    inventories = take_inventories(settings, explain="explain" in flags)
-    nodes = nodes_of(inventories, settings)
-    if not (nodes or "explain" in flags):
-        log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
+    sources, merges = _sources(flags)
+    show_debug(any(each.debug for each in sources))
+    if "explain" in flags:
+        lines = [line for each in sources for line in _explained(each)]
+    else:
+        nodes = _merged([_nodes(each) for each in sources], merges=merges)
+    if "filter" in flags:
+        from .node_filter import selected  # Rundeck has filters of its own, and is spared this.
+
+        nodes = selected(nodes, flags["filter"])
     # End quietly when the reader is head or less.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if "explain" in flags:
-        lines = explanation(inventories, nodes, settings)
         print("\n".join(lines) or "There are no pods here at all.")
     elif flags["output"] == "table":
-        mapped = [each.name for each in settings.mapping] + ["tags"] * bool(settings.tags)
-        print(nodes_table(list(nodes.values()), mapped))
+        mapped = [each.name for source in sources for each in source.mapping]
+        print(nodes_table(nodes, mapped + ["tags"] * any(each.tags for each in sources)))
     else:
         # One node to a line, so that the whole text is never in memory.
         encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
         sys.stdout.write("[")
-        for position, node in enumerate(nodes.values()):
+        for position, node in enumerate(nodes):
             sys.stdout.write((",\n" if position else "") + encode(node))
         print("]")
     return 0
 
 
+def _sources(flags: dict[str, str]) -> tuple[list[Source], bool]:
+    """The sources, and whether nodes of one name are merged."""
+    if "project" not in flags:
+        return [read_settings(Source, os.environ, flags)], True
+    from ..settings.project import Project  # Rundeck gives the settings, and is spared this.
+
+    project = Project(flags["project"], flags)
+    return [*map(project.source, project.numbers)], project.merges
+
+
+def _explained(settings: Source) -> Iterator[str]:
+    inventories = take_inventories(settings, explain=True)
+    return explanation(inventories, nodes_of(inventories, settings), settings)
+
+
+def _nodes(settings: Source) -> list[Attributes]:
+    if program := shutil.which(os.path.expanduser(settings.interpreter)):
+        # Steps inherit it, and may have neither this PATH nor this folder.
+        settings = replace(settings, interpreter=os.path.abspath(program))
+    if not (nodes := nodes_of(take_inventories(settings), settings)):
+        log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
+    return list(nodes.values())
+
+
+def _merged(lists: list[list[Attributes]], *, merges: bool) -> list[Attributes]:
+    """As in Rundeck, a later source's values win, but its tags are added."""
+    if len(lists) == 1:
+        return lists[0]
+    by_name: dict[object, Attributes] = {}
+    for node in chain(*lists):
+        if merges and (earlier := by_name.get(node["nodename"])):
+            tags = ",".join(dict.fromkeys(tags_of(earlier) + tags_of(node)))
+            given = {name: value for name, value in node.items() if value is not None}
+            node = node | earlier | given | {"tags": tags}
+        by_name[node["nodename"]] = node
+    return list(by_name.values())
+
+
 def _selection(settings: Source) -> str:
     selectors = (settings.namespace_selector, settings.label_selector, settings.field_selector)
-    named, more = settings.namespace_filter[:5], len(settings.namespace_filter[5:])
-    namespaces = f"the namespace {' or '.join(named)}" + (f" and {more} more" if more else "")
+    namespaces = f"the namespace {some(settings.namespace_filter)}"
     given = [namespaces] if settings.namespace_filter else []
     given += (f"the selector {selector}" for selector in selectors if selector)
     return ", ".join(given) or "that this is the right cluster or file"
@@ -92,6 +132,13 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     parser.add_argument("-o", "--output", choices=["json", "table"], default="json")
     parser.add_argument(
+        "--project", metavar="FILE", help="take the settings from a project.properties"
+    )
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument(
+        "--filter", metavar="TEXT", help="only what this Rundeck node filter selects"
+    )
+    either.add_argument(
         "--explain", action="store_true", help="say why each pod is best, listed or left out"
     )
     add_flags(parser, Source)

@@ -12,7 +12,7 @@ from ..errors import log
 from ..kube.pod import Labels, Pod
 from ..nodename import Identity
 from ..settings.source import Selection, Source
-from ..text import as_text, closest, printable, sanitize
+from ..text import as_text, closest, printable, sanitize, some
 from ..workload import IDLE, ONE_OFF, PodContainer, containers_of, has_finished
 from . import attributes
 from .attributes import DEFAULT_NAMES, Attributes
@@ -196,7 +196,7 @@ def warn_of_typos(nodes: list[Attributes], settings: Source) -> None:
 
     listed = {node["default:namespace"] for node in nodes} if settings.namespace_filter else set()
     if empty := [name for name in settings.namespace_filter if name not in listed]:
-        log.warning("namespace_filter: no pod of %s is listed. Check the name.", _some(empty))
+        log.warning("namespace_filter: no pod of %s is listed. Check the name.", some(empty))
 
 
 def warn_of_absent(settings_by_name: dict[str, str], nodes: list[Attributes]) -> None:
@@ -209,7 +209,7 @@ def warn_of_no_run_once(groups: Iterable[str]) -> None:
     if names := sorted(groups):
         log.warning(
             "No main container of %s is listed, so the filter run_once: true passes over it.",
-            _some(names),
+            some(names),
         )
 
 
@@ -219,8 +219,3 @@ def _hint(name: str, nodes: list[Attributes]) -> str:
         return " It comes with a setting that is off."
     near = closest(f"default:{name}", DEFAULT_NAMES, 0.9) or closest(name, known, 0.6)
     return f" Did you mean {near}?" if near else ""
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return ", ".join(names[:5]) + more

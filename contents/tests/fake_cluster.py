@@ -34,6 +34,7 @@ class FakeCluster:
         self.cached_pods, self.usual_log = None, b""
         # A container's PATH, and the programs that its runtime cannot find.
         self.path, self.missing = PATH, set()
+        self.user = "system:serviceaccount:rundeck:rundeck"
         self.versions, self.writing = itertools.count(1), threading.Lock()
         self.server = serve(self.respond)
         self.url = self.server.url
@@ -52,7 +53,8 @@ class FakeCluster:
 
     @property
     def writes(self):
-        return [each for each in self.server.requests if each.command in VERBS]
+        requests = self.server.requests
+        return [a for a in requests if a.command in VERBS and "selfsubject" not in a.path]
 
     def add(self, plural, *items):
         self.objects[plural] += items
@@ -65,6 +67,8 @@ class FakeCluster:
         verb = VERBS.get(request.command, "get" if name else "list")
         if f"{verb} {plural}" + (f"/{part}" if part else "") in self.forbidden:
             return request.reply({"message": f'cannot {verb} resource "{plural}"'}, 403)
+        if plural.startswith("selfsubject"):
+            return request.reply(self.review(json.loads(request.body)), 201)
         if part == "exec":
             return (self.answers.pop(0) if self.answers else self.run_locally)(request)
         if part == "log":
@@ -72,6 +76,14 @@ class FakeCluster:
         with self.writing:
             body, status = self.serve_objects(request, verb, plural, namespace, name)
         return request.reply(body, status)
+
+    def review(self, body):
+        """As with a webhook for an authorizer, each permission has to be asked about."""
+        asked = body.get("spec", {}).get("resourceAttributes", {})
+        wanted = f"{asked.get('verb')} {asked.get('resource')}/{asked.get('subresource')}"
+        allowed = wanted.rstrip("/") not in self.forbidden
+        user = {"username": self.user}
+        return body | {"status": {"incomplete": True, "allowed": allowed, "userInfo": user}}
 
     def serve_objects(self, request, verb, plural, namespace, name):
         items = self.objects[plural]

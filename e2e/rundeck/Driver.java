@@ -54,6 +54,7 @@ public class Driver {
         switch (driver.request.get("do").asText()) {
             case "describe" -> driver.describe();
             case "options" -> driver.options();
+            case "filters" -> driver.filters();
             default -> driver.run();
         }
         JSON.writeValue(new File(driver.base, "answer.json"), driver.answer);
@@ -158,6 +159,20 @@ public class Driver {
         var found = nodes.getNodeSet();
         answer.put("errors", nodes.getResourceModelSourceExceptions().stream().map(Throwable::getMessage).toList());
         return found;
+    }
+
+    /** The names that each filter selects, or null where Rundeck fails on it. */
+    void filters() throws Exception {
+        var nodes = allNodes();
+        var selected = new ArrayList<Object>();
+        for (var filter : request.get("filters")) {
+            try {
+                selected.add(NodeFilter.filterNodes(NodeSet.fromFilter(filter.asText()), nodes).getNodeNames());
+            } catch (IllegalArgumentException badPattern) {
+                selected.add(null);
+            }
+        }
+        answer.put("selected", selected);
     }
 
     void run() throws Exception {

@@ -58,6 +58,7 @@ class Outcome(NamedTuple):
 class Rundeck:
     def __init__(self, base, class_path, plugin):
         self.base, self.class_path, self.keys = base, class_path, {}
+        self.properties = base / "projects/test/etc/project.properties"
         self.python, self.archive_option = Path(sys.executable), "SharedArchiveFile"
         for folder in ("etc", "libext", "var/tmp", "projects/test/etc"):
             (base / folder).mkdir(parents=True)
@@ -74,7 +75,7 @@ class Rundeck:
             text += "".join(
                 f"resources.source.{number}.config.{k}={v}\n" for k, v in settings.items()
             )
-        (self.base / "projects/test/etc/project.properties").write_text(text)
+        self.properties.write_bytes(text.encode("latin-1"))
 
     def use_example(self, *sources, kubeconfig, namespace):
         """Configure with examples/project.properties, as the project's only source."""
@@ -92,7 +93,11 @@ class Rundeck:
                 "Driver",
                 self.base,
             ],
-            env={"PATH": f"{self.python.parent}:{os.environ['PATH']}", "HOME": str(self.base)},
+            env={
+                "PATH": f"{self.python.parent}:{os.environ['PATH']}",
+                "HOME": str(self.base),
+                "LC_ALL": "C.UTF-8",
+            },
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -109,8 +114,8 @@ class Rundeck:
         print(stdout, stderr)
         return json.loads((self.base / "answer.json").read_text()), stdout, stderr
 
-    def ask(self, what):
-        return self.finish(self.start(do=what))[0]
+    def ask(self, what, **request):
+        return self.finish(self.start(do=what, **request))[0]
 
     def run(self, filter=".*", *steps, **request):
         answer, *output = self.finish(self.start(filter=filter, steps=steps, **request))

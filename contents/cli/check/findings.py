@@ -1,0 +1,71 @@
+"""What check finds, and how it is printed."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ...errors import log
+from ...kube.errors import EXPECTED, advise
+from ...text import printable
+from ..output import say
+
+# A note is about something that works, but could work better. The last two fail the check.
+OK, NOTE, MISSING, FAULT = "ok", "note", "missing", "fault"
+
+
+class Finding(NamedTuple):
+    state: str
+    text: str
+    # It puts the matter right.
+    command: str | None = None
+
+
+Findings = Iterator[Finding]
+
+
+def attempt(part: Findings, state: str = FAULT) -> Findings:
+    """A failure ends only its own part, so that one check finds them all."""
+    try:
+        yield from part
+    except EXPECTED as error:
+        yield Finding(state, str(advise(error)))
+
+
+class Report(logging.Filter):
+    """It takes each warning for a fault, since a server would bury that in its log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._findings: list[Finding] = []
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING:
+            self._findings.append(Finding(FAULT, record.getMessage()))
+        return record.levelno != logging.WARNING
+
+    def collect(self, findings: Findings) -> None:
+        log.handlers[0].addFilter(self)
+        for finding in attempt(findings):
+            self._findings.append(finding)
+
+    def show(self, output: str) -> int:
+        findings = dict.fromkeys(a._replace(text=printable(a.text)) for a in self._findings)
+        if output == "json":
+            say(json.dumps([each._asdict() for each in findings], indent=2))
+        else:
+            say("\n".join(_lines(findings)))
+        return int(any(each.state in (MISSING, FAULT) for each in findings))
+
+
+def _lines(findings: Iterable[Finding]) -> Iterator[str]:
+    printed = set()
+    for state, text, command in findings:
+        # Run twice, a command would fail.
+        fix = (
+            ". A command above mends it"
+            if command in printed
+            else f". To mend it:\n{'':9}{command}"
+        )
+        yield f"{state:9}{text}{fix if command else ''}"
+        printed.add(command)

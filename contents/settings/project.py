@@ -1,0 +1,179 @@
+"""This plugin's settings in a Rundeck project.properties, read as Rundeck reads them."""
+
+import os
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..errors import BadSetting, MissingPackage, log
+from ..text import closest, printable
+from .reading import Settings, boolean, read_settings, setting
+from .source import ExecutorSettings, Options, SignInSettings, Source
+
+
+@dataclass(frozen=True, repr=False)
+class _OfAStep(SignInSettings):
+    """Rundeck takes a workflow step's other settings only from its job."""
+
+    contexts: str = setting("for the workload setting")
+    folder: str = setting("for the fetch step")
+    unexpandable: str = setting("what Rundeck does with an unknown ${...}")
+
+
+PLUGIN = "kubernetes-workloads"
+STEPS = ("run", "status", "mark", "rollout", "logs", "fetch")
+# Each provider's service and settings, by the end of its name.
+PROVIDERS: dict[str, tuple[str, type[SignInSettings]]] = {
+    "executor": ("NodeExecutor", ExecutorSettings),
+    "copier": ("FileCopier", ExecutorSettings),
+    "options": ("OptionValues", Options),
+    **dict.fromkeys(STEPS, ("WorkflowNodeStep", _OfAStep)),
+}
+_REFERENCE = re.compile(r"\$\{([^${}]+)\}")
+_OF_THE_SERVER = re.compile(r"\$\{(project\.name|(framework|rdeck)\.[^${}]+)\}")
+
+
+class InKeyStorage(BadSetting):
+    pass
+
+
+class Project:
+    def __init__(self, path: str, flags: Mapping[str, Any]) -> None:
+        self._flags, self._key = flags, ("", "")
+        self._token = flags.get("token") or os.environ.get("RD_CONFIG_TOKEN", "")
+        pairs = _pairs(path)
+        self._values, self._counts = _expanded(dict(pairs)), Counter(key for key, _ in pairs)
+        self.merges = self._values.get("project.resources.mergeNodeAttributes") != "false"
+        self._gap = next(n for n in count(1) if f"resources.source.{n}.type" not in self._values)
+        types = {n: self._values[f"resources.source.{n}.type"] for n in range(1, self._gap)}
+        self.numbers = [number for number, name in types.items() if name == PLUGIN]
+        self._kinds = {_prefix(name): kind for name, (_, kind) in PROVIDERS.items()}
+        self._kinds |= {f"resources.source.{number}.config.": Source for number in self.numbers}
+        self._real = {a + each.name: each for a in self._kinds for each in fields(self._kinds[a])}
+        faults = [printable(fault) for key in self._values for fault in self._faults_of(key)]
+        if not self.numbers:
+            raise BadSetting(
+                f"Rundeck would find no node source of the type {PLUGIN} in {path}. "
+                + (faults[0] if faults else "It must be a project's configuration, in ASCII.")
+            )
+        for fault in faults:
+            log.warning("%s", fault)
+
+    def source(self, number: int) -> Source:
+        """A flag wins, but --token by itself only stands in for a key."""
+        flags = {name: value for name, value in self._flags.items() if name != "token"}
+        if "url" in flags:
+            flags |= {"config_file": "", "token": self._token, "token_storage_path": ""}
+        return self._read(Source, f"resources.source.{number}.config.", flags)
+
+    def provider(self, name: str) -> SignInSettings:
+        return self._read(PROVIDERS[name][1], _prefix(name), {})
+
+    @property
+    def interpreters(self) -> list[str]:
+        named = (self._values.get(f"{prefix}interpreter", "").strip() for prefix in self._kinds)
+        return sorted(set(named) - {"", sys.executable})
+
+    def token_for(self, url: str, key: str) -> str:
+        """The token must reach no server but the one that it is for."""
+        self._key = self._key if any(self._key) else (url, key)
+        said = f"The token for {url} is in key storage, as {key}, which a terminal cannot read."
+        if self._key != (url, key):
+            raise InKeyStorage(
+                f"{said} --token already stands in for another. "
+                "Try this account by itself, with --url and --token."
+            )
+        if not self._token:
+            raise InKeyStorage(f"{said} Give it with --token, or in the variable RD_CONFIG_TOKEN.")
+        return str(self._token)
+
+    def _read(self, kind: type[Settings], prefix: str, flags: Mapping[str, Any]) -> Settings:
+        own = (key for key in self._values if key.startswith(prefix))
+        given = {_as_a_variable(key.removeprefix(prefix)): self._values[key] for key in own}
+        given = {each.name: given[each.name] for each in fields(kind) if each.name in given}
+        given |= flags
+        try:
+            for name, value in given.items():
+                if found := _OF_THE_SERVER.search(str(value)):
+                    raise BadSetting(f"{name}: only the server knows {found[0]}. Give a flag.")
+            settings: Any = read_settings(kind, {}, given)
+        except BadSetting as error:
+            raise BadSetting(f"{prefix}{error}") from None
+        if (key := settings.token_storage_path) and not (settings.token or settings.config_file):
+            given["token"] = self.token_for(settings.url, key)
+        return read_settings(kind, {}, given)
+
+    def _faults_of(self, key: str) -> Iterator[str]:
+        """What Rundeck would pass over or misread. No setting is repeated, as it may be secret."""
+        value, source = self._values[key], re.match(r"resources\.source\.(\d{1,9})\.", key)
+        is_ours = int(source[1]) in self.numbers if source else f".{PLUGIN}" in key
+        if key.startswith("\xef\xbb\xbf") and (is_ours or "resources.source." in key):
+            yield "Save the file with no byte order mark, which spoils its first key for Rundeck."
+        elif source and key == f"{source[0]}type":
+            if value != PLUGIN and closest(value.lower(), [PLUGIN], 0.85):
+                yield f'{key} is "{value}". Write {PLUGIN}, with no space after it.'
+            elif value == PLUGIN and not is_ours:
+                yield f"{key} is never read: Rundeck stops at {self._gap}, which has no source."
+        elif key in self._real:
+            is_a_switch = self._real[key].metadata["parse"] is boolean
+            if self._counts[key] > 1:
+                yield f"{key} is set twice, and only the last counts."
+            if is_a_switch and value not in ("true", "false", ""):
+                yield f"{key} must be exactly true or false, or a server misreads it."
+            if re.search("[\xc2-\xf4][\x80-\xbf]", value):
+                yield f"Rundeck reads the UTF-8 in {key} as Latin-1. Write such letters as \\u00e9."
+        elif is_ours or not (source and f"{source[0]}type" in self._values):
+            prefix, _, name = key.rpartition(".")
+            if kind := self._kinds.get(f"{prefix}."):
+                near = closest(name.lower(), [each.name for each in fields(kind)], 0.6)
+            else:
+                near = closest(key, self._real, 0.8 if is_ours else 0.95)
+            if near or is_ours:
+                yield f"A project has no setting {key}." + f" Did you mean {near}?" * bool(near)
+
+
+def _prefix(provider: str) -> str:
+    return f"project.plugin.{PROVIDERS[provider][0]}.{PLUGIN}-{provider}."
+
+
+def _as_a_variable(key: str) -> str:
+    """Rundeck hands settings over in the environment, where case and dashes are lost."""
+    return re.sub("[^a-z0-9]", "_", key.lower())
+
+
+def _pairs(path: str) -> list[tuple[str, str]]:
+    try:
+        import javaproperties  # Nothing that Rundeck starts needs this package.
+
+        text = Path(path).expanduser().read_text("latin-1")
+        return javaproperties.loads(text, object_pairs_hook=list)
+    except ImportError:
+        raise MissingPackage(
+            f"--project needs a package: {sys.executable} -m pip install javaproperties"
+        ) from None
+    except OSError as error:
+        raise BadSetting(f'--project: cannot read "{path}": {error.strerror}.') from None
+    except ValueError:
+        raise BadSetting(
+            f"--project: {path} has a \\u without four hex digits. Write a backslash as \\\\."
+        ) from None
+
+
+def _expanded(values: dict[str, str]) -> dict[str, str]:
+    """${key} stands for another property's value, if there is such a property."""
+
+    def expand(text: str, within: tuple[str, ...]) -> str:
+        def value_of(found: re.Match[str]) -> str:
+            if (key := found[1]) in within and values[key] != found[0]:
+                raise BadSetting(f"--project: the value of {key} refers to itself.")
+            is_known = key in values and key not in within
+            return expand(values[key], (*within, key)) if is_known else found[0]
+
+        return _REFERENCE.sub(value_of, text)
+
+    return {key: expand(value, (key,)) for key, value in values.items()}

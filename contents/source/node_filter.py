@@ -1,0 +1,149 @@
+"""Select nodes as a Rundeck node filter does, and say why one selects none."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..errors import BadSetting, log
+from ..text import as_text, closest, printable, some
+from .attributes import Attributes, full_name, tags_of
+
+# Quotes count only in a word that starts with one, and a doubled quote stands for itself.
+_WORD = re.compile(r"""(["'])(?:(?!\1).|\1(?:(?!\1)\S)*\1)*(?:\1(?:(?!\1)\S)*)?|\S+""", re.DOTALL)
+# These keys are no attributes. With a blank value, they are passed over.
+_OWN_KEYS = {
+    "name": "nodename",
+    "hostname": "hostname",
+    "tags": "tags",
+    **{f"os-{each}": f"os{each.title()}" for each in ("name", "family", "arch", "version")},
+}
+_COMPARISON = re.compile(r"(?<!\S)(!?)([\w:./-]*\w) *(!?)={1,2} *")
+# Python would read these otherwise than Java does, or not at all.
+_ONLY_JAVAS = re.compile(r"\\[pPQhHRXzZGvVkec]|\[[^]]*(\[|&&)|\(\?<\w|[*+?}]\+|.\(\?[a-z-]+\)")
+
+
+class Term(NamedTuple):
+    key: str
+    # The values of a key that is given several times are joined into one list.
+    value: str
+    excludes: bool
+
+    def __str__(self) -> str:
+        return f"{'!' * self.excludes}{self.key}: {self.value}"
+
+    @property
+    def fault(self) -> BadSetting | None:
+        parts = re.split("[,+]", self.value) if self.key == "tags" else [self.value]
+        return next((a for a in map(_pattern, parts) if isinstance(a, BadSetting)), None)
+
+    def values_in(self, node: Attributes) -> list[str]:
+        if self.key == "tags":
+            return tags_of(node)
+        value = as_text(node.get(_OWN_KEYS.get(self.key, self.key)))
+        return [value] if value.strip() else []
+
+    def matches(self, node: Attributes) -> bool:
+        values = self.values_in(node)
+        if self.key != "tags":
+            return any(_fits(self.value, a) or a in self.value.split(",") for a in values)
+        return bool(values) and any(
+            all(any(_fits(wanted, tag) for tag in values) for wanted in _split(clause, "+"))
+            for clause in _split(self.value, ",")
+        )
+
+
+def selected(nodes: list[Attributes], text: str) -> list[Attributes]:
+    if not (terms := _terms(text)):
+        raise BadSetting(f'--filter: "{text}" has no key with a value, such as index: 1.')
+    steps = [[term] for term in terms if not term.excludes]
+    # A node is left out only if it matches all the terms that have a "!".
+    steps += filter(None, [[term for term in terms if term.excludes]])
+    for step in steps:
+        left = [n for n in nodes if all(term.matches(n) for term in step) != step[0].excludes]
+        if not left:
+            log.warning("%s", printable(_why_nothing(text, step, nodes)))
+            return []
+        for term in step if step[0].excludes and len(left) == len(nodes) else ():
+            if term.fault:
+                log.warning("%s So it leaves out no node.", term.fault)
+        nodes = left
+    return nodes
+
+
+def _terms(text: str) -> list[Term]:
+    values: dict[str, list[str]] = {}
+    words = map(_unquoted, _WORD.finditer(text))
+    for word in words:
+        if word.endswith(":"):
+            key, value = word[:-1], next(words, None)
+        else:
+            key, _, value = word.partition(":") if ":" in word else ("name", "", word)
+        if value is not None:
+            values.setdefault(key, []).append(value)
+    terms = (Term(k.removeprefix("!"), ",".join(v), k.startswith("!")) for k, v in values.items())
+    return [term for term in terms if term.value.strip() or term.key not in _OWN_KEYS]
+
+
+def _unquoted(word: re.Match[str]) -> str:
+    if not (quote := word[1]):
+        return word[0]
+    parts = f"{quote}((?:[^{quote}]|{quote * 2})*){quote}?"
+    return re.sub(parts, lambda part: part[1].replace(quote * 2, quote), word[0])
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """Java drops the empty parts at the end."""
+    kept = text.rstrip(separator)
+    return kept.split(separator) if kept or not text else []
+
+
+def _fits(wanted: str, value: str) -> bool:
+    pattern = _pattern(wanted)
+    is_equal = wanted.strip() == value and not _is_in_slashes(wanted)
+    return is_equal or bool(isinstance(pattern, re.Pattern) and pattern.fullmatch(value))
+
+
+def _is_in_slashes(wanted: str) -> bool:
+    return len(wanted) > 1 and wanted[0] == wanted[-1] == "/"
+
+
+@lru_cache
+def _pattern(wanted: str) -> re.Pattern[str] | BadSetting:
+    """Rundeck takes a faulty expression as plain text, unless it stands between slashes."""
+    text = (wanted[1:-1] if _is_in_slashes(wanted) else wanted).strip()
+    if javas := _ONLY_JAVAS.search(re.sub(r"\\\W", "_", text)):
+        raise BadSetting(
+            f'--filter: only Rundeck can judge "{javas[0]}" in {wanted}, which is Java\'s own '
+            "syntax. Write it without, or try it on the Nodes page."
+        )
+    try:
+        if "{" in re.sub(r"\\.|\[[^]]*\]|\{\d+(,\d*)?\}", "", text):
+            raise re.error('"{" starts no count')
+        return re.compile(text, re.ASCII)
+    except (re.error, OverflowError) as error:
+        fault = BadSetting(f"--filter: {wanted} is not a regular expression: {error}.")
+    if _is_in_slashes(wanted):
+        raise fault
+    return fault
+
+
+def _why_nothing(text: str, step: Sequence[Term], nodes: list[Attributes]) -> str:
+    """It raises if the filter could hardly select anything, whatever the nodes."""
+    term, shown = step[0], " ".join(map(str, step))
+    if any("=" in (each.value if each.key == "name" else each.key) for each in _terms(text)) or (
+        re.fullmatch(r"[\w./-]+==?[^=]+", term.value) and term.key in ("labels", "default")
+    ):
+        better = _COMPARISON.sub(lambda m: f"{'!' * (m[1] != m[3])}{m[2]}: ", text)
+        raise BadSetting(f'--filter: Rundeck has no "=", and would select nothing. Write: {better}')
+    if term.fault and not term.excludes:
+        raise term.fault
+    said = f'The filter selects nothing: "{shown}" leaves no node out of {len(nodes)}.'
+    if values := sorted({value for node in nodes for value in term.values_in(node)}):
+        return f"{said} For {term.key}, they have: {some(values, 10)}."
+    known = {name for node in nodes for name in node if as_text(node[name]).strip()}
+    if (key := f"{term.key}:{term.value.partition(':')[0]}") in known:
+        return f'{said} Put a space after the key, as in "{key}: VALUE".'
+    near = full_name(term.key, ())
+    near = near if near in known else closest(term.key, known, 0.6) or ""
+    return f"{said} None has {term.key}." + f" Did you mean {near}?" * bool(near)

@@ -1,0 +1,144 @@
+"""What each part of the plugin must be allowed to do, and whether an account is.
+
+Nothing here changes the cluster: a review is a question, although it is sent as a write.
+"""
+
+import shlex
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+from ..deadline import gather
+from ..kube.client import Api, retry
+from ..kube.errors import NotFound, Resource
+from ..text import Json, printable, slug, some
+from ..workload import KINDS, Workload
+
+SERVICE_ACCOUNT = "system:serviceaccount:"
+# Each further request at once costs a new connection, which takes longer than several answers.
+AT_ONCE = 4
+
+
+class Permission(NamedTuple):
+    verb: str
+    resource: str
+    group: str
+    name: str
+
+
+class Role(NamedTuple):
+    """A ClusterRole of examples/rbac.yaml, which also has rights that only explain a failure."""
+
+    name: str
+    purpose: str
+    # Each is verbs and a resource. A word in capitals stands for what suits the workload's kind.
+    needs: tuple[str, ...]
+
+    def permissions(self, workload: Workload | None) -> list[Permission]:
+        kinds = [workload.traits] if workload else [each for each in KINDS if each.is_built_in]
+        own = {f"{a.name}s.{a.api_version.partition('/')[0]}": a for a in kinds if a.api_version}
+        meanings = {
+            "WORKLOAD": own,
+            "CHANGEABLE": [name for name, kind in own.items() if kind.actions != ("wait",)],
+            "ALL_WORKLOADS": () if workload else own,
+            "REVISIONS": [f"{each.revisions_in}s.apps" for each in kinds if each.revisions_in],
+            "JOBS": ["jobs.batch" for each in kinds if each.runs_jobs],
+        }
+        found = (
+            Permission(verb, *resource.lower().partition(".")[::2], name if resource in own else "")
+            for name in [workload.name if workload else ""]
+            for *verbs, word in map(str.split, self.needs)
+            for resource in meanings.get(word, [word])
+            for verb in verbs
+        )
+        return list(dict.fromkeys(found))
+
+
+_LEASES = "leases.coordination.k8s.io"
+_READING = ("list pods", "get WORKLOAD", "list REVISIONS")
+_RECORDING = (*_READING, f"get list create update {_LEASES}")
+# A WebSocket opens with a GET, and from Kubernetes 1.35 needs "create" as well.
+_EXEC = ("list pods", "get create pods/exec")
+_MAKING_PODS = ("watch create delete pods", "get create pods/attach", "get pods/log")
+STEPS = {
+    "executor": Role("rundeck-run-steps", "Commands and copies", _EXEC),
+    "run": Role("rundeck-run-once", "Runs in a running pod", (*_RECORDING, *_EXEC)),
+    "one-off": Role("rundeck-one-off", "One-off pods", (*_RECORDING, *_MAKING_PODS)),
+    "rollout": Role("rundeck-rollout", "Rollouts", (*_RECORDING, "patch CHANGEABLE", "list JOBS")),
+    "logs": Role("rundeck-logs", "Logs", ("list pods", "get pods/log")),
+    "fetch": Role("rundeck-run-steps", "Fetching files", _EXEC),
+    "status": Role(
+        "rundeck-status", "Task states", (*_READING, "list ALL_WORKLOADS", f"list {_LEASES}")
+    ),
+}
+PODS = Role("rundeck-list-pods", "Listing pods", ("list pods",))
+NAMESPACES = Role("rundeck-list-namespaces", "Listing namespaces", ("list namespaces",))
+HOSTS = Role("rundeck-list-nodes", "Listing Kubernetes Nodes", ("list nodes",))
+IDLE = Role("rundeck-read-workloads", "Listing idle workloads", ("list ALL_WORKLOADS",))
+TASKS = STEPS["status"]._replace(purpose="Listing task states")
+WORKLOAD = Role(IDLE.name, "Reading a workload", ("get WORKLOAD",))
+# The node source works without this, but guesses a Deployment's newest revision.
+OWNERS = Role(IDLE.name, "Knowing the newest revision", ("list replicasets.apps", "list JOBS"))
+
+
+class Account:
+    """Whoever the cluster takes us for. No namespace stands for the whole cluster."""
+
+    def __init__(self, api: Api) -> None:
+        self.api, self._rules, self._asked = api, cache(self._rules_in), cache(self._ask)
+
+    @cached_property
+    def user(self) -> str:
+        """It is blank before Kubernetes 1.28, which does not tell."""
+        with suppress(NotFound):
+            return printable(self._review("authentication", "", {})["userInfo"]["username"])
+        return ""
+
+    def lacks(self, role: Role, namespace: str, workload: Workload | None = None) -> str:
+        """What the role needs and the account may not do, as part of a sentence."""
+        needed = role.permissions(workload)
+        if namespace and (rules := self._rules(namespace)) is not None:
+            answers = [any(_grants(rule, each) for rule in rules) for each in needed]
+        else:
+            tasks = {repr(each): partial(self._asked, each, namespace) for each in needed}
+            answers = gather(tasks, self.api.deadline, AT_ONCE)
+        lacking = (each for each, may in zip(needed, answers, strict=True) if not may)
+        listed = some([f"{each.verb} {each.resource}" for each in lacking], 3)
+        return listed and f"the account may not {listed}"
+
+    def binding(self, role: Role, namespace: str, *cluster_flags: str) -> str:
+        """The command that gives this account the role."""
+        user, name = self.user or "USER", role.name
+        own = user.removeprefix(SERVICE_ACCOUNT)
+        if own != "rundeck:rundeck":
+            name += f"-{slug(own, 100)}"  # The plain name may be taken by another account's.
+        kind = f"-n {namespace} create rolebinding" if namespace else "create clusterrolebinding"
+        who = ["--user" if own == user else "--serviceaccount", own]
+        return shlex.join(
+            ["kubectl", *cluster_flags, *kind.split(), name, "--clusterrole", role.name, *who]
+        )
+
+    def _rules_in(self, namespace: str) -> list[Json] | None:
+        """One request gives all of them, unless something other than roles has a say."""
+        status = self._review("authorization", "Rules", {"namespace": namespace})
+        return None if status.get("incomplete") else status.get("resourceRules") or []
+
+    def _ask(self, permission: Permission, namespace: str) -> bool:
+        resource, _, subresource = permission.resource.partition("/")
+        given = {"resource": resource, "subresource": subresource, "namespace": namespace}
+        spec = {"resourceAttributes": permission._asdict() | given}
+        return bool(self._review("authorization", "Access", spec).get("allowed"))
+
+    def _review(self, group: str, about: str, spec: Json) -> Json:
+        resource = Resource(f"{group}.k8s.io/v1", f"SelfSubject{about}Review")
+        body = {"apiVersion": resource.api_version, "kind": resource.kind}
+        question = partial(self.api.create, resource, body | ({"spec": spec} if spec else {}))
+        return retry(question, self.api.deadline).get("status") or {}
+
+
+def _grants(rule: Json, permission: Permission) -> bool:
+    verb, resource, group, name = permission
+    any_parent = f"*/{resource.partition('/')[2]}"
+    wanted = {"verbs": {verb}, "apiGroups": {group}, "resources": {resource, any_parent}}
+    is_named = name in (rule.get("resourceNames") or [name])
+    return is_named and all({"*", *wanted[key]} & set(rule.get(key) or ()) for key in wanted)
