@@ -139,7 +139,9 @@ def test_one_fault_gets_one_message(terminal, words, cause):
 
 
 def test_a_projects_keys_and_interpreter(of_project):
-    [misspelt] = failures(of_project(runing="true", interpreter=Path(sys.executable).with_name("python3")))
+    [misspelt] = failures(
+        of_project(runing="true", interpreter=Path(sys.executable).with_name("python3"))
+    )
     assert "Did you mean running?" in misspelt
     [absent] = failures(of_project(interpreter="/no/python"))
     assert 'cannot run "/no/python"' in absent
