@@ -53,6 +53,8 @@ def add_flags(parser: argparse.ArgumentParser, kind: type[SignInSettings]) -> No
         name, details = declared.name, dict[str, Any](metavar="TEXT")
         if declared.metadata["parse"] is boolean:
             details = {"nargs": "?", "const": "true", "metavar": "false"}
+        elif name == "steps":
+            details["action"] = "append"
         elif name == "variables":
             details = {"action": "append", "metavar": "NAME=value"}
         if name != "workload":
@@ -107,7 +109,9 @@ def step_flags(kind: type[SignInSettings], arguments: list[str]) -> dict[str, An
         flags["action"] = {"status": "wait"}.get(action, action)
         flags["workload"] = unknown.pop(0) if unknown else ""
     if unknown:
-        parser.error(_about_unknown(unknown[0], kind, takes_words=takes_words))
+        parser.error(about_unknown(unknown[0], kind, takes_words=takes_words))
+    if "steps" in flags:
+        flags["steps"] = ",".join(flags["steps"])
     # As a setting, a blank is the same as none. As a flag, it is a variable that was not set.
     for key in ("image", "selector", "lock", "key", "project", "steps"):
         if not flags.get(key, "absent").strip():
@@ -164,10 +168,11 @@ def _with_switches_closed(words: list[str], kind: type[SignInSettings]) -> list[
     ]
 
 
-def _about_unknown(word: str, kind: type[SignInSettings], *, takes_words: bool) -> str:
+def about_unknown(word: str, kind: type[SignInSettings], *, takes_words: bool = False) -> str:
     if not word.startswith("-"):
         hint = ". The command goes after --" if takes_words else ""
         return f'"{word}" is not expected here{hint}'
+    word = word.partition("=")[0]  # The rest may be a token.
     near = closest(word, [_flag(each.name) for each in fields(kind)])
     return f"there is no flag {word}" + (f". Did you mean {near}?" if near else "")
 

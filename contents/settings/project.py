@@ -4,14 +4,15 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ..errors import BadSetting, MissingPackage, log
-from ..text import closest, printable
+from ..text import closest, items, printable
 from .reading import Settings, boolean, read_settings, setting
 from .source import ExecutorSettings, Options, SignInSettings, Source
 
@@ -20,7 +21,7 @@ from .source import ExecutorSettings, Options, SignInSettings, Source
 class _OfAStep(SignInSettings):
     """Rundeck takes a workflow step's other settings only from its job."""
 
-    contexts: str = setting("for the workload setting")
+    contexts: tuple[str, ...] = setting("for the workload setting", items, ())
     folder: str = setting("for the fetch step")
     unexpandable: str = setting("what Rundeck does with an unknown ${...}")
 
@@ -38,14 +39,12 @@ _REFERENCE = re.compile(r"\$\{([^${}]+)\}")
 _OF_THE_SERVER = re.compile(r"\$\{(project\.name|(framework|rdeck)\.[^${}]+)\}")
 
 
-class InKeyStorage(BadSetting):
-    pass
-
-
 class Project:
     def __init__(self, path: str, flags: Mapping[str, Any]) -> None:
-        self._flags, self._key = flags, ("", "")
-        self._token = flags.get("token") or os.environ.get("RD_CONFIG_TOKEN", "")
+        self._flags = {name: value for name, value in flags.items() if name != "token"}
+        given = items(flags.get("token") or os.environ.get("RD_CONFIG_TOKEN", ""))
+        # By the key that each stands in for. One that names no key is under a blank.
+        self._tokens = dict(a.partition("=")[::2] if "keys/" in a[:6] else ("", a) for a in given)
         pairs = _pairs(path)
         self._values, self._counts = _expanded(dict(pairs)), Counter(key for key, _ in pairs)
         self.merges = self._values.get("project.resources.mergeNodeAttributes") != "false"
@@ -59,54 +58,67 @@ class Project:
         if not self.numbers:
             raise BadSetting(
                 f"Rundeck would find no node source of the type {PLUGIN} in {path}. "
-                + (faults[0] if faults else "It must be a project's configuration, in ASCII.")
+                + " ".join([*faults[:1], "It must be a project's whole configuration, in ASCII."])
             )
         for fault in faults:
             log.warning("%s", fault)
 
-    def source(self, number: int) -> Source:
-        """A flag wins, but --token by itself only stands in for a key."""
-        flags = {name: value for name, value in self._flags.items() if name != "token"}
-        if "url" in flags:
-            flags |= {"config_file": "", "token": self._token, "token_storage_path": ""}
-        return self._read(Source, f"resources.source.{number}.config.", flags)
+    @property
+    def sources(self) -> dict[str, Callable[[], Source]]:
+        """How to read each source, by its name in a message."""
+        prefixes = {f"Node source {n}": f"resources.source.{n}.config." for n in self.numbers}
+        return {name: partial(self._source, Source, prefix) for name, prefix in prefixes.items()}
+
+    def drop_down(self) -> Source | None:
+        is_set = any(key.startswith(_prefix("options")) for key in self._values)
+        return self._source(Options, _prefix("options")) if is_set else None
 
     def provider(self, name: str) -> SignInSettings:
         return self._read(PROVIDERS[name][1], _prefix(name), {})
 
     @property
     def interpreters(self) -> list[str]:
-        named = (self._values.get(f"{prefix}interpreter", "").strip() for prefix in self._kinds)
-        return sorted(set(named) - {"", sys.executable})
+        return sorted(self._values_of("interpreter") - {sys.executable})
 
-    def token_for(self, url: str, key: str) -> str:
-        """The token must reach no server but the one that it is for."""
-        self._key = self._key if any(self._key) else (url, key)
-        said = f"The token for {url} is in key storage, as {key}, which a terminal cannot read."
-        if self._key != (url, key):
-            raise InKeyStorage(
-                f"{said} --token already stands in for another. "
-                "Try this account by itself, with --url and --token."
-            )
-        if not self._token:
-            raise InKeyStorage(f"{said} Give it with --token, or in the variable RD_CONFIG_TOKEN.")
-        return str(self._token)
+    def token_for(self, key: str) -> str:
+        """A token that names no key could be another server's, unless the file has no other."""
+        is_the_only = len(self._values_of("url")) < 2 and self._values_of("token_storage_path") <= {
+            key
+        }
+        if token := self._tokens.get(key) or (is_the_only and self._tokens.get("")):
+            return token
+        raise BadSetting(
+            f"The token {key} is in key storage, which a terminal cannot read. Give it as --token "
+            f"{key}=TOKEN, or in the variable RD_CONFIG_TOKEN. Put commas between several."
+        )
+
+    def _values_of(self, setting: str) -> set[str]:
+        return {self._values.get(prefix + setting, "").strip() for prefix in self._kinds} - {""}
+
+    def _source(self, kind: type[Source], prefix: str) -> Source:
+        """A flag wins, but no token of the file goes to the url of a flag."""
+        flags, token = dict(self._flags), self._tokens.get("", "")
+        if "url" in flags:
+            flags |= {"config_file": "", "token": token, "token_storage_path": ""}
+        elif token and len(self._values_of("url")) == 1 and self._values.get(f"{prefix}token"):
+            flags["token"] = token
+        return self._read(kind, prefix, flags)
 
     def _read(self, kind: type[Settings], prefix: str, flags: Mapping[str, Any]) -> Settings:
         own = (key for key in self._values if key.startswith(prefix))
         given = {_as_a_variable(key.removeprefix(prefix)): self._values[key] for key in own}
-        given = {each.name: given[each.name] for each in fields(kind) if each.name in given}
         given |= flags
+        if (key := given.get("token_storage_path", "").strip()) and not (
+            given.get("token") or given.get("config_file")
+        ):
+            given["token"] = self.token_for(key)
         try:
             for name, value in given.items():
                 if found := _OF_THE_SERVER.search(str(value)):
                     raise BadSetting(f"{name}: only the server knows {found[0]}. Give a flag.")
-            settings: Any = read_settings(kind, {}, given)
+            return read_settings(kind, {}, given)
         except BadSetting as error:
             raise BadSetting(f"{prefix}{error}") from None
-        if (key := settings.token_storage_path) and not (settings.token or settings.config_file):
-            given["token"] = self.token_for(settings.url, key)
-        return read_settings(kind, {}, given)
 
     def _faults_of(self, key: str) -> Iterator[str]:
         """What Rundeck would pass over or misread. No setting is repeated, as it may be secret."""
@@ -119,6 +131,10 @@ class Project:
                 yield f'{key} is "{value}". Write {PLUGIN}, with no space after it.'
             elif value == PLUGIN and not is_ours:
                 yield f"{key} is never read: Rundeck stops at {self._gap}, which has no source."
+        elif key.endswith(".provider"):
+            ours = [f"{PLUGIN}-{name}" for name in PROVIDERS]
+            if value not in ours and (near := closest(value, ours, 0.85)):
+                yield f'{key} is "{value}". Did you mean {near}?'
         elif key in self._real:
             is_a_switch = self._real[key].metadata["parse"] is boolean
             if self._counts[key] > 1:

@@ -18,9 +18,11 @@ _OWN_KEYS = {
     "tags": "tags",
     **{f"os-{each}": f"os{each.title()}" for each in ("name", "family", "arch", "version")},
 }
-_COMPARISON = re.compile(r"(?<!\S)(!?)([\w:./-]*\w) *(!?)={1,2} *")
+_COMPARISON = re.compile(r"(?:,|(?<!\S))(!?)([\w:./-]*\w) *(!?)={1,2} *")
 # Python would read these otherwise than Java does, or not at all.
-_ONLY_JAVAS = re.compile(r"\\[pPQhHRXzZGvVkec]|\[[^]]*(\[|&&)|\(\?<\w|[*+?}]\+|.\(\?[a-z-]+\)")
+_ONLY_JAVAS = re.compile(
+    r"\\[pPQhHRXzZGvVkec]|\[[^]]*(\[|&&|--|\|\||~~)|\(\?<\w|\(\?\w*[uUda]|[*+?}]\+|.\(\?[a-z-]+\)"
+)
 
 
 class Term(NamedTuple):
@@ -64,9 +66,10 @@ def selected(nodes: list[Attributes], text: str) -> list[Attributes]:
         if not left:
             log.warning("%s", printable(_why_nothing(text, step, nodes)))
             return []
-        for term in step if step[0].excludes and len(left) == len(nodes) else ():
-            if term.fault:
-                log.warning("%s So it leaves out no node.", term.fault)
+        if step[0].excludes and len(left) == len(nodes):
+            _refuse_comparisons(text, step)
+            for fault in filter(None, (term.fault for term in step)):
+                log.warning("%s So it leaves out no node.", fault)
         nodes = left
     return nodes
 
@@ -128,14 +131,18 @@ def _pattern(wanted: str) -> re.Pattern[str] | BadSetting:
     return fault
 
 
+def _refuse_comparisons(text: str, terms: Sequence[Term]) -> None:
+    """Rundeck takes index == 1 for three names, and labels:app=web for the key labels."""
+    for key, value, _ in terms:
+        if "=" in key or ("=" in value and key in ("name", "labels", "default", "tasks")):
+            better = _COMPARISON.sub(lambda m: f" {'!' * (m[1] != m[3])}{m[2]}: ", text)
+            raise BadSetting(f'--filter: Rundeck has no "=". Write: {" ".join(better.split())}')
+
+
 def _why_nothing(text: str, step: Sequence[Term], nodes: list[Attributes]) -> str:
     """It raises if the filter could hardly select anything, whatever the nodes."""
     term, shown = step[0], " ".join(map(str, step))
-    if any("=" in (each.value if each.key == "name" else each.key) for each in _terms(text)) or (
-        re.fullmatch(r"[\w./-]+==?[^=]+", term.value) and term.key in ("labels", "default")
-    ):
-        better = _COMPARISON.sub(lambda m: f"{'!' * (m[1] != m[3])}{m[2]}: ", text)
-        raise BadSetting(f'--filter: Rundeck has no "=", and would select nothing. Write: {better}')
+    _refuse_comparisons(text, _terms(text))
     if term.fault and not term.excludes:
         raise term.fault
     said = f'The filter selects nothing: "{shown}" leaves no node out of {len(nodes)}.'
@@ -144,6 +151,6 @@ def _why_nothing(text: str, step: Sequence[Term], nodes: list[Attributes]) -> st
     known = {name for node in nodes for name in node if as_text(node[name]).strip()}
     if (key := f"{term.key}:{term.value.partition(':')[0]}") in known:
         return f'{said} Put a space after the key, as in "{key}: VALUE".'
-    near = full_name(term.key, ())
-    near = near if near in known else closest(term.key, known, 0.6) or ""
+    likely = (each for each in (full_name(term.key, ()), f"labels:{term.key}") if each in known)
+    near = next(likely, None) or closest(term.key, known, 0.6)
     return f"{said} None has {term.key}." + f" Did you mean {near}?" * bool(near)

@@ -89,10 +89,14 @@ class Account:
 
     @cached_property
     def user(self) -> str:
-        """It is blank before Kubernetes 1.28, which does not tell."""
+        """Before Kubernetes 1.28, the cluster does not tell."""
         with suppress(NotFound):
             return printable(self._review("authentication", "", {})["userInfo"]["username"])
-        return ""
+        return "USER"
+
+    @property
+    def short_name(self) -> str:
+        return self.user.removeprefix(SERVICE_ACCOUNT)
 
     def lacks(self, role: Role, namespace: str, workload: Workload | None = None) -> str:
         """What the role needs and the account may not do, as part of a sentence."""
@@ -108,8 +112,7 @@ class Account:
 
     def binding(self, role: Role, namespace: str, *cluster_flags: str) -> str:
         """The command that gives this account the role."""
-        user, name = self.user or "USER", role.name
-        own = user.removeprefix(SERVICE_ACCOUNT)
+        user, own, name = self.user, self.short_name, role.name
         if own != "rundeck:rundeck":
             name += f"-{slug(own, 100)}"  # The plain name may be taken by another account's.
         kind = f"-n {namespace} create rolebinding" if namespace else "create clusterrolebinding"

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from ...auth.listed_by import KEY_PATH, LISTED_BY, ListedBy, SignInMethod
-from ...auth.sign_in import for_steps, method_for, token_in
+from ...auth.sign_in import for_steps, listed_server, method_for, methods_by_cluster, token_in
 from ...kube.client import Api, connect
 from ...kube.resources import labels_by_name
-from ...settings.project import InKeyStorage, Project
+from ...settings.project import Project
 from ...settings.source import ExecutorSettings, SignInSettings, Source
 from ...settings.steps import CheckSettings
 from ...source.attributes import Attributes
@@ -16,15 +16,19 @@ from ...step.node import StepNode
 from ...step.roles import Account, Role
 from ...text import as_text
 from ...workload import Workload
-from .findings import MISSING, NOTE, OK, Finding, Findings, attempt
+from .findings import FAULT, MISSING, NOTE, OK, Finding, Findings, attempt
 from .workload import about_workload
+
+Methods = dict[str, SignInMethod]
 
 
 class Cluster:
     def __init__(
-        self, source: Source, name: str, method: SignInMethod, api: Api, workload: Workload | None
+        self, source: Source, name: str, methods: Methods, api: Api, workload: Workload | None
     ) -> None:
-        self._source, self._name, self._method, self.workload = source, name, method, workload
+        self._source, self._method, self.workload = source, (method := methods[name]), workload
+        # Only one of several clusters is named.
+        self._name = name if len(methods) > 1 else ""
         self._own = Account(api)
         self._accounts = {repr((method, token_in(source) if method.url else "")): self._own}
         self._namespaces = list(source.namespace_filter) or [ALL_NAMESPACES]
@@ -37,7 +41,7 @@ class Cluster:
 
     def about_account(self) -> Findings:
         source, account = self._source, self._own
-        yield _signed_in(account)
+        yield Finding(OK, f"Signed in to {account.api.server} as {account.user}")
         if source.node_details:
             yield from self._missing(account, roles.HOSTS, ALL_NAMESPACES)
         if source.namespace_selector:
@@ -51,17 +55,15 @@ class Cluster:
         for role in (*wanted, roles.OWNERS):
             # One question may settle it for many namespaces.
             if len(self._namespaces) == 1 or account.lacks(role, ALL_NAMESPACES):
-                state = MISSING if role in wanted else NOTE
                 for namespace in self._namespaces:
-                    yield from (
-                        a._replace(state=state) for a in self._missing(account, role, namespace)
-                    )
+                    state = MISSING if role in wanted else NOTE
+                    yield from self._missing(account, role, namespace, state)
 
     def about_steps(self, asked: CheckSettings, project: Project | None) -> Findings:
         workload, key_path = self.workload, as_text(self._source.attributes.get(KEY_PATH))
         usual = ListedBy(for_steps(self._method, self._source), key_path=key_path)
         if workload and self.nodes and not self.nodes_in(""):
-            yield Finding(NOTE, f"{workload.id} has no node, so no filter can select it")
+            yield from attempt(_about_no_node(workload, asked, project))
         for namespace in [workload.namespace] if workload else self._namespaces:
             # With routes, the nodes of one namespace may have several accounts.
             texts = sorted({as_text(node[LISTED_BY]) for node in self.nodes_in(namespace)})
@@ -69,63 +71,75 @@ class Cluster:
                 for step in asked.steps:
                     yield from attempt(self._about_step(step, namespace, listed_by, project))
         if workload:
-            yield from attempt(self._about_workload(workload, asked, listed_by))
+            yield from attempt(self._about_workload(workload, asked, listed_by, project))
 
-    def _about_workload(self, it: Workload, asked: CheckSettings, listed_by: ListedBy) -> Findings:
-        account = self._own if listed_by.method.url else self._account(listed_by, self._source)
-        yield from about_workload(account, it, asked)
+    def _about_workload(
+        self, workload: Workload, asked: CheckSettings, listed_by: ListedBy, project: Project | None
+    ) -> Findings:
+        own = _settings_of(asked.steps[0], project) if project and asked.steps else self._source
+        shells = asked.shell, as_text(self._source.attributes.get("kube-pod-shell"))
+        of_executor = (
+            getattr(_settings_of("executor", project), "shell", "")
+            if project and "executor" in asked.steps
+            else ""
+        )
+        asked = replace(asked, shell=next(filter(None, shells), of_executor))
+        yield from about_workload(self._of_node(listed_by, own, project), workload, asked)
 
     def _about_step(
         self, step: str, namespace: str, listed_by: ListedBy, project: Project | None
     ) -> Findings:
-        role, settings = roles.STEPS[step], self._source
-        try:
-            own = _settings_of(step, listed_by, project) if project else None
-        except InKeyStorage as secret:
-            yield Finding(NOTE, f"{role.purpose}: not checked. {secret}")
-            return
-        if (account := self._account(listed_by, own or settings)) is not self._own:
-            yield _signed_in(account)
-        if settings.namespace_selector:
-            yield from self._missing(account, roles.NAMESPACES, ALL_NAMESPACES)
-        missing, place = self._missing(account, role, namespace), self._place(role, namespace)
-        if missing and not namespace and step != "status":
-            advice = "Bind their role only where jobs run, and name those namespaces with -n."
-            missing = [Finding(MISSING, f"{place}. {advice}")]
-        yield from missing or [Finding(OK, f"{place}: allowed")]
+        role, own = roles.STEPS[step], _settings_of(step, project) if project else self._source
+        accounts = [self._of_node(listed_by, own, project)]
+        if project and _may_name_a_workload(own):
+            methods = methods_by_cluster(own, getattr(own, "contexts", ())).values()
+            here = (each for each in methods if listed_server(each) == self._own.api.server)
+            accounts += (self._account(each, token_in(own) if each.url else "") for each in here)
+        for account in accounts:
+            if self._source.namespace_selector:
+                yield from self._missing(account, roles.NAMESPACES, ALL_NAMESPACES)
+            missing, place = self._missing(account, role, namespace), self._place(role, namespace)
+            if missing and not namespace and step != "status":
+                advice = "Bind their role only where jobs run, and name those namespaces with -n."
+                missing = [Finding(MISSING, f"{place}. {advice}")]
+            yield from missing or [Finding(OK, f"{place}: allowed for {account.short_name}")]
 
-    def _account(self, listed_by: ListedBy, own: SignInSettings) -> Account:
-        paths = listed_by.config_file, listed_by.key_path
-        node = StepNode(Workload("", "", ""), listed_by, config_file=paths[0], key_path=paths[1])
-        if (key := repr(way := method_for(node, own))) not in self._accounts:
-            self._accounts[key] = Account(connect(*way, self._own.api.deadline))
+    def _of_node(self, listed: ListedBy, own: SignInSettings, project: Project | None) -> Account:
+        if project and listed.method.url and listed.key_path and isinstance(own, ExecutorSettings):
+            own = replace(own, node_token=project.token_for(listed.key_path))
+        node = StepNode(Workload("", "", ""), listed, "", "", listed.config_file, listed.key_path)
+        return self._account(*method_for(node, own))
+
+    def _account(self, method: SignInMethod, token: str) -> Account:
+        if (key := repr((method, token))) not in self._accounts:
+            self._accounts[key] = Account(connect(method, token, self._own.api.deadline))
         return self._accounts[key]
 
-    def _missing(self, account: Account, role: Role, namespace: str) -> list[Finding]:
+    def _missing(
+        self, account: Account, role: Role, namespace: str, state: str = MISSING
+    ) -> list[Finding]:
         workload = self.workload if role in roles.STEPS.values() else None
         if not (lacking := account.lacks(role, namespace, workload)):
             return []
-        flags = ("--context", self._method.context) if self._source.contexts else ()
+        flags = ("--context", self._method.context) if self._name else ()
         command = account.binding(role, namespace, *flags)
-        return [Finding(MISSING, f"{self._place(role, namespace)}: {lacking}", command)]
+        return [Finding(state, f"{self._place(role, namespace)}: {lacking}", command)]
 
     def _place(self, role: Role, namespace: str) -> str:
-        cluster = self._name if self._source.contexts else ""
-        place = " of ".join(filter(None, [namespace, cluster])) or "the whole cluster"
+        place = " of ".join(filter(None, [namespace, self._name])) or "the whole cluster"
         return f"{role.purpose} in {place}"
 
 
-def _signed_in(account: Account) -> Finding:
-    return Finding(
-        OK, f"Signed in to {account.api.server}" + f" as {account.user}" * bool(account.user)
-    )
+def _settings_of(step: str, project: Project) -> SignInSettings:
+    return project.provider("run" if step == "one-off" else step)
 
 
-def _settings_of(step: str, listed_by: ListedBy, project: Project) -> SignInSettings | None:
-    """A source cannot hand its token on, so in a project each step needs one of its own."""
-    if not (url := listed_by.method.url):
-        return None
-    own = project.provider("run" if step == "one-off" else step)
-    if listed_by.key_path and isinstance(own, ExecutorSettings):
-        return replace(own, node_token=project.token_for(url, listed_by.key_path))
-    return own
+def _may_name_a_workload(own: SignInSettings) -> bool:
+    """A workflow step with an account of its own needs no node."""
+    return bool(own.config_file or own.url) and not isinstance(own, ExecutorSettings)
+
+
+def _about_no_node(workload: Workload, asked: CheckSettings, project: Project | None) -> Findings:
+    settings = [_settings_of(step, project) for step in asked.steps] if project else []
+    state = NOTE if all(map(_may_name_a_workload, settings)) else FAULT
+    yield Finding(state, f"{workload.id} has no node. Check the source, or turn on include_idle.")

@@ -3,6 +3,7 @@
 import os
 import platform
 import subprocess
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,9 +17,9 @@ from ...settings.reading import read_settings
 from ...settings.source import Source
 from ...settings.steps import CheckSettings
 from ...source.download import inventory_taker, take_inventories
-from ...source.nodes import Inventory, nodes_of
+from ...source.nodes import Inventory, Nodes
 from ...step.access import with_namespace
-from ..flags import step_flags
+from ..flags import PROGRAM, step_flags
 from ..output import reported, show_debug
 from .cluster import Cluster
 from .findings import FAULT, MISSING, OK, Finding, Findings, Report, attempt
@@ -49,24 +50,25 @@ class _SetUp:
         project = self._project = Project(asked.project, self._flags) if asked.project else None
         others = project.interpreters if project and not asked.interpreter else []
         pythons = [in_background(partial(_about_python, each)) for each in others]
-        for number in project.numbers if project else [0]:
-            yield from attempt(self._about_source(number))
+        usual = {"The node source": partial(read_settings, Source, os.environ, self._flags)}
+        for name, read in (project.sources if project else usual).items():
+            yield from attempt(self._about_source(name, read))
         # Of several clusters, those that list the workload are meant.
         listing_it = [each for each in self._clusters if each.workload and each.nodes_in("")]
         for cluster in listing_it or self._clusters:
             yield from cluster.about_steps(asked, project)
+        if project:
+            yield from attempt(self._about_source("The drop-down", project.drop_down))
         yield from (each.result() for each in pythons)
 
-    def _about_source(self, number: int) -> Findings:
+    def _about_source(self, name: str, read: Callable[[], Source | None]) -> Findings:
         project, wanted, clusters = self._project, self.asked.workload, dict[str, Cluster]()
-        settings = (
-            project.source(number) if project else read_settings(Source, os.environ, self._flags)
-        )
-        name = f"Node source {number}" if project else "The node source"
+        if not (settings := read()):
+            return
         if settings.pods_file and (self.asked.steps or wanted):
             raise BadSetting("Steps and workloads need a cluster. Clear pods_file.")
         if settings.pods_file:
-            yield _listing(name, len(nodes_of(take_inventories(settings), settings)))
+            yield _listing(name, len(Nodes(take_inventories(settings), settings)))
             return
         methods = methods_by_cluster(settings, settings.contexts)
         workloads = {key: with_namespace(wanted, methods[key]) for key in methods if wanted}
@@ -76,7 +78,7 @@ class _SetUp:
         take_inventory = inventory_taker(settings, methods)
 
         def look(key: str, api: Api) -> tuple[list[Finding], Inventory | None]:
-            clusters[key] = Cluster(settings, key, methods[key], api, workloads.get(key))
+            clusters[key] = Cluster(settings, key, methods, api, workloads.get(key))
             found = list(clusters[key].about_account())
             is_allowed = all(each.state != MISSING for each in found)
             return found, take_inventory(key, api) if is_allowed else None
@@ -86,14 +88,14 @@ class _SetUp:
         yield Finding(OK, f"Python {platform.python_version()} has the packages that it needs")
         yield from (finding for found, _ in looks for finding in found)
         if inventories := [inventory for _, inventory in looks if inventory]:
-            for identity, node in (nodes := nodes_of(inventories, settings)).items():
+            for identity, node in (nodes := Nodes(inventories, settings)).items():
                 clusters[identity.cluster].nodes.append(node)
             yield _listing(name, len(nodes))
 
 
 def _listing(source: str, count: int) -> Finding:
     if not count:
-        return Finding(FAULT, f"{source} lists no nodes. To see why, run it with --explain.")
+        return Finding(FAULT, f"{source} lists no nodes. {PROGRAM} --explain says why.")
     return Finding(OK, f"{source} lists {count} node{'s' * (count > 1)}")
 
 

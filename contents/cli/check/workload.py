@@ -1,5 +1,6 @@
 """What is particular to one workload: its main container and shell, its image's tag, its labels."""
 
+import re
 import shlex
 from contextlib import closing
 
@@ -15,7 +16,7 @@ from ...step import roles
 from ...step.node import node_for_workload
 from ...step.pick import LiveWorkload
 from ...step.roles import Account
-from ...text import closest, printable
+from ...text import closest
 from ...workload import PodContainer, Workload
 from .findings import FAULT, NOTE, OK, Finding, Findings, attempt
 
@@ -32,30 +33,29 @@ def about_workload(account: Account, workload: Workload, asked: CheckSettings) -
 
     if not kind.api_version and (unfit := steps & {"one-off", "rollout"}):
         yield Finding(FAULT, f"{name} has no template, which {' and '.join(sorted(unfit))} needs.")
-    if not (may(roles.PODS) and may(roles.WORKLOAD)):
-        yield Finding(NOTE, f"{name}: not checked, since this account may not read it")
-        return
-    controller = get_controller(api, workload) if kind.api_version else None
+    if not may(roles.PODS):
+        return  # That has a finding of its own.
+    controller = get_controller(api, workload) if kind.api_version and may(roles.WORKLOAD) else None
+    replica = None
     try:
         replica = LiveWorkload(api, node_for_workload(workload)).running_container()
+        container = replica.container
     except NothingRan as no_pod:
         is_needed = steps & IN_A_RUNNING_POD or not controller
         yield Finding(FAULT if is_needed else NOTE, str(no_pod).partition("\n")[0])
         if not controller:
             return
         container = controller.container("")
-        yield Finding(OK, f"{name}: its main container is {container.name}")
+    said, has_none = (
+        f"{name}: its main container is {container.name}",
+        asked.shell.lower() == "none",
+    )
+    if replica and may(roles.STEPS["executor"]):
+        is_needed = steps & ({"executor", "fetch"} if has_none else IN_A_RUNNING_POD | RECORDED)
+        probe = _about_shell(api, replica, "" if has_none else asked.shell, said)
+        yield from attempt(probe, FAULT if is_needed else NOTE)
     else:
-        container, has_none = replica.container, asked.shell.lower() == "none"
-        said = f"{name}: its main container is {container.name}"
-        is_needed = steps & (
-            IN_A_RUNNING_POD - RECORDED if has_none else IN_A_RUNNING_POD | RECORDED
-        )
-        if may(roles.STEPS["executor"]):
-            probe = _about_shell(api, replica, "" if has_none else asked.shell, said)
-            yield from attempt(probe, FAULT if is_needed else NOTE)
-        else:
-            yield Finding(OK, f"{said}. This account may not enter it, to see its shell")
+        yield Finding(NOTE, f"{said}, which check could not enter to see its shell.")
 
     lock, image = label(controller, LOCK_LABEL), container.image or ""
     if names_its_code(image):
@@ -107,6 +107,7 @@ def _misplaced_labels(controller: Controller) -> Findings:
     for place, labels in places.items():
         for key, value in labels.items():
             if (meant := closest(key.lower(), [LOCK_LABEL, TASK_LABEL], 0.9)) and meant not in own:
+                usable = re.sub("[^A-Za-z0-9_.]+", "-", value).strip("-")
                 yield Finding(
                     FAULT,
                     f"{controller.workload.id}: its {place} {key} counts for nothing",
@@ -117,7 +118,7 @@ def _misplaced_labels(controller: Controller) -> Findings:
                             namespace,
                             "label",
                             f"{kind.lower()}/{name}",
-                            printable(f"{meant}={value}"),
+                            f"{meant}={usable}",
                         ]
                     ),
                 )

@@ -8,7 +8,7 @@ import pytest
 
 from contents.cli.check.command import main as check
 
-from ..controllers import label
+from ..controllers import deploy, label
 
 WEB = ("check", "-n", "prod", "deploy/web")
 ALL = ("--steps", "executor,run,one-off,rollout,logs,fetch,status")
@@ -53,7 +53,7 @@ def test_all_is_well_and_nothing_is_changed(terminal, live):
 )
 def test_a_missing_role_is_bound_once_by_the_printed_command(terminal, live, user, binding):
     live.forbidden, live.user = {"create pods/exec"}, user
-    run = terminal(check, *WEB, "--steps", "executor, fetch")
+    run = terminal(check, *WEB, "--steps", "executor,", "--steps", "fetch")
     assert len(failures(run)) == 2
     words = binding.format("--clusterrole rundeck-run-steps")
     assert run.stdout.count(f"\n         kubectl -n prod create rolebinding {words}\n") == 1
@@ -138,6 +138,11 @@ def test_one_fault_gets_one_message(terminal, words, cause):
     assert cause in fault
 
 
+def test_a_misspelt_flag_does_not_show_its_value(terminal):
+    run = terminal(check, "check", "--tokn=s3cret")
+    assert run[:2] == (1, "fault    There is no flag --tokn. Did you mean --token?\n")
+
+
 def test_a_projects_keys_and_interpreter(of_project):
     [misspelt] = failures(
         of_project(runing="true", interpreter=Path(sys.executable).with_name("python3"))
@@ -163,7 +168,32 @@ def test_in_a_project_each_step_needs_a_token_of_its_own(of_project, live):
     assert failures(of_project(*words, text=text, **source)) == []
     assert live.tokens == {"s3cret", "for-logs"}
     run = of_project(*words, text=text.replace("token=", "token_storage_path="), **source)
-    assert "note     Logs: not checked." in run.stdout
+    assert "=TOKEN" in failures(run)[0]
+
+
+def test_what_a_project_gives_its_other_providers_is_tried(of_project):
+    def fault(line, *words):
+        return failures(of_project(*words, text=f"project.plugin.{line}"))[0]
+
+    step = "WorkflowNodeStep.kubernetes-workloads-rollout.config_file=/no/file"
+    assert "/no/file" in fault(step, *WEB[1:], "--steps", "rollout")
+    assert "timeout: " in fault("OptionValues.kubernetes-workloads-options.timeout=soon")
+    shell = "NodeExecutor.kubernetes-workloads-executor.shell=zsh"
+    assert "no shell zsh" in fault(shell, *WEB[1:], "--steps", "executor")
+
+
+def test_no_job_of_a_project_can_reach_a_workload_that_has_no_node(of_project, live):
+    deploy(live, "other")
+    [fault] = failures(of_project(*WEB[1:], "--steps", "run", label_selector="app=other"))
+    assert "prod/deployment/web has no node" in fault
+
+
+def test_an_account_that_may_not_read_workloads_still_meets_their_faults(terminal, live):
+    live.forbidden = {"get deployments"}
+    assert (
+        "has no pod" in failures(terminal(check, "check", "prod/deploy/no", "--steps", "logs"))[0]
+    )
+    assert "no shell" in failures(terminal(check, *WEB, "--steps", "fetch", "--shell", "zsh"))[0]
 
 
 def test_steps_are_checked_with_the_account_that_they_would_use(of_project, live, kubeconfig):

@@ -53,6 +53,7 @@ def test_a_flag_wins_and_the_environment_does_not_count(project):
         ("project.plugin.NodeExecutor.kubernetes-workloads-executor.shel=sh", "mean shell?"),
         ("project.plugin.WorkflowStep.kubernetes-workloads-run.url=a", "WorkflowNodeStep"),
         ("project.plugin.WorkflowNodeStep.kubernetes-workloads-run.lock=a", "has no setting"),
+        ("service.NodeExecutor.default.provider=kubernetes-workload-executor", "Did you mean"),
         (f"{FIRST}config.running=yes", "exactly true or false"),
         (f"{FIRST}config.running=true ", "exactly true or false"),
         (f"{FIRST}config.tags=a\n{FIRST}config.tags=b", "set twice"),
@@ -90,13 +91,14 @@ def test_a_missing_file_or_package(source, project, monkeypatch):
     project(SAVED).assert_failed(7, "pip install javaproperties")
 
 
-def test_a_token_stands_in_for_one_key_and_reaches_only_its_server(project, live, serve, tmp_path):
+def test_a_token_stands_in_for_a_key_and_reaches_only_its_server(project, live, serve, tmp_path):
     other = FakeCluster(serve, replicas("db"), tmp_path / "other")
     project(by_key(1, live.url)).assert_failed(2, "key storage", "--token")
-    both = project(by_key(1, live.url) + by_key(2, other.url), "--token", "s3cret")
-    both.assert_failed(2, "already stands in")
+    assert project(by_key(1, live.url), "--token", "s3cret").nodes
     plain = by_key(2, other.url, "") + "resources.source.2.config.token=its-own"
-    assert len(project(by_key(1, live.url) + plain, "--token", "s3cret").nodes) == 6
+    project(by_key(1, live.url) + plain, "--token", "whose").assert_failed(2, "keys/a=TOKEN")
+    assert len(project(by_key(1, live.url) + plain, "--token", "keys/a=s3cret").nodes) == 6
+    both = by_key(1, live.url) + by_key(2, other.url, "keys/b")
+    assert len(project(both, token="keys/b=its-own, keys/a=s3cret").nodes) == 6
+    project(plain.replace(".2.", ".1."), "--url", live.url).assert_failed(3, "no token arrived")
     assert (live.tokens, other.tokens) == ({"s3cret"}, {"its-own"})
-    moved = project(plain.replace(".2.", ".1."), "--url", live.url)
-    moved.assert_failed(3, "no token arrived")

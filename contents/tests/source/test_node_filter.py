@@ -29,6 +29,8 @@ def test_it_prints_only_what_is_selected(filtered, text, count):
         *(("index == 1", "index: 1"), ("index=1", "index: 1"), ("index != 1", "!index: 1")),
         ("labels:role = primary index == 1", "labels:role: primary index: 1"),
         ("labels:role=primary", "labels:role: primary"),
+        ("!labels:role=primary", "!labels:role: primary"),
+        ("index=1,run_once=true", "index: 1 run_once: true"),
         ("tags: pods index == 1", "tags: pods index: 1"),
     ],
 )
@@ -45,6 +47,7 @@ def test_a_comparison_gets_the_spelling_that_works(filtered, text, better):
             '"index: 2" leaves no node out of 1. For index, they have: 1.',
         ),
         ("workload: web", "None has workload. Did you mean default:workload?"),
+        ("role: primary", "Did you mean labels:role?"),
         ("labels:rol: primary", "Did you mean labels:role?"),
         ("default:workload:web", 'as in "default:workload: VALUE"'),
         ("!tags: pods", "For tags, they have: db, pods, web."),
@@ -60,7 +63,8 @@ def test_one_that_selects_nothing_says_why(filtered, text, reason):
     ("text", "cause"),
     [
         *((each, "not a regular expression") for each in ("web[", "tags: *a", "!name: /(/")),
-        *((r"name: \p{Alpha}+", "Java's own"), (" ", "no key with a value")),
+        *((each, "Java's own") for each in (r"\p{Alpha}+", "(?iu)db.*", "[a--b]")),
+        (" ", "no key with a value"),
     ],
 )
 def test_a_faulty_filter_gets_one_message(filtered, text, cause):
