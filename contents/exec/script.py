@@ -137,12 +137,12 @@ class Launch(NamedTuple):
         text, options, pipe_test = map(shlex.quote, parts)
         exports = (f"export {shlex.quote(f'{n}={v}')}; " for n, v in self.variables.items())
         line = (
-            f"kw_size={len(self.input)} kw_limit={self.time_limit} "
-            f"kw_options={options} kw_pipe_test={pipe_test}; "
-            f'kw_become() {{ {"".join(exports)}exec "$@" -c {text}; }}'
+            f"k_size={len(self.input)} k_limit={self.time_limit} "
+            f"k_options={options} k_pipe_test={pipe_test}; "
+            f'k_become() {{ {"".join(exports)}exec "$@" -c {text}; }}'
         )
         # Every line break is inside single quotes, which are closed around the variable.
-        return os.fsencode(line.replace("\n", "'\"$kw_newline\"'") + "\n")
+        return os.fsencode(line.replace("\n", "'\"$k_newline\"'") + "\n")
 
 
 def forwarded_options(wanted: bool) -> dict[str, str]:
@@ -153,7 +153,7 @@ def forwarded_options(wanted: bool) -> dict[str, str]:
 def strictly(text: str) -> tuple[str, str, str]:
     """The text to run, the shell's options, and a text that parses only if this one has no pipe.
 
-    Older versions of dash have no pipefail, so they may run only a text that has no pipe. kw_check
+    Older versions of dash have no pipefail, so they may run only a text that has no pipe. k_check
     in prelude.sh asks the shell's own parser, since only that can tell a pipe from a quoted bar.
     """
     # Without pipefail, even turning it off is an error. No script is affected by ignoreeof.

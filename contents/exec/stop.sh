@@ -1,14 +1,14 @@
 # End the command: TERM, and KILL after the grace period. The signal $1 tells the leader why.
-kw_stop() {
-  kw_signal 0 || return
-  kill -$1 $kw_leader
-  kill -TERM -$kw_leader
-  kw_signal TERM $kw_leader
-  kw_clock
-  kw_end=$((kw_now + kw_grace))
-  while kw_signal 0; do
-    kw_pause
-    kw_clock
-    [ $kw_now -le $kw_end ] || kw_signal KILL
+k_stop() {
+  k_signal 0 || return
+  kill -$1 $k_leader
+  kill -TERM -$k_leader
+  k_signal TERM $k_leader
+  k_clock
+  k_end=$((k_now + k_grace))
+  while k_signal 0; do
+    k_pause
+    k_clock
+    [ $k_now -le $k_end ] || k_signal KILL
   done
 }

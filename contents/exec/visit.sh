@@ -1,52 +1,52 @@
 # Come back to a command that run.sh has started, or was about to start.
 # Each line of stdin is "look" or "kill", and how many bytes of each stream the client has.
-for kw_place in $kw_places; do
-  [ -O $kw_place/kubernetes-workloads-$kw_id ] && kw_folder=$kw_place/kubernetes-workloads-$kw_id
+for k_place in $k_places; do
+  [ -O $k_place/kubernetes-workloads-$k_id ] && k_folder=$k_place/kubernetes-workloads-$k_id
 done
 # A folder may outlive its container, and the next one gives out the same process ids.
-kw_lives() {
-  kw_inspect 1
-  [ $kw_born = $kw_init ] || return
-  if kw_inspect $kw_leader && [ $kw_state != Z ]; then [ $kw_born = $kw_birth ]; else kw_signal 0; fi
+k_lives() {
+  k_inspect 1
+  [ $k_born = $k_init ] || return
+  if k_inspect $k_leader && [ $k_state != Z ]; then [ $k_born = $k_birth ]; else k_signal 0; fi
 }
 # With no folder, a command that lives is still known by its leader's arguments.
-kw_runs_on() {
-  for kw_pid in /proc/[0-9]*; do
-    [ $kw_pid/fd/9 -ef /proc/uptime ] || continue
-    while read -r kw_line; do :; done <$kw_pid/cmdline
-    case $kw_line in sh$kw_id?*)
-      kw_inspect ${kw_pid##*/} && kw_leader=$kw_session kw_grace=30 && kw_signal 0 && return
+k_runs_on() {
+  for k_pid in /proc/[0-9]*; do
+    [ $k_pid/fd/9 -ef /proc/uptime ] || continue
+    while read -r k_line; do :; done <$k_pid/cmdline
+    case $k_line in sh$k_id?*)
+      k_inspect ${k_pid##*/} && k_leader=$k_session k_grace=30 && k_signal 0 && return
     esac
   done
   false
 }
-kw_show() {
-  for kw_file in $kw_folder/$1.*; do
-    [ -e $kw_file ] || continue
-    kw_start=${kw_file##*.}
-    kw_from=$(($2 > kw_start ? $2 : kw_start))
-    kw_tell output $1 $kw_from
-    tail -c +$((kw_from - kw_start + 1)) $kw_file
+k_show() {
+  for k_file in $k_folder/$1.*; do
+    [ -e $k_file ] || continue
+    k_start=${k_file##*.}
+    k_from=$(($2 > k_start ? $2 : k_start))
+    k_tell output $1 $k_from
+    tail -c +$((k_from - k_start + 1)) $k_file
   done
 }
 # containerd ends stdin as soon as either output is closed, so stderr stays open as 5.
 exec 5>&2 2>/dev/null
 echo kubernetes-workloads-ready
-while read -r kw_verb kw_has1 kw_has2; do
-  [ "$kw_verb" != clear ] || { rm -rf $kw_folder; exit 0; }
+while read -r k_verb k_has1 k_has2; do
+  [ "$k_verb" != clear ] || { rm -rf $k_folder; exit 0; }
   # Notes that were deleted and written to again do not start with a process id.
-  [ "$kw_folder" ] && read -r kw_leader kw_birth kw_init kw_grace <$kw_folder/notes &&
-    [ "$kw_leader" -gt 0 ] || {
-    [ "$kw_verb" = kill ] && kw_runs_on && kw_stop VTALRM
-    kw_runs_on && kw_tell state alive started || kw_tell state gone
+  [ "$k_folder" ] && read -r k_leader k_birth k_init k_grace <$k_folder/notes &&
+    [ "$k_leader" -gt 0 ] || {
+    [ "$k_verb" = kill ] && k_runs_on && k_stop VTALRM
+    k_runs_on && k_tell state alive started || k_tell state gone
     continue
   }
-  { read -r kw_line; read -r kw_line; } <$kw_folder/notes || kw_note cancelled
-  [ "$kw_verb" = kill ] && kw_lives && kw_stop VTALRM
+  { read -r k_line; read -r k_line; } <$k_folder/notes || k_note cancelled
+  [ "$k_verb" = kill ] && k_lives && k_stop VTALRM
   # Life is read before the notes and the output, so an end between them is never missed.
-  kw_lives && kw_life=alive || kw_life=dead
-  kw_notes=$(tail -n +2 $kw_folder/notes)
-  kw_show 1 $kw_has1
-  kw_show 2 $kw_has2
-  kw_tell state $kw_life $kw_notes
+  k_lives && k_life=alive || k_life=dead
+  k_notes=$(tail -n +2 $k_folder/notes)
+  k_show 1 $k_has1
+  k_show 2 $k_has2
+  k_tell state $k_life $k_notes
 done

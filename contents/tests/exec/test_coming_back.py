@@ -102,15 +102,16 @@ def test_a_step_that_cannot_come_back_leaves_the_lock_to_the_command(live, begin
     assert (live.folder / "runs").read_text() == "ran\n"
 
 
+@pytest.mark.parametrize("lines", [200_000, 2_000_000])
 def test_the_next_step_shows_the_end_of_a_long_output_and_says_that_it_is_not_all(
-    live, begin, later
+    live, begin, later, lines
 ):
-    begin(gated(after="seq 200000")).kill()
+    begin(gated(after=f"seq {lines} >all; cat all")).kill()
     (live.folder / "go").touch()
     until(lambda: "ended" in (folder_of(live) / "notes").read_text())
     assert sum(file.stat().st_size for file in folder_of(live).iterdir()) < 1_000_000
     done = later()
-    assert "".join(f"{n}\n" for n in range(1, 200001)).endswith(done.stdout)
+    assert "".join(f"{n}\n" for n in range(1, lines + 1)).endswith(done.stdout)
     assert (done.code, len(done.stdout) >= 65536, "may be missing" in done.stderr) == (
         0,
         True,

@@ -52,6 +52,49 @@ def test_a_command_can_write_on_when_its_output_can_no_longer_be_kept(live, migr
     assert "may be missing" in done.stderr
 
 
+@pytest.fixture(params=["own tools", "BusyBox"])
+def tools(request, live, tmp_path):
+    if request.param == "BusyBox":
+        (tmp_path / "bin").mkdir()
+        subprocess.run(["busybox", "--install", "-s", tmp_path / "bin"], check=True)
+        live.path = str(tmp_path / "bin")
+
+
+@pytest.mark.usefixtures("tools")
+def test_a_flood_on_both_streams_arrives_whole(live, node_of):
+    flood = random.Random(1).randbytes(20_000_001)
+    (live.folder / "flood").write_bytes(flood)
+    environment = step_environment(node_of(), RD_EXEC_COMMAND="cat flood >&2 & cat flood; wait")
+    done = subprocess.run(command_line(EXECUTOR), env=environment, capture_output=True)
+    assert (done.returncode, done.stdout == flood, done.stderr == flood) == (0, True, True)
+
+
+@pytest.mark.usefixtures("tools")
+def test_what_follows_a_flood_is_passed_on_while_the_command_waits(live, node_of):
+    os.mkfifo(live.folder / "go")
+    command = "dd if=/dev/zero bs=100000 count=55; for n in 1 2; do echo $n; read _ <go; done"
+    environment = step_environment(node_of(), RD_EXEC_COMMAND=command)
+    with subprocess.Popen(command_line(EXECUTOR), env=environment, stdout=subprocess.PIPE) as step:
+        for expected in (bytes(5_500_000) + b"1\n", b"2\n"):
+            assert step.stdout.readline() == expected
+            (live.folder / "go").write_text("\n")
+    assert step.returncode == 0
+
+
+def test_a_flood_arrives_whole_with_no_room_for_the_spool(live, node_of, execute, tmp_path):
+    refusing = '[ "$1" != if=/dev/zero ] || { : >"${2#of=}"; exit 1; }'
+    (tmp_path / "dd").write_text(f'#!/bin/sh\n{refusing}\nexec {shutil.which("dd")} "$@"\n')
+    (tmp_path / "dd").chmod(0o755)
+    live.path = f"{tmp_path}:{live.path}"
+    assert execute(node_of(), "seq 1000000").stdout.split() == [*map(str, range(1, 1000001))]
+
+
+def test_the_address_of_a_run_fits_what_proxies_allow(live, migrate):
+    migrate()
+    # A pod, its namespace and its container may have names of 63 characters.
+    assert max(len(each.path) for each in live.server.requests) < 8000 - 3 * 63
+
+
 def test_a_missing_shell(node_of, execute):
     execute(node_of(), shell="no-such-sh").assert_failed(255, "no shell no-such-sh")
 
@@ -134,8 +177,6 @@ def test_a_tilde_is_the_home_folder(live, copy):
 @pytest.mark.parametrize("script", sorted(ROOT.glob("contents/exec/*.sh")), ids=lambda p: p.name)
 def test_the_table_beside_the_scripts_has_all_that_they_say(script):
     table, text = script.with_name("README.md").read_text(), script.read_text()
-    said = re.findall(
-        r"(?:kw_tell|kw_note|kw_marker) ([a-z]+)|kubernetes-workloads-([a-z-]+)", text
-    )
+    said = re.findall(r"(?:k_tell|k_note|k_marker) ([a-z]+)|kubernetes-workloads-([a-z-]+)", text)
     listed = set(re.findall(r"`…?([\w.-]+)", table))
     assert {script.name, *map("".join, said)} <= listed

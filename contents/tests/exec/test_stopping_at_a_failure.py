@@ -46,7 +46,7 @@ def without_pipefail(migrate):
     ],
 )
 def test_the_first_failure_is_the_outcome(live, migrate, shell, command, code, stdout):
-    ended = migrate(shell=shell, command=command, variables="IFS=e\nkw_options=+e")
+    ended = migrate(shell=shell, command=command, variables="IFS=e\nk_options=+e")
     assert (ended[:2], "set -e" in ended.stderr) == ((code, stdout), False)
     assert outcomes(live) == [("failed" if code else "succeeded", code)]
 

@@ -23,7 +23,7 @@ def test_a_start_arrives_before_another_step_can_take_the_lock():
 
 
 def test_a_script_with_no_folder_refuses_a_start_that_is_no_longer_safe():
-    assert in_run_sh(r"kw_now \+ (\d+)\)\) kw_why=late") <= lock.SAFE_SECONDS
+    assert in_run_sh(r"k_now \+ (\d+)\)\) k_why=late") <= lock.SAFE_SECONDS
 
 
 def test_an_outage_that_both_steps_meet_is_no_silence():
@@ -39,7 +39,7 @@ def test_a_holder_that_is_back_is_heard_from_in_time():
 
 
 def test_a_step_comes_back_before_the_script_gives_up_on_it():
-    gives_up = in_run_sh(r"kw_silent \+= 1\)\) != (\d+)")
+    gives_up = in_run_sh(r"k_silent \+= 1\)\) != (\d+)")
     assert live_connection.HEARTBEAT_SECONDS < live_connection.PATIENCE_SECONDS < gives_up
 
 

@@ -19,8 +19,8 @@ WEB = "prod/deployment/web"
 
 def test_input_and_variables_arrive_as_typed_and_are_stored_nowhere(live, migrate):
     variables = "\ufeffPW=s3cret '$(x)' \r\n\r\n# no\r\nexport PATH = /bin:/usr/bin"
-    variables += "\r\nEMPTY=\r\nkw_shell=a=b"
-    command = 'cat; printf "[%s]" "$PW" "$PATH" "${EMPTY-unset}" "$kw_shell"'
+    variables += "\r\nEMPTY=\r\nk_shell=a=b"
+    command = 'cat; printf "[%s]" "$PW" "$PATH" "${EMPTY-unset}" "$k_shell"'
     done = migrate(command=command, variables=variables, input=" s3cret\r\né ")
     assert done.stdout == " s3cret\né [s3cret '$(x)' ][/bin:/usr/bin][][a=b]"
     assert "s3cret" not in json.dumps([live.objects, [each.path for each in live.server.requests]])
