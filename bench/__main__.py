@@ -1,4 +1,4 @@
-"""python -m bench [lists] [contexts] [steps] [status] [check]. It exits 1 if a target is missed."""
+"""python -m bench [PART ...], with the parts that are named below. A missed target exits 1."""
 
 import os
 import sys
@@ -6,9 +6,9 @@ from importlib.metadata import version
 
 from .listing import contexts, lists
 from .records import status
-from .steps import check, steps
+from .steps import check, output, steps
 
-parts = {"lists": lists, "contexts": contexts, "steps": steps, "status": status, "check": check}
+parts = {each.__name__: each for each in (lists, contexts, steps, output, status, check)}
 print(f"Python {sys.version.split()[0]}, client {version('kubernetes')}, {os.cpu_count()} cores")
 verdicts = [met for name in sys.argv[1:] or parts for met in parts[name]()]
 sys.exit(not all(verdicts))

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from . import fleet
 from .apiserver import ApiServer, api_server
-from .measure import ROOT, SOURCE, in_turns, last_release, protobuf_hidden, python, verdict
+from .measure import ROOT, SOURCE, Program, in_turns, last_release, protobuf_hidden, python, verdict
 from .records import with_tasks
 from .replay import Page, as_one_workload, record, replaying
 
-FROM_CACHE = "/api/v1/pods?resourceVersion=0 protobuf identity"
+PAGED = "/api/v1/pods?limit=500 protobuf gzip"
 
 
 def lists() -> Iterator[bool]:
@@ -22,7 +22,7 @@ def lists() -> Iterator[bool]:
             pages = record(server)
         as_json, as_protobuf = (sum(map(len, each)) / 10_000 for each in zip(*pages, strict=True))
         print(f"\nA pod takes {as_json:.0f} bytes as JSON, and {as_protobuf:.0f} as protobuf.")
-        yield from _at_scale(pages, release / SOURCE.name)
+        yield from _at_scale(pages)
 
 
 def _against_baseline(
@@ -30,60 +30,55 @@ def _against_baseline(
 ) -> Iterator[bool]:
     url, token, ca_file, kubeconfig = server
     settings = {"RD_CONFIG_CONFIG_FILE": kubeconfig, "RD_CONFIG_PROJECT": "bench"}
-    by_token = ("--url", url, "--token", token, "--ssl-ca-cert", ca_file)
-    programs = {
-        "from_cache, token": python(SOURCE, "--from-cache", *by_token),
-        "from_cache, kubeconfig": python(SOURCE, "--from-cache", **settings),
-        "neither": python(SOURCE, **settings),
+    defaults = {
+        "default settings": python(SOURCE, **settings),
         "release": python(release, **settings),
         "baseline": python(ROOT / "bench/baseline.py", **settings),
-        "neither, JSON": python(SOURCE, **settings, **json_only),
-        "bare download": python(ROOT / "bench/download.py", url, token, ca_file, FROM_CACHE),
     }
-    for start, count in ((0, 100), (100, 10_000)):
+    others = {
+        "from_cache": python(SOURCE, "--from-cache", **settings),
+        "no protobuf": python(SOURCE, **settings, **json_only),
+        "only the download": python(ROOT / "bench/download.py", url, token, ca_file, PAGED),
+    }
+    for start, count, target in ((0, 100, 1), (100, 10_000, 1 / 1.3)):
         fleet.load(url, token, ca_file, fleet.fleet(count - start, start=start))
-        best, by_file, plain, released, baseline, *_ = in_turns(
-            f"{count:,} pods", programs, 9
-        ).values()
-        yield verdict(
-            "with a token, share of the baseline's time", best.seconds / baseline.seconds, 1 / 5
-        )
-        yield verdict(
-            "with neither, share of the release's time", plain.seconds / released.seconds, 1
-        )
-    yield verdict(
-        "with a token, share of the baseline's memory", best.megabytes / baseline.megabytes, 1 / 6
-    )
-    yield verdict(
-        "with a kubeconfig, share of the baseline's time", by_file.seconds / baseline.seconds, 1 / 4
-    )
-    yield from with_tasks(server, programs["neither"])
+        ours, released, baseline = in_turns(f"{count:,} pods", defaults).values()
+        yield verdict("share of the release's time", ours.seconds / released.seconds, target)
+    yield verdict("share of the baseline's time", ours.seconds / baseline.seconds, 1 / 4)
+    yield verdict("share of the baseline's memory", ours.megabytes / baseline.megabytes, 1 / 8)
+    in_turns("10,000 pods in other ways", others)
+    yield from with_tasks(server, defaults["default settings"])
 
 
-def _at_scale(pages: list[Page], release: Path) -> Iterator[bool]:
+def _at_scale(pages: list[Page]) -> Iterator[bool]:
     with (
-        replaying(pages, 15) as url,
-        replaying([Page(page.json) for page in pages], 1) as few,
+        replaying(pages, 1) as few,
+        replaying(pages, 15) as many,
+        replaying([Page(page.json) for page in pages], 1) as few_as_json,
         replaying([as_one_workload(page) for page in pages], 15) as one_workload,
+        tempfile.TemporaryDirectory() as folder,
     ):
-        by_token = ("--token", "t", "--url")
-        programs = {
-            "ours": python(SOURCE, *by_token, url),
-            "from_cache": python(SOURCE, "--from-cache", *by_token, url),
-            "release": python(release, *by_token, url),
-            "one name": python(SOURCE, *by_token, url, "--nodename-format", "same"),
-        }
-        ours, cached, released, named = in_turns("150,000 replayed pods", programs, 9).values()
-        yield verdict("share of the release's time", ours.seconds / released.seconds, 1)
-        yield verdict("MB", max(ours.megabytes, cached.megabytes), 600)
-        yield verdict("one name, against the usual", named.seconds / ours.seconds, 1.5)
+
+        def listing(url: str, *flags: str) -> Program:
+            (path := Path(folder, url.rpartition(":")[2])).write_text(_kubeconfig(url, 1))
+            return python(SOURCE, "--config-file", path, *flags)
 
         programs = {
-            "150,000 in one workload": python(SOURCE, *by_token, one_workload),
-            "10,000 as usual": python(SOURCE, *by_token, few),
+            "10,000": listing(few),
+            "150,000": listing(many),
+            "150,000 with one name": listing(many, "--nodename-format", "same"),
         }
-        lumped, usual = in_turns("Replayed as JSON", programs, 5).values()
-        yield verdict("one workload, per pod", lumped.seconds / 15 / usual.seconds, 1.3)
+        usual, large, named = in_turns("Replayed pods", programs).values()
+        yield verdict("time for each pod", large.seconds / 15 / usual.seconds, 1.3)
+        yield verdict("memory for each pod", large.megabytes / 15 / usual.megabytes, 1.3)
+        yield verdict("one name, against the usual", named.seconds / large.seconds, 1.5)
+
+        programs = {
+            "150,000 in one workload": listing(one_workload),
+            "10,000": listing(few_as_json),
+        }
+        lumped, usual = in_turns("Replayed as JSON", programs, 4).values()
+        yield verdict("one workload, time for each pod", lumped.seconds / 15 / usual.seconds, 1.3)
 
 
 def contexts() -> Iterator[bool]:
@@ -100,7 +95,7 @@ def contexts() -> Iterator[bool]:
             flags = ("--config-file", str(path), "--contexts", "*")
             programs[f"{count}"] = python(SOURCE, *flags)
             programs[f"{count}, release"] = python(release / SOURCE.name, *flags)
-        costs = in_turns("Contexts", programs, 9)
+        costs = in_turns("Contexts", programs)
     yield verdict(
         "time per context, 200 against 25", costs["200"].seconds / 8 / costs["25"].seconds, 1
     )
@@ -109,6 +104,7 @@ def contexts() -> Iterator[bool]:
 def _kubeconfig(url: str, count: int) -> str:
     names, data = [f"c{n}" for n in range(count)], base64.b64encode(bytes(1100)).decode()
     lines = [
+        "current-context: c0",
         "contexts:",
         *(f"- {{name: {n}, context: {{cluster: {n}, user: {n}}}}}" for n in names),
     ]

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import cycle, islice, permutations
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -13,8 +14,6 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "contents/pods-resource-model.py"
 RELEASE = "d31f938"  # 1.2.0
-# Medians of the same program differ by up to this much from run to run.
-MARGIN = 1.1
 # A child's peak memory starts at its parent's size, so a small process does the measuring.
 STOPWATCH = """
 import resource, subprocess, sys, time
@@ -55,11 +54,14 @@ def python(*arguments: str | Path, **environment: str) -> Program:
     return Program([sys.executable, *arguments], environment)
 
 
-def in_turns(title: str, programs: Mapping[str, Program], rounds: int) -> dict[str, Cost]:
+def in_turns(title: str, programs: Mapping[str, Program], rounds: int = 12) -> dict[str, Cost]:
+    """Twelve rounds run three programs twice in every order."""
     samples: dict[str, list[Cost]] = {name: [] for name in programs}
-    for number in range(rounds):
-        # In a fixed order, one program would always meet the server as it clears up after another.
-        for name in random.Random(number).sample(list(programs), len(programs)):
+    # In a fixed order, one program would always meet the server as it clears up after another.
+    orders = list(permutations(programs))
+    random.Random(1).shuffle(orders)
+    for order in islice(cycle(orders), rounds):
+        for name in order:
             words, environment = programs[name]
             timed = [sys.executable, "-c", STOPWATCH, *words]
             done = subprocess.run(timed, env=environment, capture_output=True, text=True)
@@ -74,9 +76,6 @@ def in_turns(title: str, programs: Mapping[str, Program], rounds: int) -> dict[s
 
 
 def verdict(what: str, value: float, target: float) -> bool:
-    """It fails only beyond the margin, and says so if it needed the margin."""
-    word = (
-        "met" if value <= target else "within the margin" if value <= target * MARGIN else "MISSED"
-    )
+    word = "met" if value <= target else "MISSED"
     print(f"  {what}: {value:.3f}, for a target of {target:.3g}: {word}", flush=True)
-    return value <= target * MARGIN
+    return value <= target

@@ -51,7 +51,7 @@ def _status(title: str, namespaces: int, *, is_labelled: bool) -> Iterator[bool]
         requests = [*REQUESTS, *[UNLABELLED] * (not is_labelled)]
         floor = python(ROOT / "bench/download.py", *server[:3], *requests)
         programs = {"status": ours, "the same requests": floor}
-        cost, least = in_turns(f"1,000 workloads of 200 runs, {title}", programs, 9).values()
+        cost, least = in_turns(f"1,000 workloads of 200 runs, {title}", programs).values()
         log = subprocess.run([*ours.words, "--debug"], capture_output=True, text=True).stderr
     yield verdict("times the download", cost.seconds / least.seconds, 2)
     yield verdict("MB", cost.megabytes, 150)
@@ -75,7 +75,7 @@ def with_tasks(server: ApiServer, source: Program) -> Iterator[bool]:
         "without": source,
         "with": source._replace(words=[*source.words, "--include-tasks"]),
     }
-    without, cost = in_turns("include_tasks, with 100 records", programs, 9).values()
+    without, cost = in_turns("include_tasks, with 100 records", programs).values()
     yield verdict("against the time without", cost.seconds / without.seconds, 1.25)
 
 

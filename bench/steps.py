@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from contents.step.roles import STEPS
 
 from . import fleet
 from .apiserver import free_port
-from .measure import ROOT, SOURCE, in_turns, last_release, python, verdict
+from .measure import ROOT, SOURCE, Program, in_turns, last_release, python, verdict
 
 EXECUTOR, RUN = ROOT / "contents/pods-node-executor.py", ROOT / "contents/workload-run.py"
 
@@ -51,6 +52,27 @@ def steps() -> Iterator[bool]:
     yield verdict("run step among 10,000, against ten", crowded_run / run, 1.3)
 
 
+def output() -> Iterator[bool]:
+    """200 MB go to a pipe, as they do under Rundeck. The container's tools are BusyBox's."""
+    producers = {
+        "lines": "yes 'INSERT INTO orders VALUES (1, 2, 3);' | head -c 200000000",
+        "zeros, as fast as they can be made": "dd if=/dev/zero bs=100000 count=2000",
+    }
+    with _cluster() as kubeconfig:
+        _node(kubeconfig, "few", 1)
+        flags = ["--kubeconfig", str(kubeconfig), "-n", "few", "deploy/box"]
+        run = [sys.executable, str(SOURCE), "run", *flags, "--task", "bench", "--force", "--"]
+        kubectl = ["kubectl", "--cache-dir", str(kubeconfig.parent), "exec", *flags, "--"]
+        piped: list[str | Path] = ["bash", "-o", "pipefail", "-c", '"$@" </dev/null | cat', "bash"]
+        for name, text in producers.items():
+            programs = {
+                "run step": Program([*piped, *run, f"set +o pipefail; {text}"], dict(os.environ)),
+                "kubectl exec": Program([*piped, *kubectl, "sh", "-c", text], dict(os.environ)),
+            }
+            ours, theirs = in_turns(f"200 MB of {name}", programs).values()
+            yield verdict("against kubectl", ours.seconds / theirs.seconds, 1.5)
+
+
 def check() -> Iterator[bool]:
     with _cluster() as kubeconfig:
         for namespace, count in (("few", 10), ("many", 10_000)):
@@ -60,7 +82,7 @@ def check() -> Iterator[bool]:
                 "listing": python(SOURCE, *flags),
                 "check": python(SOURCE, "check", "deploy/box", "--steps", ",".join(STEPS), *flags),
             }
-            listing, checked = in_turns(f"Checking among {count:,} pods", programs, 12).values()
+            listing, checked = in_turns(f"Checking among {count:,} pods", programs).values()
             yield verdict("check, against one listing", checked.seconds / listing.seconds, 2)
 
 

@@ -76,7 +76,7 @@ def source() -> NoReturn:
 def start(provider: str, script: str) -> NoReturn:
     signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))
     # Imports and lists make many objects and hardly any garbage, so look for that only rarely.
-    gc.set_threshold(100_000)
+    gc.set_threshold(0 if provider == "source" else 100_000)
     try:
         _hand_over(script)
         if sys.version_info < (3, 10):  # noqa: UP036

@@ -5,7 +5,7 @@ Of several nodes with one name, Rundeck silently keeps only the last.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -19,15 +19,13 @@ _LOOKALIKE = re.compile(r"\$\(?([a-zA-Z_][\w:./]*)\)?|[{<]+ *([\w:./-]+) *[}>]+"
 
 
 class Template(NamedTuple):
-    """Literal text with an attribute between each two pieces."""
+    """Literal text with a %s for each attribute."""
 
-    pieces: tuple[str, ...]
+    text: str
     attributes: tuple[str, ...]
 
     def render(self, node: Attributes) -> str:
-        name = self.pieces[0]
-        for attribute, piece in zip(self.attributes, self.pieces[1:], strict=True):
-            name += as_text(node.get(attribute)) + piece
+        name = self.text % tuple([as_text(node.get(each)) for each in self.attributes])
         # Two harmless values can meet to form ${.
         return sanitize(name).strip()
 
@@ -43,7 +41,8 @@ def parse_template(text: str) -> Template:
         if match[1] or name == "index" or ":" in full_name(name, ()):
             raise BadSetting(f'"{match[0]}" is no placeholder. Write ${{{name}}} or $<{name}>.')
     found = _PLACEHOLDER.findall(text)
-    return Template(pieces, tuple(canonical(curly or angled) for curly, angled in found))
+    text = "%s".join(piece.replace("%", "%%") for piece in pieces)
+    return Template(text, tuple(canonical(curly or angled) for curly, angled in found))
 
 
 _DEFAULT = "${default:name}-${default:container_name}"
@@ -91,12 +90,12 @@ class Claim(NamedTuple):
 
 
 def names_of(
-    nodes: dict[Identity, Attributes], template: Template, default: Template
+    nodes: Iterable[tuple[Identity, Attributes]], template: Template, default: Template
 ) -> dict[Identity, str]:
     """Each node's name. A node that has none is not to be listed."""
     given: dict[str, dict[object, Identity]] = defaultdict(dict)
     rendered = defaultdict(list)
-    for identity, node in nodes.items():
+    for identity, node in nodes:
         if "nodename" in node and (name := as_text(node["nodename"])):
             # The operator's own name goes to the best container of each workload that asks for it.
             workload = identity[:CONTAINER], identity.group

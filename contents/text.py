@@ -20,6 +20,8 @@ def printable(text: str) -> str:
 
 def sanitize(text: str) -> str:
     """Sanitize text from a cluster: Rundeck would expand ${private.x} in it to a secret."""
+    if text.isprintable() and "$" not in text and len(text) <= VALUE_LIMIT:
+        return text
     return printable(text).replace("${", "$ {")[:VALUE_LIMIT]
 
 

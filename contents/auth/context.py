@@ -1,6 +1,6 @@
 """The credentials of a kubeconfig's context, with its helper, or of a pod.
 
-Where fields compete, kubectl's choice is made. Only this file imports kubernetes.
+Where fields compete, kubectl's choice is made.
 """
 
 import atexit
@@ -16,16 +16,12 @@ from pathlib import Path
 from threading import Lock
 from urllib.parse import quote
 
-from kubernetes.client import Configuration
-from kubernetes.config import ConfigException, load_incluster_config
-from kubernetes.config.kube_config import KubeConfigLoader
-
 from ..deadline import Deadline
 from ..errors import BadCredentials
 from ..text import Json, as_text, excerpt, read_time
 from .credentials import Credentials, add_client_certificate, is_exposed, tls_context
 from .kubeconfig import Faulty, Kubeconfig
-from .oidc import id_token
+from .loader import ConfigException, Configuration, KubeConfigLoader, load_incluster_config
 
 IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 # The client shares its temporary certificate files, and names one before it has written it.
@@ -45,6 +41,8 @@ def credentials_of(kubeconfig: Kubeconfig, context: str, deadline: Deadline) -> 
             account["token"] = token
             account.pop("auth-provider", None)
         elif account.get("auth-provider", {}).get("name") == "oidc":
+            from .oidc import id_token  # Other accounts are spared the import of requests.
+
             account["token"] = id_token(user, deadline)
             del account["auth-provider"]
         if "username" in account:

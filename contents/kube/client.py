@@ -113,11 +113,9 @@ class Reply(NamedTuple):
         except (OSError, urllib3.exceptions.HTTPError) as error:
             raise errors.network_error(self.credentials, error) from None
 
-    def read(self, on_first_chunk: Callable[[bytes], object] = lambda _: None) -> bytes:
+    def read(self) -> bytes:
         with closing(self), within_parser_limits(f"The reply of {self.credentials.server}"):
-            chunks = self.limited_chunks()
-            on_first_chunk(first := next(chunks, b""))
-            return b"".join([first, *chunks])
+            return b"".join(self.limited_chunks())
 
     def limited_chunks(self) -> Iterator[bytes]:
         size = self.response.length_remaining or 0

@@ -62,36 +62,24 @@ def through_all(
 def _pages(
     api: Api, resource: Resource, query: Query, read: Callable[[Json], Item], accept: str
 ) -> Iterator[list[Item]]:
-    # By token: the first chunk of each page that was asked for early, and its whole body.
-    ahead: dict[str, tuple[Future[bytes], Future[bytes]]] = {}
+    ahead: dict[str, Future[tuple[Reply, bytes, Iterator[bytes]]]] = {}
     kind, token, followed = f"{resource.kind}List", "", set()
 
-    def request(token: str) -> Reply:
+    def begin(token: str) -> tuple[Reply, bytes, Iterator[bytes]]:
+        """Ask for a page, and wait for its first bytes."""
         paged = {"limit": str(PAGE_SIZE), **query, "continue": token}
         if token:
             paged.pop("resourceVersion", None)
-        return api.request("list", resource, paged, accept=accept)
-
-    def download(token: str, head: Future[bytes]) -> bytes:
-        return request(token).read(head.set_result)
-
-    def ask_ahead(token: str) -> None:
-        """The server takes as long to write a page as we take to read one: do both at once."""
-        if token and token not in followed and token not in ahead:
-            head: Future[bytes] = Future()
-            ahead[token] = head, in_background(partial(download, token, head))
+        reply = api.request("list", resource, paged, accept=accept)
+        return reply, next(chunks := reply.limited_chunks(), b""), chunks
 
     def page_at(token: str) -> tuple[list[Item], str]:
-        head, early = ahead.pop(token, (Future(), None))
-        # The next download starts only with the reading of this page, which keeps memory flat.
-        head.add_done_callback(lambda _: ask_ahead(_peek_at_token(head.result())))
-        with within_parser_limits(f"The reply of {api.server}"):
-            # From its cache, the server sends all in one reply, which is too large to hold.
-            if query.get("resourceVersion") == "0" and not token:
-                with closing(request(token)) as reply:
-                    return _read_page(reply.limited_chunks(), kind, api.server, read)
-            body = early.result() if early else download(token, head)
-            return _read_page(iter([body]), kind, api.server, read)
+        reply, head, chunks = ahead.pop(token).result() if token in ahead else begin(token)
+        # The server takes as long to write a page as we take to read one: do both at once.
+        if (guess := _peek_at_token(head)) and guess not in followed and guess not in ahead:
+            ahead[guess] = in_background(partial(begin, guess))
+        with closing(reply), within_parser_limits(f"The reply of {api.server}"):
+            return _read_page(head, chunks, kind, api.server, read)
 
     while token not in followed:
         followed.add(token)
@@ -114,10 +102,9 @@ def _peek_at_token(head: bytes) -> str:
 
 
 def _read_page(
-    chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Item]
+    head: bytes, chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Item]
 ) -> tuple[list[Item], str]:
     """Items are read as they arrive, so a page may be of any size. One that is cut off fails."""
-    head = b""
     while len(head) < HEAD_BYTES and (chunk := next(chunks, None)) is not None:
         head += chunk
     if not head.startswith(protobuf.MAGIC):

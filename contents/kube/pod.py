@@ -102,9 +102,20 @@ class Pod(NamedTuple):
 def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
     pod = as_message(item)
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    labels, conditions = _labels(metadata.labels), status.conditions
+    # Protobuf goes through a slice of a list twice as fast as through the list itself.
+    labels, conditions = _labels(metadata.labels[:]), status.conditions[:]
     met = {condition.type for condition in conditions if condition.status == "True"}
-    owner, containers = _owner(metadata), _containers(spec.containers, status.containerStatuses)
+    owner, reports = _owner(metadata), status.containerStatuses[:]
+    containers = _containers(spec.containers[:], reports)
+    phase, failure = _shared_text(status.phase) or None, _reason(status)
+    deleting = metadata.HasField("deletionTimestamp")
+    # Most pods simply run, and their status word is slow to work out.
+    is_usual = (
+        phase == "Running"
+        and "PodScheduled" in met
+        and not (deleting or failure or status.initContainerStatuses)
+    )
+    simply_runs = is_usual and [each.state for each in containers] == ["running"] * len(reports)
     return Pod(
         _text(metadata.name),
         _shared_text(metadata.namespace) or "default",
@@ -113,9 +124,9 @@ def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
         owner,
         *_revision(labels, owner),
         metadata.creationTimestamp.seconds,
-        metadata.HasField("deletionTimestamp"),
-        _shared_text(status.phase) or None,
-        _shared_text(_status_word(pod, met)) or None,
+        deleting,
+        phase,
+        phase if simply_runs else _shared_text(_status_word(pod, met)) or None,
         "Ready" in met,
         _problem(conditions) if len(met) < len(conditions) else None,
         _text(status.podIP) or None,
@@ -124,7 +135,7 @@ def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
         containers,
         _default_container(metadata) if len(containers) > 1 else "",
         _init_containers(spec.initContainers, status),
-        _reason(status),
+        failure,
         spec.terminationGracePeriodSeconds,
     )
 
@@ -145,7 +156,7 @@ def read_owner(item: Json) -> Owner | None:
 
 
 def _owner(metadata: Message) -> Owner | None:
-    if not (named := [each for each in metadata.ownerReferences if each.name]):
+    if not (named := [each for each in metadata.ownerReferences[:] if each.name]):
         return None
     first = named[0] if len(named) == 1 else min(named, key=lambda each: not each.controller)
     return _shared_owner(first.kind, first.name, first.uid, first.apiVersion)
@@ -185,7 +196,7 @@ def _containers(declared: Sequence[Message], reports: Sequence[Message]) -> Sequ
 
 
 def _default_container(metadata: Message) -> str:
-    named = [each.value for each in metadata.annotations if each.key == DEFAULT_CONTAINER]
+    named = [each.value for each in metadata.annotations[:] if each.key == DEFAULT_CONTAINER]
     return _shared_text(named[0]) if named else ""
 
 

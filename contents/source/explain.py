@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..main_container import main_container
-from ..nodename import Identity
 from ..settings.source import Source
 from ..workload import Health, PodContainer, containers_of
-from .attributes import Attributes
-from .nodes import Inventory, identity_of, numbered, why_left_out
+from .nodes import Inventory, Nodes, identity_of, numbered, why_left_out
 from .ranking import Group, Rank, by_group, group_of, ranked
 
 HEALTH = {
@@ -28,9 +26,7 @@ ADVANTAGES = (
 )
 
 
-def explanation(
-    inventories: list[Inventory], nodes: dict[Identity, Attributes], settings: Source
-) -> Iterator[str]:
+def explanation(inventories: list[Inventory], nodes: Nodes, settings: Source) -> Iterator[str]:
     for inventory in inventories:
         where = f" in {inventory.cluster}" if settings.contexts else ""
         lines = _lines(inventory, nodes, settings)
@@ -42,9 +38,7 @@ def explanation(
                 yield f"This account may not list the pods that {setting} leaves out{where}."
 
 
-def _lines(
-    inventory: Inventory, nodes: dict[Identity, Attributes], settings: Source
-) -> dict[Group, list[str]]:
+def _lines(inventory: Inventory, nodes: Nodes, settings: Source) -> dict[Group, list[str]]:
     lines, kept = defaultdict(list), numbered(inventory, settings)
     for group, replicas in by_group((replica for replica, _ in kept), settings.group_by).items():
         lines[group].append(_best([pair for pair in ranked(replicas) if pair[1].is_main]))

@@ -6,12 +6,12 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
 from .. import __version__
-from ..cli.flags import PROGRAM, add_flags, with_namespace_flag
+from ..cli.flags import PROGRAM, about_unknown, add_flags, with_namespace_flag
 from ..cli.output import reported, show_debug
 from ..cli.tables import nodes_table
 from ..errors import log
@@ -21,7 +21,7 @@ from ..text import as_text, some
 from .attributes import Attributes, full_name, tags_of
 from .download import take_inventories
 from .explain import explanation
-from .nodes import nodes_of, warn_of_absent
+from .nodes import Nodes, warn_of_absent
 
 OVERVIEW = """\
 commands:
@@ -42,7 +42,10 @@ def main(arguments: list[str]) -> int:
     parser = _parser()
     if arguments and not arguments[0].startswith("-"):
         parser.error(f'there is no command "{arguments[0]}". --help lists them.')
-    flags = vars(parser.parse_args(arguments))
+    parsed, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        parser.error(about_unknown(unknown[0], Source))
+    flags = vars(parsed)
     return reported(lambda: _print_nodes(with_namespace_flag(flags)))
 
 
@@ -56,14 +59,14 @@ def _print_nodes(flags: dict[str, str]) -> int:
     if "filter" in flags:
         from .node_filter import selected  # Rundeck has filters of its own, and is spared this.
 
-        nodes = selected(nodes, flags["filter"])
+        nodes = selected(list(nodes), flags["filter"])
     # End quietly when the reader is head or less.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     if "explain" in flags:
         print("\n".join(lines) or "There are no pods here at all.")
     elif flags["output"] == "table":
         mapped = [each.name for source in sources for each in source.mapping]
-        print(nodes_table(nodes, mapped + ["tags"] * any(each.tags for each in sources)))
+        print(nodes_table(list(nodes), mapped + ["tags"] * any(each.tags for each in sources)))
     else:
         # One node to a line, so that the whole text is never in memory.
         encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
@@ -81,24 +84,24 @@ def _sources(flags: dict[str, str]) -> tuple[list[Source], bool]:
     from ..settings.project import Project  # Rundeck gives the settings, and is spared this.
 
     project = Project(flags["project"], flags)
-    return [*map(project.source, project.numbers)], project.merges
+    return [read() for read in project.sources.values()], project.merges
 
 
 def _explained(settings: Source) -> Iterator[str]:
     inventories = take_inventories(settings, explain=True)
-    return explanation(inventories, nodes_of(inventories, settings), settings)
+    return explanation(inventories, Nodes(inventories, settings), settings)
 
 
-def _nodes(settings: Source) -> list[Attributes]:
+def _nodes(settings: Source) -> Iterable[Attributes]:
     if program := shutil.which(os.path.expanduser(settings.interpreter)):
         # Steps inherit it, and may have neither this PATH nor this folder.
         settings = replace(settings, interpreter=os.path.abspath(program))
-    if not (nodes := nodes_of(take_inventories(settings), settings)):
+    if not (nodes := Nodes(take_inventories(settings), settings)):
         log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
-    return list(nodes.values())
+    return nodes.values()
 
 
-def _merged(lists: list[list[Attributes]], *, merges: bool) -> list[Attributes]:
+def _merged(lists: list[Iterable[Attributes]], *, merges: bool) -> Iterable[Attributes]:
     """As in Rundeck, a later source's values win, but its tags are added."""
     if len(lists) == 1:
         return lists[0]
@@ -109,7 +112,7 @@ def _merged(lists: list[list[Attributes]], *, merges: bool) -> list[Attributes]:
             given = {name: value for name, value in node.items() if value is not None}
             node = node | earlier | given | {"tags": tags}
         by_name[node["nodename"]] = node
-    return list(by_name.values())
+    return by_name.values()
 
 
 def _selection(settings: Source) -> str:
@@ -155,8 +158,8 @@ def _print_options() -> int:
     attribute = full_name(settings.attribute, ())
     if attribute.startswith("annotations:"):
         settings = replace(settings, annotations=(attribute.partition(":")[2],))
-    nodes = list(nodes_of(take_inventories(settings), settings).values())
-    warn_of_absent({attribute: "attribute"}, nodes)
+    nodes = list(Nodes(take_inventories(settings), settings).values())
+    warn_of_absent({attribute: "attribute"}, lambda: nodes)
     values = {as_text(node.get(attribute)).strip() for node in nodes} - {""}
     # Rundeck would cut the first kind short, and take the second for a comment.
     unfit = {value for value in values if ":" in value or value.startswith("#")}

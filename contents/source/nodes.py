@@ -1,9 +1,9 @@
 """From pods to nodes: keep, number, describe, customise and name them, and warn of likely slips."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import product
+from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 from .. import nodename
@@ -17,7 +17,7 @@ from ..workload import IDLE, ONE_OFF, PodContainer, containers_of, has_finished
 from . import attributes
 from .attributes import DEFAULT_NAMES, Attributes
 from .mapping import customise
-from .ranking import LabelGroup, Numbering, number_all
+from .ranking import Group, LabelGroup, Numbering, number_all
 from .routes import Route, asked_by, granted
 
 # These are rightly missing for as long as all is well.
@@ -43,26 +43,55 @@ class Inventory(NamedTuple):
     tasks: Mapping[str, Attributes] = {}
 
 
-def nodes_of(inventories: list[Inventory], settings: Source) -> dict[Identity, Attributes]:
-    settings = settings.spelt_out()
-    default = nodename.DEFAULT_ACROSS_CLUSTERS if settings.contexts else nodename.DEFAULT
-    plain = dict(node for inventory in inventories for node in _plain(inventory, settings))
-    # A name may be made from mappings, so those that read the name need a second turn.
-    reads_the_name = "nodename" in settings.attributes_read
-    nodes = {key: dict(node) for key, node in plain.items()} if reads_the_name else plain
-    for node in nodes.values():
-        customise(node, settings.attributes, settings.mapping, settings.tags)
-    names = nodename.names_of(nodes, settings.nodename_format or default, default)
-    nodes = {identity: node for identity, node in plain.items() if identity in names}
-    for identity, node in nodes.items():
-        if reads_the_name:
-            fixed = settings.attributes | {"nodename": names[identity]}
-            customise(node, fixed, settings.mapping, settings.tags)
-        node["nodename"] = names[identity]
-    warn_of_typos(list(nodes.values()), settings)
-    for key, node in product(settings.private_annotations, nodes.values()):
-        node.pop(f"annotations:{key}", None)
-    return nodes
+class Nodes(Mapping[Identity, Attributes]):
+    """A node is made each time that it is asked for, since it takes more memory than its pod."""
+
+    def __init__(self, inventories: list[Inventory], settings: Source) -> None:
+        self._settings = settings = settings.spelt_out()
+        self._describers = {each.cluster or "": _describer(each, settings) for each in inventories}
+        self._listed = dict(pair for each in inventories for pair in _listed(each, settings))
+        self._reads_the_name = "nodename" in settings.attributes_read
+        self._private = [f"annotations:{key}" for key in settings.private_annotations]
+        default = nodename.DEFAULT_ACROSS_CLUSTERS if settings.contexts else nodename.DEFAULT
+        is_usual = not (settings.nodename_format or settings.attributes or settings.mapping)
+        unnamed = ((a, self._usual(a) if is_usual else self._made(a, {})) for a in self._listed)
+        self._names = nodename.names_of(unnamed, settings.nodename_format or default, default)
+        self._listed = {key: each for key, each in self._listed.items() if key in self._names}
+        warn_of_absent(settings.attributes_read, partial(map, self._named, self._listed))
+        in_use = {identity.namespace for identity in self._listed}
+        if in_use and (empty := [name for name in settings.namespace_filter if name not in in_use]):
+            log.warning("namespace_filter: no pod of %s is listed. Check the name.", some(empty))
+
+    def __len__(self) -> int:
+        return len(self._listed)
+
+    def __iter__(self) -> Iterator[Identity]:
+        return iter(self._listed)
+
+    def __getitem__(self, identity: Identity) -> Attributes:
+        node = self._named(identity)
+        for name in self._private:
+            node.pop(name, None)
+        return node
+
+    def _named(self, identity: Identity) -> Attributes:
+        name: Attributes = {"nodename": self._names[identity]}
+        # A name may be made from mappings, so those that read the name get it only now.
+        node = self._made(identity, name if self._reads_the_name else {})
+        node |= name
+        return node
+
+    def _made(self, identity: Identity, fixed: Attributes) -> Attributes:
+        settings = self._settings
+        node = self._describers[identity.cluster](identity, *self._listed[identity])
+        customise(node, settings.attributes | fixed, settings.mapping, settings.tags)
+        return node
+
+    def _usual(self, identity: Identity) -> Attributes:
+        """All that a default name is made of."""
+        (_, pod, container, _), _ = self._listed[identity]
+        names: Attributes = {"default:name": pod.name, "default:container_name": container.name}
+        return names | {"default:cluster": identity.cluster}
 
 
 def identity_of(inventory: Inventory, replica: PodContainer, numbering: Numbering) -> Identity:
@@ -101,7 +130,26 @@ def numbered(inventory: Inventory, settings: Source) -> list[tuple[PodContainer,
     return list(zip(kept, number_all(kept, settings), strict=True))
 
 
-def _plain(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity, Attributes]]:
+def _listed(
+    inventory: Inventory, settings: Source
+) -> Iterator[tuple[Identity, tuple[PodContainer, Numbering]]]:
+    has_run_once: dict[Group, bool] = {}
+    for pair in numbered(inventory, settings):
+        replica, (group, number, _, is_best) = pair
+        if number == 1 and not has_run_once.get(group):
+            has_run_once[group] = is_best and replica.is_main
+        if number == 1 or not settings.one_per_workload:
+            yield identity_of(inventory, *pair), pair
+    if names := sorted(group.id for group, has_one in has_run_once.items() if not has_one):
+        log.warning(
+            "No main container of %s is listed, so the filter run_once: true passes over it.",
+            some(names),
+        )
+
+
+def _describer(
+    inventory: Inventory, settings: Source
+) -> Callable[[Identity, PodContainer, Numbering], Attributes]:
     # Most nodes have the same step attributes, so they share one copy.
     @cache
     def step_attributes(
@@ -112,13 +160,8 @@ def _plain(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity, A
             listed_by = _routed(listed_by, inventory.routes, route, namespace)
         return _step_attributes(listed_by, inventory.cluster, settings)
 
-    has_run_once: dict[str, bool] = {}
-    for replica, numbering in numbered(inventory, settings):
-        group, number, pod_count, is_best = numbering
-        if settings.one_per_workload and number > 1:
-            continue
-        workload, pod, _, app = replica
-        identity = identity_of(inventory, replica, numbering)
+    def describe(identity: Identity, replica: PodContainer, numbering: Numbering) -> Attributes:
+        (workload, pod, _, app), (group, number, pod_count, is_best) = replica, numbering
         run_once = is_best and not identity.sidecar
         namespace_labels = inventory.namespace_labels.get(pod.namespace, {})
         route = asked_by(pod, namespace_labels, settings.route_by) if settings.route_by else None
@@ -143,10 +186,9 @@ def _plain(inventory: Inventory, settings: Source) -> Iterator[tuple[Identity, A
             node |= attributes.prefixed("namespace_labels", namespace_labels)
         if settings.node_details:
             node |= attributes.of_host(inventory.host_labels.get(pod.host_name or "", {}))
-        if number == 1:
-            has_run_once[group.id] = run_once or has_run_once.get(group.id, False)
-        yield identity, node
-    warn_of_no_run_once(group for group, has_one in has_run_once.items() if not has_one)
+        return node
+
+    return describe
 
 
 def _listed_by(inventory: Inventory, settings: Source, is_idle: bool) -> ListedBy:
@@ -188,33 +230,16 @@ def _step_attributes(listed_by: ListedBy, cluster: str | None, settings: Source)
     }
 
 
-def warn_of_typos(nodes: list[Attributes], settings: Source) -> None:
-    """Warn of a result that is valid, but is probably not what the operator meant."""
-    if not nodes:
-        return  # That has a warning of its own.
-    warn_of_absent(settings.attributes_read, nodes)
-
-    listed = {node["default:namespace"] for node in nodes} if settings.namespace_filter else set()
-    if empty := [name for name in settings.namespace_filter if name not in listed]:
-        log.warning("namespace_filter: no pod of %s is listed. Check the name.", some(empty))
-
-
-def warn_of_absent(settings_by_name: dict[str, str], nodes: list[Attributes]) -> None:
-    for name, setting in settings_by_name.items():
-        if nodes and name not in OCCASIONAL and not any(name in node for node in nodes):
-            log.warning("%s: no node has the attribute %s.%s", setting, name, _hint(name, nodes))
-
-
-def warn_of_no_run_once(groups: Iterable[str]) -> None:
-    if names := sorted(groups):
-        log.warning(
-            "No main container of %s is listed, so the filter run_once: true passes over it.",
-            some(names),
-        )
+def warn_of_absent(read_by: dict[str, str], nodes: Callable[[], Iterable[Attributes]]) -> None:
+    """read_by has the setting that reads each attribute. An empty list has a warning of its own."""
+    for name, setting in read_by.items():
+        is_absent = name not in OCCASIONAL and not any(name in node for node in nodes())
+        if is_absent and (sample := list(islice(nodes(), SAMPLE))):
+            log.warning("%s: no node has the attribute %s.%s", setting, name, _hint(name, sample))
 
 
 def _hint(name: str, nodes: list[Attributes]) -> str:
-    known = DEFAULT_NAMES.union(*nodes[:SAMPLE])
+    known = DEFAULT_NAMES.union(*nodes)
     if name in known:
         return " It comes with a setting that is off."
     near = closest(f"default:{name}", DEFAULT_NAMES, 0.9) or closest(name, known, 0.6)

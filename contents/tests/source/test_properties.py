@@ -10,7 +10,7 @@ from contents.auth.listed_by import SignInMethod
 from contents.kube.pod import read_pod
 from contents.settings.reading import read_settings
 from contents.settings.source import Source
-from contents.source.nodes import Inventory, nodes_of
+from contents.source.nodes import Inventory, Nodes
 
 from ..pods import BEGINNING, make_pod
 from ..scripts import variables
@@ -48,7 +48,7 @@ CHOSEN = st.fixed_dictionaries(
 
 def nodes(pods, settings):
     inventory = Inventory("test", SignInMethod(), [read_pod(pod) for pod in pods], {}, {})
-    return [*nodes_of([inventory], read_settings(Source, variables("CONFIG", settings))).values()]
+    return [*Nodes([inventory], read_settings(Source, variables("CONFIG", settings))).values()]
 
 
 @given(PODS, CHOSEN)
