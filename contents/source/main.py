@@ -1,14 +1,12 @@
 """The node source: all nodes on stdout, or none. A job's drop-down is made from the same nodes."""
 
 import argparse
-import json
 import os
 import shutil
 import signal
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
 
 from .. import __version__
 from ..cli.flags import PROGRAM, about_unknown, add_flags, with_namespace_flag
@@ -21,7 +19,7 @@ from ..text import as_text, some
 from .attributes import Attributes, full_name, tags_of
 from .download import take_inventories
 from .explain import explanation
-from .nodes import Nodes, warn_of_absent
+from .nodes import Nodes, encode, warn_of_absent
 
 OVERVIEW = """\
 commands:
@@ -54,26 +52,33 @@ def _print_nodes(flags: dict[str, str]) -> int:
     show_debug(any(each.debug for each in sources))
     if "explain" in flags:
         lines = [line for each in sources for line in _explained(each)]
-    else:
-        nodes = _merged([_nodes(each) for each in sources], merges=merges)
+        return _print(["\n".join(lines) or "There are no pods here at all."])
+    listed = [_nodes(each) for each in sources]
+    if len(listed) == 1 and "filter" not in flags and flags["output"] == "json":
+        return _print(_as_a_list(listed[0].as_json()))
+    nodes = _merged(listed, merges=merges)
     if "filter" in flags:
         from .node_filter import selected  # Rundeck has filters of its own, and is spared this.
 
-        nodes = selected(list(nodes), flags["filter"])
+        nodes = selected(nodes, flags["filter"])
+    if flags["output"] == "json":
+        return _print(_as_a_list(map(encode, nodes)))
+    mapped = [each.name for source in sources for each in source.mapping]
+    return _print([nodes_table(nodes, mapped + ["tags"] * any(each.tags for each in sources))])
+
+
+def _as_a_list(objects: Iterable[str]) -> Iterator[str]:
+    """One node to a line, so that the whole text is never in memory."""
+    yield "["
+    yield from (f",\n{each}" if position else each for position, each in enumerate(objects))
+    yield "]"
+
+
+def _print(pieces: Iterable[str]) -> int:
     # End quietly when the reader is head or less.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    if "explain" in flags:
-        print("\n".join(lines) or "There are no pods here at all.")
-    elif flags["output"] == "table":
-        mapped = [each.name for source in sources for each in source.mapping]
-        print(nodes_table(list(nodes), mapped + ["tags"] * any(each.tags for each in sources)))
-    else:
-        # One node to a line, so that the whole text is never in memory.
-        encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
-        sys.stdout.write("[")
-        for position, node in enumerate(nodes):
-            sys.stdout.write((",\n" if position else "") + encode(node))
-        print("]")
+    sys.stdout.writelines(pieces)
+    print()
     return 0
 
 
@@ -92,27 +97,25 @@ def _explained(settings: Source) -> Iterator[str]:
     return explanation(inventories, Nodes(inventories, settings), settings)
 
 
-def _nodes(settings: Source) -> Iterable[Attributes]:
+def _nodes(settings: Source) -> Nodes:
     if program := shutil.which(os.path.expanduser(settings.interpreter)):
         # Steps inherit it, and may have neither this PATH nor this folder.
         settings = replace(settings, interpreter=os.path.abspath(program))
     if not (nodes := Nodes(take_inventories(settings), settings)):
         log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
-    return nodes.values()
+    return nodes
 
 
-def _merged(lists: list[Iterable[Attributes]], *, merges: bool) -> Iterable[Attributes]:
+def _merged(lists: list[Nodes], *, merges: bool) -> list[Attributes]:
     """As in Rundeck, a later source's values win, but its tags are added."""
-    if len(lists) == 1:
-        return lists[0]
     by_name: dict[object, Attributes] = {}
-    for node in chain(*lists):
+    for node in (node for nodes in lists for node in nodes.values()):
         if merges and (earlier := by_name.get(node["nodename"])):
             tags = ",".join(dict.fromkeys(tags_of(earlier) + tags_of(node)))
             given = {name: value for name, value in node.items() if value is not None}
             node = node | earlier | given | {"tags": tags}
         by_name[node["nodename"]] = node
-    return by_name.values()
+    return list(by_name.values())
 
 
 def _selection(settings: Source) -> str:

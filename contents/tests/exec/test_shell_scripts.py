@@ -71,13 +71,13 @@ def test_a_flood_on_both_streams_arrives_whole(live, node_of):
 
 @pytest.mark.usefixtures("tools")
 def test_what_follows_a_flood_is_passed_on_while_the_command_waits(live, node_of):
-    os.mkfifo(live.folder / "go")
-    command = "dd if=/dev/zero bs=100000 count=55; for n in 1 2; do echo $n; read _ <go; done"
+    waits = "for n in 1 2; do echo $n; until [ -e go$n ]; do sleep 0.1; done; done"
+    command = f"dd if=/dev/zero bs=100000 count=55; {waits}"
     environment = step_environment(node_of(), RD_EXEC_COMMAND=command)
     with subprocess.Popen(command_line(EXECUTOR), env=environment, stdout=subprocess.PIPE) as step:
-        for expected in (bytes(5_500_000) + b"1\n", b"2\n"):
+        for n, expected in enumerate([bytes(5_500_000) + b"1\n", b"2\n"], 1):
             assert step.stdout.readline() == expected
-            (live.folder / "go").write_text("\n")
+            (live.folder / f"go{n}").touch()
     assert step.returncode == 0
 
 
