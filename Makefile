@@ -16,6 +16,8 @@ SCRIPTS := prelude,notes,stop,run prelude,notes,stop,visit prelude,one-off prelu
 demo: $(VENV)/runtime
 	@echo 'Every container, saved mid-rollout. Index 1 is the best place to run a job:'; echo
 	@$(DEMO)
+	@echo; echo 'What a job with the filter "run_once: true" runs on:'; echo
+	@$(DEMO) --filter 'run_once: true'
 	@echo; echo 'One node per workload, under a name that outlives its pods:'; echo
 	@$(DEMO) --one-per-workload --main-container-only \
 		--nodename-format '$${default:namespace}-$${default:workload}'

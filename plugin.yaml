@@ -13,7 +13,7 @@ providers:
     description: |-
       Lists pods as nodes. Filter by "run_once: true" to run a job once per Deployment.
 
-      If the source fails, Rundeck shows its exit code, and service.log has the cause and the fix:
+      If the source fails, Rundeck shows its exit code, and service.log has the cause and the fix. So does the terminal command "kubernetes-workloads check":
 
       * 2: a setting is wrong
       * 3: credentials are missing, cannot be loaded, or are rejected
@@ -128,8 +128,8 @@ providers:
 
       - name: one_per_workload
         type: Boolean
-        title: One pod per workload
-        description: "Only the best pod, and each job picks the live one. Example: three replicas of billing are one node."
+        title: One node per workload
+        description: "A workload node stands for the best pod, and a job runs in the one that is best then. Example: three replicas of billing are one node."
         renderingOptions: { groupName: Run once per workload }
       - &main_container_only
         name: main_container_only
@@ -141,12 +141,12 @@ providers:
         name: group_by
         type: String
         title: Group by label
-        description: "Pods of a namespace that share the first of these labels count as one workload. Example: app.kubernetes.io/instance"
+        description: "Pods of a namespace that share the first of these labels form one group, and are numbered together. Example: app.kubernetes.io/instance"
         renderingOptions: { groupName: Run once per workload }
       - name: set_executor
         type: Boolean
         default: "true"
-        title: Run steps in the pods
+        title: Run commands in the pods
         description: "Use this plugin's executor and copier, whatever the project's default. Example: the command hostname prints the pod's name."
         renderingOptions: { groupName: Run once per workload }
 
@@ -186,7 +186,7 @@ providers:
       - name: include_tasks
         type: Boolean
         title: Task states
-        description: "Add tasks:NAME, with the state of each task that the workload has run. Example: tasks:migrate is pending."
+        description: "Add tasks:NAME, with the state of each task that the workload has run or that its label names. Example: tasks:migrate is pending."
         renderingOptions: { groupName: Names and attributes }
       - name: emoticon
         type: Boolean
@@ -225,9 +225,9 @@ providers:
       - &use_cache
         name: use_cache
         type: Boolean
-        title: Use the cache (older name)
+        title: Use the cache
         description: "The same as the setting above. Example: on, in a project that already has it."
-        renderingOptions: { groupName: Older settings, grouping: secondary }
+        renderingOptions: { groupName: From the official plugin, grouping: secondary }
       - &debug
         name: debug
         type: Boolean
@@ -412,7 +412,7 @@ providers:
         type: FreeSelect
         values: ["true", "false"]
         title: Dry run
-        description: "Say where it would run, or why not, and change nothing. Example: true, for a new job."
+        description: "Say what would happen, or which role is missing, and change nothing. Example: true, for a new job."
         renderingOptions: { groupName: How often, grouping: secondary }
       - name: note
         type: String

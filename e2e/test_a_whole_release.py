@@ -87,12 +87,12 @@ def test_a_whole_release(shop, tmp_path, class_path, plugin_zip):
         assert len(answer["nodes"]) == 1
         return not answer["failures"], stdout, stderr
 
-    def run_step_of(rundeck):
-        return ["-f", f"{rundeck.base}/libext/.*workload-run.py"]
+    def step_of(rundeck, name):
+        return ["-f", f"{rundeck.base}/libext/.*workload-{name}.py"]
 
     # Two executions at once.
     first, second = begin_held(2), begin(2, other)
-    eventually(lambda: subprocess.run(["pgrep", *run_step_of(other)]).returncode == 0)
+    eventually(lambda: subprocess.run(["pgrep", *step_of(other, "rollout")]).returncode == 0)
     hold.unlink()
     (done, stdout, red), (done_too, *_) = end(first), end(second, other)
     assert (done, done_too, red, "\nRUNDECK:DATA:changed=true\n" in stdout) == (
@@ -109,11 +109,13 @@ def test_a_whole_release(shop, tmp_path, class_path, plugin_zip):
     hold.unlink()
     assert (end(process)[0], shop.state(), shop.starts(3)) == (True, ("v3", 3, 3, True), 1)
 
-    # The step is killed, and the job is run again.
+    # The step is killed. The workers start only after its command, and the job is run again.
     process = begin_held(4)
-    subprocess.run(["pkill", "-KILL", *run_step_of(one)], check=True)
-    assert (end(process)[0], shop.state()) == (False, ("v3", 3, 3, True))
+    subprocess.run(["pkill", "-KILL", *step_of(one, "run")], check=True)
+    eventually(lambda: subprocess.run(["pgrep", *step_of(one, "rollout")]).returncode == 0)
+    assert shop.state() == ("v3", 3, 3, False)
     hold.unlink()
+    assert (end(process)[0], shop.state()) == (False, ("v4", 3, 3, True))
     assert (end(begin(4))[0], shop.state(), shop.starts(4)) == (True, ("v4", 4, 4, True), 1)
 
     # The migration fails. Then it works, and the new image crashes.
@@ -128,15 +130,15 @@ def test_a_whole_release(shop, tmp_path, class_path, plugin_zip):
     hold.unlink()
     assert not end(process)[0]
     done, _, red = end(begin(7))
-    assert (done, shop.state(), shop.starts(7)) == (False, ("v5", 4, 4, True), 0)
+    assert (done, shop.state(), shop.starts(7)) == (False, ("v5", 4, 4, False), 0)
     assert " unknown " in terminal(namespace, "status", "-n", namespace.name).stdout
-    [printed] = re.findall("kubernetes-workloads (mark .*)", red)
+    [printed] = set(re.findall("kubernetes-workloads (mark .*)", red))
     assert terminal(namespace, *shlex.split(printed.replace("succeeded", "failed"))).code == 0
     assert (end(begin(6))[0], shop.state(), shop.starts(6)) == (True, ("v6", 6, 6, True), 2)
 
     # A downgrade, a mark, and the same version again. Then Helm takes over.
     namespace.shell("deployment/web", "alembic downgrade v5")
-    named = ["--lock", "orders-db", "--task", "migrate", "--once-per", "image"]
+    named = ["--task", "migrate"]
     said = ["--outcome", "failed", "--reason", "downgraded"]
     assert terminal(namespace, "mark", f"{namespace.name}/deploy/web", *named, *said).code == 0
     assert (end(begin(6))[0], shop.state(), shop.starts(6)) == (True, ("v6", 6, 6, True), 3)

@@ -11,7 +11,6 @@ import pytest
 from contents.tests.scripts import EXECUTOR, command_line, run_program, step_environment
 
 from .kube import BASH, BUSYBOX, MARKS, eventually, write_kubeconfig
-from .rundeck import example_job
 from .steps import Step, nodes_of, start, through, until_marked, version
 
 CRASH = ["sh", "-c", f"echo run >>{MARKS}; echo attempt $(wc -l <{MARKS}); exit 3"]
@@ -176,20 +175,21 @@ def test_fetch(shop, listed, relay, tmp_path, image):
     assert [file.read_text() for file in kept.parent.iterdir()] == ["old"]
 
 
-def test_the_example_job_deploys_only_what_has_migrated(rundeck, shop):
+def test_a_job_deploys_only_what_has_migrated(rundeck, shop):
     shop.allow("one-off")
     shop.deploy(shop.workload("billing", 2))
     rundeck.configure({"config_file": shop.cluster.config_file, "namespace_filter": shop.name})
     # Here the version picks one of the test images, and only bash's migration works.
-    job = example_job("deploy-and-migrate", shop.name)
-    migrate, deploy = job["sequence"]["commands"]
-    for each in (migrate, deploy):
-        each["configuration"]["image"] = "${option.version}"
-    migrate["configuration"]["command"] = f'echo tried >>{MARKS}; [ "$BASH_VERSION" ]'
+    both = {"lock": "billing-db", "image": "${option.version}"}
+    command = f'echo tried >>{MARKS}; [ "$BASH_VERSION" ]'
+    settings = {
+        "run": both | {"task": "migrate", "place": "one-off", "command": command},
+        "rollout": both | {"action": "set-image"},
+    }
+    steps = [{"type": f"kubernetes-workloads-{n}", "configuration": settings[n]} for n in settings]
 
     def release(version):
-        chosen = {"version": version}
-        return rundeck.run(job["nodefilters"]["filter"], migrate, deploy, options=chosen).failures
+        return rundeck.run(".*", *steps, options={"version": version}).failures
 
     assert [release(BASH), release(BASH)] == [{}, {}]
     assert (shop.take_marks(), images(shop)) == ([["tried"]], [BASH] * 2)

@@ -92,7 +92,9 @@ def test_a_bundle_for_another_python_runs_there(checkout):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_pip_installs_one_package_and_a_command(checkout, bare_python, tmp_path, way):
+def test_pip_installs_one_package_and_a_command(
+    checkout, bare_python, three_deployments, tmp_path, way
+):
     if way == "wheel":
         make(checkout, "wheel")
         [wanted] = checkout.glob("build/*.whl")
@@ -119,6 +121,14 @@ def test_pip_installs_one_package_and_a_command(checkout, bare_python, tmp_path,
     )
     assert as_plugin.names == handed_over.names
     assert run_program(command, {}, cwd="/").names == handed_over.names != []
+
+    shop = three_deployments
+    (project := tmp_path / "project").write_text("resources.source.1.type=kubernetes-workloads")
+    flags = ["--project", project, "--kubeconfig", shop.cluster.config_file, "-n", shop.name]
+    once = run_program([command[0], *flags, "--filter", "run_once: true"], {}, cwd="/")
+    assert once.column("default:workload") == ["billing", "search", "web"]
+    asked = ["check", "deploy/web", "--steps", "executor"]
+    assert "which has sh" in run_program([command[0], *asked, *flags], {}, cwd="/").stdout
 
 
 @pytest.mark.own_clusters

@@ -1,4 +1,4 @@
-"""The README's example, and each recipe, from the text and the job files of the docs."""
+"""The run step's example, and each recipe, from the text and the job files of the docs."""
 
 import re
 import time
@@ -11,9 +11,8 @@ from .kube import BASH, MARKS, write_kubeconfig
 from .rundeck import example_job
 from .steps import MIGRATE, start
 
-SECTIONS = dict(
-    re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", (ROOT / "docs/recipes.md").read_text())
-)
+PAGES = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("recipes", "security"))
+SECTIONS = dict(re.findall(r"(?ms)^## (.*?)\n(.*?)(?=^## |\Z)", PAGES))
 WHERE = {"exec": "hostname"}
 
 
@@ -48,10 +47,9 @@ def labelled(shop, name, labels, replicas=1):
     return manifest
 
 
-def test_the_readmes_example(shop):
-    shop.allow("status")
+def test_the_run_steps_example(shop):
     shop.deploy(shop.workload("billing", image=BASH))
-    text = (ROOT / "README.md").read_text().split("```")[1].replace("prod", shop.name)
+    text = (ROOT / "docs/run-once.md").read_text().split("```")[1].replace("prod", shop.name)
     text = text.replace("billing:1.4.2", BASH).replace("./manage.py migrate", "echo OK")
 
     def lasting(output):
@@ -60,7 +58,7 @@ def test_the_readmes_example(shop):
         return re.sub(r"billing-\w+-\S+|\S+Z|\S+@\S+", "X", output).split()
 
     calls = re.findall(r"(?m)^\$ kubernetes-workloads (.*)\n([^$]*)", text)
-    assert len(calls) == 3
+    assert len(calls) == 2
     for words, shown in calls:
         environment = {"KUBECONFIG": str(shop.cluster.config_file)}
         run = run_program(command_line(SOURCE, *words.split()), environment)
@@ -84,12 +82,9 @@ def test_a_cron_job_now(rundeck, shop, follow):
     assert [rundeck.run(*job).stdout for _ in "12"] == ["reported\n"] * 2
 
 
-@pytest.mark.parametrize(
-    ("title", "label"),
-    [("Once per Helm release", "app.kubernetes.io/instance"), ("Blue and green", "app")],
-)
-def test_two_workloads_are_one_node_that_follows_the_newer(rundeck, shop, follow, title, label):
-    follow(title)
+def test_two_workloads_are_one_node_that_follows_the_newer(rundeck, shop, follow):
+    label = "app.kubernetes.io/instance"
+    follow("Once per Helm release")
     shop.deploy(labelled(shop, "blue", {label: "shop"}))
     assert list(rundeck.nodes()) == [f"{shop.name}-shop-test"]
     time.sleep(1)  # Ages are in whole seconds.
@@ -97,9 +92,8 @@ def test_two_workloads_are_one_node_that_follows_the_newer(rundeck, shop, follow
     for stale in (True, False):
         assert re.fullmatch(r"green-\S+\n", rundeck.run(".*", WHERE, stale=stale).stdout)
     shop.label("deploy/blue", "deploy/green", lock="shop-db")
-    recipe = dict(re.findall(r"`(place): (\S+)`", SECTIONS[title]))
     for name in ("blue", "green"):
-        run = start("run", shop, f"deployment/{name}", task="migrate", command=MIGRATE, **recipe)
+        run = start("run", shop, f"deployment/{name}", task="migrate", command=MIGRATE)
         assert run.finish().code == 0
     assert shop.marks() == ["ran"]
 
@@ -144,7 +138,7 @@ def test_teams_and_routes(rundeck, shop, follow, tmp_path):
     contexts = {"test": account("lister", "list-pods"), "pci-admin": account("pci", "run-steps")}
     contexts["batch-runner"] = account("batch", "list-pods")
     shop.start(*(labelled(shop, value, {"access": value}) for value in ("pci", "batch", "other")))
-    follow("Teams and routes", write_kubeconfig(tmp_path / "teams", **contexts))
+    follow("Routes", write_kubeconfig(tmp_path / "teams", **contexts))
     outcome = rundeck.run(".*", WHERE)
     assert re.fullmatch(r"pci-\S+\n", outcome.stdout)
     assert f'{shop.name}:batch" cannot' in outcome.stderr

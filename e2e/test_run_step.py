@@ -245,13 +245,14 @@ def test_the_terminal_runs_and_shows_the_history(web):
     assert row.split()[1:4] == ["migrate", "db", "succeeded"]
 
 
-def test_the_example_job_migrates_once_although_it_selects_every_replica(rundeck, shop):
+def test_a_job_migrates_once_although_it_selects_every_replica(rundeck, shop):
     shop.deploy(shop.workload("billing"))
     source = {"config_file": shop.cluster.config_file, "namespace_filter": shop.name}
     rundeck.configure(source | {"interpreter": sys.executable})
     rundeck.python = rundeck.python.resolve()  # The step has to take the source's Python.
+    settings = {"task": "migrate", "lock": "billing-db", "command": MIGRATE}
     for _ in range(2):
-        outcome = rundeck.run_job("migrate-after-deploy", shop.name)
+        outcome = rundeck.run(".*", {"type": "kubernetes-workloads-run", "configuration": settings})
         assert (len(outcome.nodes), outcome.failures) == (3, {})
     assert outcome.stdout.count("by operator (http://rundeck.test/execution/") == 3
     assert len(shop.take_marks()) == 1

@@ -1,4 +1,7 @@
 # A whole release. Put your own workloads, image and migration in place of these.
+# The workloads share a database, so label them with one lock:
+#   kubectl -n prod label deploy/web deploy/worker cronjob/report kubernetes-workloads/lock=orders-db
+#   kubectl -n prod label deploy/web kubernetes-workloads/task=migrate
 # Its rollout steps name their workloads, so the project must give them a kubeconfig: see
 # project.properties. Whoever runs it also needs permission to run "start workers".
 - name: release
@@ -21,7 +24,7 @@
       - type: kubernetes-workloads-rollout
         nodeStep: true
         configuration: {workload: prod/deployment/worker, action: stop}
-        # Whatever fails, the workers start again, and the job still fails.
+        # After a failure, the workers start again as soon as the lock allows, and the job fails.
         errorhandler: &start_workers
           jobref: {name: start workers, nodeStep: true, childNodes: false}
       - type: kubernetes-workloads-rollout
@@ -32,8 +35,6 @@
         nodeStep: true
         configuration:
           task: migrate
-          lock: orders-db
-          once_per: image
           place: one-off
           image: registry.example/shop:${option.version}
           note: ${option.version}
@@ -46,7 +47,6 @@
           action: set-image
           image: registry.example/shop:${option.version}
           container: "*"
-          lock: orders-db
           undo_on_failure: "true"
           fail_fast: "true"
           print_data: "true"
@@ -62,7 +62,6 @@
           action: set-image
           image: registry.example/shop:${option.version}
           container: "*"
-          lock: orders-db
           note: web had ${data.previous_image}
         errorhandler: *start_workers
       - type: kubernetes-workloads-rollout
@@ -72,7 +71,6 @@
           action: set-image
           image: registry.example/shop:${option.version}
           container: "*"
-          lock: orders-db
         errorhandler: *start_workers
       - *start_workers
 

@@ -41,11 +41,11 @@ class Selection:
     label_selector: str = setting("only pods with these labels", selector)
     field_selector: str = setting("only pods with these fields", values.field_selector)
     running: bool = switch("only containers whose status is running")
-    one_per_workload: bool = switch("only index 1")
+    one_per_workload: bool = switch("only the best pod, as a node that stands for its workload")
     main_container_only: bool = switch("only the main container of each pod")
     include_sidecars: bool = switch("also list native sidecars")
     group_by: tuple[str, ...] = setting(
-        "number pods that share a label together", values.label_keys, ()
+        "number the pods that share a label as one group", values.label_keys, ()
     )
 
 
@@ -54,18 +54,20 @@ class Source(Selection, ClusterSettings):
     namespace_filter: tuple[str, ...] = setting("only these namespaces", namespaces, ())
     exclude_namespaces: tuple[str, ...] = setting("all but these namespaces", namespaces, ())
     nodename_format: Template | None = setting("template for node names", parse_template, None)
-    mapping: tuple[AttributeMapping, ...] = setting("NAME.selector=ATTRIBUTE", parse_mappings, ())
+    mapping: tuple[AttributeMapping, ...] = setting(
+        "attributes from others: NAME.selector=ATTRIBUTE", parse_mappings, ()
+    )
     attributes: Attributes = setting("key=value words for every node", parse_defaults, {})
     tags: tuple[Tag, ...] = setting("fixed tags, and tag.selector=ATTRIBUTE", parse_tags, ())
     annotations: tuple[str, ...] = setting("annotation keys or globs to expose", items, ())
     node_details: bool = switch("add zone, pool and CPU type from the Kubernetes Node")
     emoticon: bool = switch("put a sign before the status")
     set_executor: bool = switch("name this plugin's executor and copier on every node")
-    include_idle: bool = switch("also list each workload that has no listed pod")
+    include_idle: bool = switch("also list idle workloads, which have no pod")
     route_by: str = setting("the attribute that picks a route, as in labels:access", parse_route_by)
     routes: tuple[Route, ...] = setting("VALUE CONTEXT NAMESPACE...; ...", parse_routes, ())
     include_tasks: bool = switch("add tasks:NAME, with the workload's state for each task")
-    from_cache: bool = switch("read the pods from the API server's cache, as one stream")
+    from_cache: bool = switch("read the pods from the API server's cache")
     use_cache: bool = switch("another name for from_cache")
     pods_file: str = setting("read a saved pod list instead of a cluster; - is stdin")
 

@@ -67,7 +67,7 @@ class TaskSettings(StepSettings):
 class RunSettings(TaskSettings):
     """Run a command once, on a workload's new code, and keep a record.
 
-    run prod/deployment/web --lock orders-db --task migrate --once-per image -- ./manage.py migrate
+    run prod/deployment/web --lock orders-db --task migrate -- ./manage.py migrate
     """
 
     command: str = setting("shell text; or give the words after --", values.shell_text)

@@ -136,7 +136,7 @@ class Rundeck:
 
 def example_project(kubeconfig, namespace):
     text = (ROOT / "examples/project.properties").read_text()
-    text = text.replace("/opt/rundeck-python/bin/python", sys.executable)
+    text = re.sub(r"(?m)^# (\S+\.interpreter=).*", rf"\1{sys.executable}", text)
     text = text.replace("/etc/rundeck/kubeconfig", str(kubeconfig))
     return text.replace("=prod\n", f"={namespace}\n")
 

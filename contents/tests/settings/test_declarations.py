@@ -1,6 +1,7 @@
 """The form and the docs say what the code does."""
 
 import re
+import shlex
 from dataclasses import fields
 
 import pytest
@@ -106,11 +107,11 @@ def test_links_lead_somewhere(path):
         assert anchor.replace("-", " ") in ["", *(title.replace("-", " ") for title in titles)]
 
 
-@pytest.mark.parametrize("page", ["nodes.md", "troubleshooting.md"])
+@pytest.mark.parametrize("page", ["../README.md", "nodes.md", "troubleshooting.md"])
 def test_the_output_in_the_docs_is_real(page):
     text = (ROOT / "docs" / page).read_text()
     [(flags, shown)] = re.findall(
         r"(?s)\$ kubernetes-workloads (--.*?)\n(.*?)(?:\.\.\.\n)?```", text
     )
-    run = run_program(command_line(SOURCE, *flags.split()), {}, cwd=ROOT)
+    run = run_program(command_line(SOURCE, *shlex.split(flags)), {}, cwd=ROOT)
     assert run.stdout.startswith(shown)

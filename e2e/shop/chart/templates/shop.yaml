@@ -2,7 +2,13 @@
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: {{ $name }}}
+metadata:
+  name: {{ $name }}
+  labels:
+    kubernetes-workloads/lock: orders-db
+    {{- if eq $name "web" }}
+    kubernetes-workloads/task: migrate
+    {{- end }}
 spec:
   replicas: {{ $.Values.replicas }}
   minReadySeconds: 2
@@ -14,7 +20,7 @@ spec:
 ---
 apiVersion: batch/v1
 kind: CronJob
-metadata: {name: report}
+metadata: {name: report, labels: {kubernetes-workloads/lock: orders-db}}
 spec:
   schedule: "0 0 1 1 *"
   suspend: false
