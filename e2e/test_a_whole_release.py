@@ -132,8 +132,8 @@ def test_a_whole_release(shop, tmp_path, class_path, plugin_zip):
     done, _, red = end(begin(7))
     assert (done, shop.state(), shop.starts(7)) == (False, ("v5", 4, 4, False), 0)
     assert " unknown " in terminal(namespace, "status", "-n", namespace.name).stdout
-    [printed] = set(re.findall("kubernetes-workloads (mark .*)", red))
-    assert terminal(namespace, *shlex.split(printed.replace("succeeded", "failed"))).code == 0
+    [printed] = set(re.findall("kubernetes-workloads (mark .* failed .*)", red))
+    assert terminal(namespace, *shlex.split(printed)).code == 0
     assert (end(begin(6))[0], shop.state(), shop.starts(6)) == (True, ("v6", 6, 6, True), 2)
 
     # A downgrade, a mark, and the same version again. Then Helm takes over.

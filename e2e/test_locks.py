@@ -65,7 +65,7 @@ def test_a_release_a_restart_a_downgrade_and_a_restore(new_namespace):
     migration = begin(shop, command=LONG, **LOCKED)
     migration.prints("up")
     restart = start("rollout", shop, "deployment/web", action="restart", lock="orders-db")
-    restart.says("Waiting for the lock of migrate")
+    restart.says("Waiting for the lock that migrate took")
     assert shop.get("deployment/web")["metadata"]["generation"] == 1
     shop.mark("go")
     assert (migration.finish().code, restart.finish().code) == (0, 0)

@@ -190,7 +190,9 @@ def test_after_an_unknown_outcome_only_force_runs_it_again(web):
 def test_a_long_run_keeps_its_lock_even_against_force(web):
     holder = begin(web, command=LONG)
     holder.prints("up")
-    migrate(web, force=True, timeout=35).assert_failed(255, "waiting for the lock of migrate")
+    migrate(web, force=True, timeout=35).assert_failed(
+        255, "waiting for the lock that migrate took"
+    )
     web.mark("go")
     assert (holder.finish().code, web.marks()) == (0, ["ran 1", "go"])
 

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from functools import partial
 from typing import NamedTuple
 
 from ..cli.interrupt import KILLED, was_killed
@@ -24,7 +25,7 @@ def where(run: Run, names_container: bool = True) -> str:
 
 
 def lock_held(holder: Holder) -> str:
-    return f"the lock of {_name(holder)}, taken {_when(holder)}"
+    return f"the lock that {_name(holder)} took {_when(holder)}"
 
 
 def announce(line: Holder, history: History, names_container: bool) -> None:
@@ -96,15 +97,15 @@ class Messages(NamedTuple):
         )
 
     def abandoned(self, run: Run, output: bytes) -> None:
-        ending = f"it {run.outcome.value} with exit code {run.exit_code}."
+        ending, advice = f"it {run.outcome.value} with exit code {run.exit_code}.", ""
         if run.is_unknown:
-            ending = f"its outcome is unknown. {self._how_to_mark(run)}"
+            ending, advice = "its outcome is unknown.", f"\n{self._how_to_mark(run)}"
         lines = [printable(line) for line in output.decode(errors="replace").splitlines()[-10:]]
         log.log(
             logging.INFO if run.outcome is Outcome.SUCCEEDED else logging.WARNING,
-            "Nobody was following %s, started %s: %s%s",
+            "Nobody was following %s, started %s: %s%s%s",
             *(where(run), _when(run), ending),
-            "\n  ".join([" Its last lines:", *lines]) if lines else "",
+            *("\n  ".join([" Its last lines:", *lines]) if lines else "", advice),
         )
 
     def _of_own(self, run: Run, result: Result) -> int:
@@ -139,18 +140,20 @@ class Messages(NamedTuple):
         return printable(f"Check what it changed{also}. ") + self._how_to_mark(run)
 
     def _how_to_mark(self, run: Run) -> str:
+        mark = partial(self.mark_command, run.workload, {"run": run.id[:8]}, "checked")
         return (
-            "If its work is done, settle it with the command below. If it must run again, put "
-            f"failed for succeeded, or turn on force in the step of {_name(run)}."
-        ) + self.mark_command(run.workload, {"run": run.id[:8]}, "checked")
+            f"If all its work is done:{mark('succeeded')}\n"
+            f"If not, turn on force in the step of {_name(run)}, or let it run again:"
+            f"{mark('failed')}"
+        )
 
-    def mark_command(self, workload: str, flags: dict[str, str], reason: str) -> str:
+    def mark_command(self, workload: str, flags: dict[str, str], reason: str, outcome: str) -> str:
         """A line to add to a message. Flags that are blank are left out."""
         words = [workload, *self.cluster_flags]
         words += (word for name, value in flags.items() if value for word in (f"--{name}", value))
         return (
             f"\n  kubernetes-workloads mark {printable(shlex.join(words))} "
-            f'--outcome succeeded --reason "{reason}"'
+            f'--outcome {outcome} --reason "{reason}"'
         )
 
 

@@ -51,7 +51,7 @@ class Content:
                 "it again, turn on force. For a tag that moves, set once_per=revision and leave "
                 "image blank. If the code is the same, as on another platform, mark it as done:"
             )
-            + self._turns.messages.mark_command(self._workload.id, flags, "same code")
+            + self._turns.messages.mark_command(self._workload.id, flags, "same code", "succeeded")
         )
 
     def to_pull(self, *, in_any_case: bool = False) -> Controller | None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 import pytest
 import yaml
@@ -43,6 +44,14 @@ def test_the_printed_mark_command_names_the_cluster(kubectl, tmp_path):
     died = kubectl("run", "deploy/web", "--task", "a", "--", "kill -KILL $$")
     flags = f"--kubeconfig {tmp_path / 'kubeconfig'} --context test"
     died.assert_failed(254, f"mark prod/deployment/web {flags} --run ")
+
+
+@pytest.mark.parametrize(("choice", "output"), [("done:", "a already ran"), ("again:", "ran\n")])
+def test_either_printed_mark_command_does_what_it_says(kubectl, choice, output):
+    died = kubectl("run", "deploy/web", "--task", "a", "--", "kill -KILL $$")
+    _, *words = shlex.split(died.stderr.partition(f"{choice}\n")[2].splitlines()[0])
+    assert kubectl(*words).code == 0
+    assert kubectl("run", "deploy/web", "--task", "a", "--", "echo ran").stdout.startswith(output)
 
 
 def test_a_rollout_takes_its_action_first_and_a_timeout_with_a_unit(kubectl, web_deployment):

@@ -9,6 +9,7 @@ import pytest
 
 from contents.record import lock
 from contents.record.decision import Work
+from contents.record.format import decode, encode
 from contents.rollout.step import main as rollout
 from contents.run.mark import main as mark
 from contents.status.history import main as history
@@ -108,7 +109,7 @@ def test_an_unknown_outcome_stops_everything_until_the_printed_mark(live, migrat
     migrate(execution="4", task="done", **LOCKED).assert_failed(254)
 
     before = stored(live)["runs"]
-    [words] = re.findall("kubernetes-workloads (mark .*)", stopped.stderr)
+    [words] = re.findall("kubernetes-workloads (mark .* succeeded .*)", stopped.stderr)
     assert terminal(mark, *shlex.split(words)).code == 0
     assert "as was marked" in migrate(execution="5", **LOCKED).stdout
     assert (stored(live)["runs"][:-1], len(live.started)) == (before, 3)
@@ -172,7 +173,7 @@ def test_adding_a_lock_repeats_nothing_and_runs_beside_nothing(live, migrate, be
     migrate(execution="2", lock="db", **after).assert_failed(254)
     rewrite_last_run(live, outcome="running")
     migrate(execution="2", lock="db", once_per="key", key="2").assert_failed(
-        255, "the lock of migrate"
+        255, "the lock that migrate took"
     )
     assert len(live.started) == 1
 
@@ -247,18 +248,19 @@ def test_what_is_done_or_unknown_outlasts_any_number_of_failures(live, migrate):
 def test_25_000_keys_are_remembered_and_then_a_step_is_refused(live, migrate, step, lock):
     job = {"url": "https://rundeck.example/project/operations/execution/show/123456"}
     job |= {"serverurl": "https://rundeck.example", "executionuuid": "u" * 36}
-    by_key = {"lock": lock, "once_per": "key", "execution": "2"}
+    by_key = {"lock": lock, "once_per": "key", "execution": "2", "timeout": 60}
     migrate(key="first", job=job, note="release 1.4.2", **by_key)
 
-    def add_keys(numbers):
+    def with_keys(numbers):
         record = stored(live)
         keys = [Work.for_key("migrate", str(number)).digests[0] for number in numbers]
         more = [record["runs"][0] | {"id": key[:16], "occasion": key} for key in keys]
-        store(live, record | {"runs": [*record["runs"], *more]})
+        return record | {"runs": [*record["runs"], *more]}
 
-    add_keys(range(24_998))
-    assert migrate(key="the 25,000th", **by_key).stdout == "web-7f4b-0\n"
-    add_keys(range(25_000, 25_300))
+    # No Lease can hold so many lines, so they are folded as each step would have done.
+    store(live, json.loads(encode(decode(json.dumps(with_keys(range(24_998))), "lease"))[1]))
+    assert migrate(key="the 25,000th", **by_key)[:2] == (0, "web-7f4b-0\n")
+    store(live, with_keys(range(25_000, 25_300)))
     assert migrate(key="the last", **by_key).code == 0
     migrate(key="too many", **by_key).assert_failed(255, "is full", "25,000")
     said = {"task": "migrate", "outcome": "succeeded", "reason": "why"}
@@ -273,7 +275,7 @@ def test_a_rollout_takes_its_turn_and_leaves_a_line(live, migrate, step, termina
     migrate(**LOCKED)
     rewrite_last_run(live, outcome="running")
     change = {"action": "set-image", "image": "app:2", "wait": False, "timeout": 0.1}
-    step(rollout, lock="orders-db", **change).assert_failed(255, "the lock of migrate")
+    step(rollout, lock="orders-db", **change).assert_failed(255, "the lock that migrate took")
     assert web_deployment["metadata"]["resourceVersion"] == "0"
     rewrite_last_run(live, outcome="succeeded")
     assert step(rollout, lock="orders-db", note="v2", **change).code == 0

@@ -94,7 +94,7 @@ def test_a_lock_that_is_left_out_is_taken(live, migrate, more):
     migrate(lock="db")
     assert "already ran for this image" in migrate(execution="2", **more).stdout
     rewrite_last_run(live, outcome="running")
-    migrate(execution="3", **more).assert_failed(255, "the lock of migrate")
+    migrate(execution="3", **more).assert_failed(255, "the lock that migrate took")
     assert (lease_names(live), len(live.started)) == (["lock-db"], 1)
 
 
