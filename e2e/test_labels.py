@@ -9,6 +9,7 @@ import pytest
 
 from .database import Database
 from .kube import BASH, MARKS
+from .rundeck import example_job
 from .steps import MIGRATE, nodes_of, start, terminal
 from .test_locks import LONG, begin, mark, migrate, shop_in
 
@@ -47,13 +48,34 @@ def test_one_job_migrates_a_fleet_and_then_only_what_is_new(rundeck, new_namespa
         fleet = []
         for _ in range(3):
             new_environment()
-        assert [run_job(), run_job(stale=True), run_job()] == [(6, 3), (6, 0), (0, 0)]
+        assert [run_job(), run_job(stale=True), run_job()] == [(6, 3), (6, 0), (6, 0)]
         fourth = new_environment()
         assert states(fourth) == [("web", "pending"), ("worker", "pending")]
         assert [passes_the_check(each.namespace) for each in fleet] == [True] * 3 + [False]
-        assert run_job() == (2, 1)
+        assert run_job() == (8, 1)
         assert passes_the_check(fourth)
         assert fleet[3].sql("select version_num from alembic_version") == ["v7"]
+
+
+def test_the_fleet_job_succeeds_only_when_all_is_migrated(rundeck, new_namespace, cluster):
+    def run_job(command=MIGRATE, **request):
+        job = example_job("migrate-once")
+        [step] = job["sequence"]["commands"]
+        step["configuration"]["command"] = command
+        return list(rundeck.run(job["nodefilters"]["filter"], step, **request).failures.values())
+
+    shop = shop_in(new_namespace(), "web")
+    shop.label("deploy/web", lock="orders-db", task="migrate")
+    source = {"config_file": cluster.config_file, "namespace_filter": shop.name}
+    rundeck.configure(source | {"include_tasks": True})
+    [died], [retried] = run_job("kill -KILL $$"), run_job()
+    assert ("254" in died, "254" in retried, shop.marks()) == (True, True, [])
+    assert mark(shop, "--task", "migrate", "--outcome", "failed").code == 0
+    assert (run_job(), run_job(), shop.marks()) == ([], [], ["ran web"])
+
+    # Rundeck's list still says done.
+    shop.kubectl("set", "image", "deploy/web", f"app={BASH}")
+    assert (run_job(stale=True), shop.marks()) == ([], ["ran web"] * 2)
 
 
 def test_a_misspelt_lock_is_refused_and_each_tenant_has_its_own(new_namespace):
@@ -75,7 +97,7 @@ def test_a_step_that_leaves_the_lock_out_runs_neither_beside_nor_again(new_names
     first = begin(shop, lock="orders-db", command=LONG)
     first.prints("up")
     beside = begin(shop)
-    beside.says("Waiting for the lock of migrate")
+    beside.says("Waiting for the lock that migrate took")
     shop.mark("go")
     assert (first.finish().code, beside.finish().code) == (0, 0)
     shop.roll_out("web")

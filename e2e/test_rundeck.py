@@ -27,7 +27,7 @@ FILTERS = {
     "default:cluster: lab run_once: true": (set(), 0),
     "labels:role: primary": (set(), 0),
     # Nothing has run here. test_labels.py has the workloads that this one selects.
-    "tasks:migrate: pending|failed run_once: true": (set(), 0),
+    "tasks:migrate: .+ run_once: true": (set(), 0),
 }
 
 

@@ -8,9 +8,10 @@
   loglevel: INFO
   nodeFilterEditable: false
   nodefilters:
-    # The list of nodes may be old. The step reads the record again, so nothing runs twice.
-    filter: "tasks:migrate: pending|failed run_once: true"
-    dispatch: {threadcount: 1, keepgoing: true, successOnEmptyNodeFilter: true}
+    # Every state is selected, and the step decides by the record. A narrower filter would let
+    # the job succeed beside an unknown outcome, or when Rundeck's list is older than a deploy.
+    filter: "tasks:migrate: .+ run_once: true"
+    dispatch: {threadcount: 1, keepgoing: true}
   nodesSelectedByDefault: true
   sequence:
     strategy: node-first
@@ -20,4 +21,5 @@
         nodeStep: true
         configuration:
           task: migrate
+          once_per: image
           command: alembic upgrade head

@@ -58,7 +58,9 @@ class _SetUp:
         for cluster in listing_it or self._clusters:
             yield from cluster.about_steps(asked, project)
         if project:
-            yield from attempt(self._about_source("The drop-down", project.drop_down))
+            yield from attempt(
+                self._about_source("The drop-down for job options", project.drop_down)
+            )
         yield from (each.result() for each in pythons)
 
     def _about_source(self, name: str, read: Callable[[], Source | None]) -> Findings:
