@@ -68,10 +68,14 @@ def test_a_filter_selects_what_rundeck_selects(rundeck, caplog):
         except BadSetting as refusal:
             ours, said = set(), str(refusal)
             # It declines to judge Java's own syntax, and an expression that Rundeck could fail on.
-            if names and ("Java's own" in said or said.startswith("--filter: /")):
+            is_beyond_it = "Java's own" in said or said.startswith("--filter: /")
+            # A comparison after a "!" leaves out no node, which is never what was meant.
+            is_a_slip = 'no "="' in said and "!" in text and "==" in text
+            if names and (is_beyond_it or is_a_slip):
                 declined += 1
                 continue
         assert ours == set(names or ()), text
+    print(f"It declined {declined} filters.")
     assert declined < len(filters) / 30
     assert sum(0 < len(names or ()) < len(nodes) for names in theirs) > 500
 
