@@ -82,9 +82,8 @@ class Project:
 
     def token_for(self, key: str) -> str:
         """A token that names no key could be another server's, unless the file has no other."""
-        is_the_only = len(self._values_of("url")) < 2 and self._values_of("token_storage_path") <= {
-            key
-        }
+        urls, keys = self._values_of("url"), self._values_of("token_storage_path")
+        is_the_only = len(urls) < 2 and keys <= {key}
         if token := self._tokens.get(key) or (is_the_only and self._tokens.get("")):
             return token
         raise BadSetting(

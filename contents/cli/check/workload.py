@@ -46,10 +46,8 @@ def about_workload(account: Account, workload: Workload, asked: CheckSettings) -
         if not controller:
             return
         container = controller.container("")
-    said, has_none = (
-        f"{name}: its main container is {container.name}",
-        asked.shell.lower() == "none",
-    )
+    said = f"{name}: its main container is {container.name}"
+    has_none = asked.shell.lower() == "none"
     if replica and may(roles.STEPS["executor"]):
         is_needed = steps & ({"executor", "fetch"} if has_none else IN_A_RUNNING_POD | RECORDED)
         probe = _about_shell(api, replica, "" if has_none else asked.shell, said)
@@ -77,10 +75,8 @@ def _about_shell(api: Api, replica: PodContainer, shell: str, said: str) -> Find
     words = program(shell, ("prelude.sh", "probe.sh"), shell)
     with closing(retry(lambda: start_script(api.credentials, replica, words), api.deadline)) as it:
         lines = [line.partition(" ") for line in it.greeting.decode(errors="replace").splitlines()]
-    found, lacking = (
-        {key: value for key, _, value in lines},
-        [v for k, _, v in lines if k == "lacks"],
-    )
+    found = {key: value for key, _, value in lines}
+    lacking = [value for key, _, value in lines if key == "lacks"]
     writes = f" and can write to {found['place']}" if "place" in found else ""
     yield Finding(OK, f"{said}, which has {found.get('shell')}{writes}")
     tools = ", ".join(each for each in lacking if each != "pipefail")
@@ -98,27 +94,14 @@ def _about_shell(api: Api, replica: PodContainer, shell: str, said: str) -> Find
 
 def _misplaced_labels(controller: Controller) -> Findings:
     """A lock that is misspelt or in the wrong place would let two commands run at once."""
-    own, template = (
-        labels_of(controller.manifest),
-        (controller.job_spec or controller.spec).get("template") or {},
-    )
+    own = labels_of(controller.manifest)
+    template = (controller.job_spec or controller.spec).get("template") or {}
     places = {"label": own, "annotation": controller.annotations, "pod label": labels_of(template)}
     namespace, kind, name = controller.workload
     for place, labels in places.items():
         for key, value in labels.items():
             if (meant := closest(key.lower(), [LOCK_LABEL, TASK_LABEL], 0.9)) and meant not in own:
                 usable = re.sub("[^A-Za-z0-9_.]+", "-", value).strip("-")
-                yield Finding(
-                    FAULT,
-                    f"{controller.workload.id}: its {place} {key} counts for nothing",
-                    shlex.join(
-                        [
-                            "kubectl",
-                            "-n",
-                            namespace,
-                            "label",
-                            f"{kind.lower()}/{name}",
-                            f"{meant}={usable}",
-                        ]
-                    ),
-                )
+                fix = ["kubectl", "-n", namespace, "label", f"{kind.lower()}/{name}"]
+                said = f"{controller.workload.id}: its {place} {key} counts for nothing"
+                yield Finding(FAULT, said, shlex.join([*fix, f"{meant}={usable}"]))
