@@ -136,14 +136,15 @@ class Messages(NamedTuple):
         return f"{start}, and {UNKNOWN[run.outcome]}. {self._advice(run)}"
 
     def _advice(self, run: Run) -> str:
-        also = f", and that it no longer runs in the pod {run.pod}" if run.may_still_run else ""
+        place = f"the pod {run.pod}" + f" (container {run.container})" * bool(run.container)
+        also = f", and that it no longer runs in {place}" if run.may_still_run else ""
         return printable(f"Check what it changed{also}. ") + self._how_to_mark(run)
 
     def _how_to_mark(self, run: Run) -> str:
-        mark = partial(self.mark_command, run.workload, {"run": run.id[:8]}, "checked")
+        mark = partial(self.mark_command, run.workload, {"run": run.id[:8]}, "what you checked")
         return (
             f"If all its work is done:{mark('succeeded')}\n"
-            f"If not, turn on force in the step of {_name(run)}, or let it run again:"
+            f"If not, this (or force in its step) lets {_name(run)} run again:"
             f"{mark('failed')}"
         )
 

@@ -47,6 +47,7 @@ class Project:
         self._tokens = dict(a.partition("=")[::2] if "keys/" in a[:6] else ("", a) for a in given)
         pairs = _pairs(path)
         self._values, self._counts = _expanded(dict(pairs)), Counter(key for key, _ in pairs)
+        self._referred_to = {key for _, text in pairs for key in _REFERENCE.findall(text)}
         self.merges = self._values.get("project.resources.mergeNodeAttributes") != "false"
         self._gap = next(n for n in count(1) if f"resources.source.{n}.type" not in self._values)
         types = {n: self._values[f"resources.source.{n}.type"] for n in range(1, self._gap)}
@@ -142,6 +143,8 @@ class Project:
                 yield f"{key} must be exactly true or false, or a server misreads it."
             if re.search("[\xc2-\xf4][\x80-\xbf]", value):
                 yield f"Rundeck reads the UTF-8 in {key} as Latin-1. Write such letters as \\u00e9."
+        elif key not in self._referred_to and (meant := self._with_a_prefix(key)):
+            yield f"{key} counts for nothing without its prefix. Write {meant}."
         elif is_ours or not (source and f"{source[0]}type" in self._values):
             prefix, _, name = key.rpartition(".")
             if kind := self._kinds.get(f"{prefix}."):
@@ -150,6 +153,10 @@ class Project:
                 near = closest(key, self._real, 0.8 if is_ours else 0.95)
             if near or is_ours:
                 yield f"A project has no setting {key}." + f" Did you mean {near}?" * bool(near)
+
+    def _with_a_prefix(self, key: str) -> str | None:
+        keys = (f"resources.source.{number}.config.{key}" for number in self.numbers)
+        return next(filter(self._real.__contains__, keys), None)
 
 
 def _prefix(provider: str) -> str:

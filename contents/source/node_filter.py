@@ -151,6 +151,8 @@ def _why_nothing(text: str, step: Sequence[Term], nodes: list[Attributes]) -> st
     known = {name for node in nodes for name in node if as_text(node[name]).strip()}
     if (key := f"{term.key}:{term.value.partition(':')[0]}") in known:
         return f'{said} Put a space after the key, as in "{key}: VALUE".'
+    if term.key.startswith("tasks:") and not any(name.startswith("tasks:") for name in known):
+        return f"{said} None has a task. That takes include_tasks, and a task's label or a run."
     likely = (each for each in (full_name(term.key, ()), f"labels:{term.key}") if each in known)
     near = next(likely, None) or closest(term.key, known, 0.6)
     return f"{said} None has {term.key}." + f" Did you mean {near}?" * bool(near)

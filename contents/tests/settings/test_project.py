@@ -28,8 +28,8 @@ def by_key(number, url, key="keys/a"):
 
 
 def test_escapes_continued_lines_references_and_other_sources(project):
-    text = f"""who=caf\\u00e9
-        {SAVED}{FIRST}config.attributes = a=${{who}} \\
+    text = f"""env=caf\\u00e9
+        {SAVED}{FIRST}config.attributes = a=${{env}} \\
             b=2
         resources.source.2.type=file
         resources.source.2.config.file=/nowhere
@@ -48,6 +48,7 @@ def test_a_flag_wins_and_the_environment_does_not_count(project):
     ("line", "warning"),
     [
         (f"{FIRST}config.namespace=prod", "Did you mean namespace_filter?"),
+        ("mapping=team.selector=labels:team", f"Write {FIRST}config.mapping."),
         (f"{FIRST}confg.tags=a", f"Did you mean {FIRST}config.tags?"),
         ("resource.source.1.config.tags=a", f"Did you mean {FIRST}config.tags?"),
         ("project.plugin.NodeExecutor.kubernetes-workloads-executor.shel=sh", "mean shell?"),

@@ -47,6 +47,7 @@ def test_a_comparison_gets_the_spelling_that_works(filtered, text, better):
             '"index: 2" leaves no node out of 1. For index, they have: 1.',
         ),
         ("workload: web", "None has workload. Did you mean default:workload?"),
+        ("tasks:migrate: .+", "That takes include_tasks"),
         ("role: primary", "Did you mean labels:role?"),
         ("labels:rol: primary", "Did you mean labels:role?"),
         ("default:workload:web", 'as in "default:workload: VALUE"'),
