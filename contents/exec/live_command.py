@@ -13,14 +13,13 @@ from ..kube.client import Api
 from ..kube.errors import (
     EXPECTED,
     ApiError,
-    Forbidden,
     NetworkError,
     NotSent,
     ServerTrouble,
     advise,
 )
-from ..kube.pod import Pod
-from ..kube.resources import find_pod, why_stopped
+from ..kube.events import why_being_stopped, why_stopped
+from ..kube.resources import find_pod
 from ..step.access import ENTRY_SECONDS
 from ..step.outcome import SIGKILLED, SIGTERMED, Command, NeverStarted, Outcome, Result
 from ..workload import PodContainer, containers_named
@@ -251,19 +250,9 @@ def run_result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
     result, (_, was, container, _) = result_of(api, replica, ending), replica
     if result.outcome is not Outcome.SUCCEEDED:
         return result
-    api, why = api.within(REQUEST_SECONDS), ""
-    if not (pod := find_pod(api, was.namespace, was.name)) or _is_leaving(pod, was):
-        why = "it was deleted"
-    else:
-        with suppress(Forbidden):
-            why = why_stopped(api, pod, container)
+    why = why_being_stopped(api.within(REQUEST_SECONDS), was, container)
     cause = f"The command exited 0 while its pod {was.name} was being stopped ({why})."
     return Result(Outcome.DIED, 0, cause, result.seconds) if why else result
-
-
-def _is_leaving(now: Pod, was: Pod) -> bool:
-    # A StatefulSet gives the name to a new pod at once.
-    return now.deleting or now.created != was.created
 
 
 def result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
@@ -301,7 +290,7 @@ def what_became_of(api: Api, replica: PodContainer, *, is_suspect: bool = False)
 def _death(api: Api, replica: PodContainer) -> str | None:
     _, was, container, _ = replica
     pod = find_pod(api, was.namespace, was.name)
-    if not pod or _is_leaving(pod, was):
+    if not pod or pod.is_leaving(was):
         cause = f"The pod {was.name} was deleted while the command ran."
     elif (now := pod.container(container.name)) and now.is_still(container):
         return None

@@ -92,6 +92,10 @@ class Pod(NamedTuple):
     def all_containers(self) -> tuple[Container, ...]:
         return (*self.containers, *self.init_containers)
 
+    def is_leaving(self, earlier: "Pod") -> bool:
+        # A StatefulSet gives the name to a new pod at once.
+        return self.deleting or self.created != earlier.created
+
     def container(self, name: str) -> Container | None:
         for each in self.all_containers:
             if each.name == name:

@@ -1,4 +1,4 @@
-"""What is asked of a cluster: its pods, controllers, revisions, events and labels."""
+"""What is asked of a cluster: its pods, controllers, revisions and labels."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import partial
 
 from ..errors import NothingRan, log
-from ..text import Json, excerpt, read_time
+from ..text import Json
 from ..workload import Workload
 from .client import JSON, Api, parse_object, retry
 from .controller import Controller
 from .errors import OUTAGE, ApiError, NotFound, Resource, is_refusal
 from .paging import COMPACT, METADATA_ONLY, list_all
-from .pod import WORKERS, Container, Labels, Pod, read_labels, read_pod
+from .pod import WORKERS, Labels, Pod, read_labels, read_pod
 
 PODS = Resource("v1", "Pod")
 # The server ends each watch before a silent connection would count as lost.
@@ -140,36 +140,6 @@ def _owned(api: Api, controller: Controller, resource: Resource) -> list[Json]:
 
     here, query = resource.at(controller.workload.namespace), {"labelSelector": controller.selector}
     return list(filter(None, list_all(api, here, query, if_owned)))
-
-
-def last_warning(api: Api, namespace: str, kind: str, name: str) -> str:
-    """The last warning event, which alone tells of trouble such as a volume that is not mounted."""
-    fields = f"involvedObject.kind={kind},involvedObject.name={name},type=Warning"
-    events = _events(api, namespace, fields)
-    return excerpt(events[-1].get("message", "")) if events else ""
-
-
-def why_stopped(api: Api, pod: Pod, container: Container) -> str:
-    """What the kubelet said as it stopped this run of the container, as for a probe."""
-    said = {
-        each.get("reason"): excerpt(each.get("message", ""))
-        for each in _events(api, pod.namespace, f"involvedObject.name={pod.name}")
-        if each["involvedObject"].get("fieldPath", "").endswith(f"{{{container.name}}}")
-        # The end of its previous run may fall in the second of its start.
-        and _time_of(each) > container.started
-    }
-    reasons = ("Killing", "Unhealthy") if "Killing" in said else ()
-    return "; ".join(said[reason] for reason in reasons if reason in said)
-
-
-def _events(api: Api, namespace: str, fields: str) -> list[Json]:
-    found = list_all(api, Resource("v1", "Event", namespace), {"fieldSelector": fields}, dict)
-    return sorted(found, key=_time_of)
-
-
-def _time_of(event: Json) -> float:
-    moment = read_time(event.get("lastTimestamp") or event.get("eventTime"))
-    return moment.timestamp() if moment else 0
 
 
 def labels_by_name(api: Api, kind: str, selector: str = "", name: str = "") -> dict[str, Labels]:

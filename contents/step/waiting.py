@@ -10,8 +10,8 @@ from ..deadline import Deadline
 from ..errors import NothingRan, NotYet, Stuck, Underway, log
 from ..kube.client import Api
 from ..kube.errors import EXPECTED, OUTAGE
+from ..kube.events import last_warning
 from ..kube.logs import last_ended_log
-from ..kube.resources import last_warning
 from ..text import printable
 from ..workload import Workload
 from .why_not_up import crashing

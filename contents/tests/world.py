@@ -8,8 +8,9 @@ from types import SimpleNamespace
 from greenlet import GreenletExit, getcurrent, greenlet
 
 from contents import deadline
-from contents.exec import live_command
+from contents.kube import events
 from contents.kube.errors import Conflict, NetworkError, NotFound
+from contents.kube.pod import read_pod
 from contents.record import lifecycle, lock, turns
 from contents.step import waiting
 
@@ -34,8 +35,8 @@ class World:
         monkeypatch.setattr(lock, "Thread", self.thread)
         monkeypatch.setattr(lock, "Event", self.event)
         monkeypatch.setattr(waiting, "diagnosed", lambda *_: "")
-        for module in (turns, live_command):
-            monkeypatch.setattr(module, "find_pod", lambda *_: self.pod)
+        monkeypatch.setattr(turns, "find_pod", lambda *_: self.pod and read_pod(self.pod))
+        monkeypatch.setattr(events, "list_all", lambda *_: [self.pod])
         monkeypatch.setattr(turns, "as_it_stands", lambda _, record: record.history)
         monkeypatch.setattr(turns, "command_of", lambda _, line, __: command_of(line))
 

@@ -78,13 +78,13 @@ class InContainer(Command):
                 return None
             case ran if ran.is_shut_down:
                 world.seen["shutdown"] += 1
-                return self.exited_0(read_pod(make_pod(deleting=True) | {"status": ended(0)}))
+                return self.exited_0(make_pod(deleting=True) | {"status": ended(0)})
             case ran:
                 return Result(Outcome.DIED) if ran.code is None else Result.of_exit_code(ran.code)
 
     def exited_0(self, pod):
         self.world.pod = pod
-        return run_result_of(self.world, *containers_named([pod], ""), Ending(0))
+        return run_result_of(self.world, *containers_named([read_pod(pod)], ""), Ending(0))
 
     def follow(self, may_stop):
         heard = self.world.now
@@ -114,7 +114,7 @@ class InOneOffPod(InContainer):
         super().start(confirm)
 
     def exited_0(self, pod):
-        return result_of(pod, "app")
+        return result_of(read_pod(pod), "app")
 
     def is_open(self):
         return super().is_open() and self.world.now < self.world.expires[self.id]

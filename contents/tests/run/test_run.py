@@ -387,6 +387,40 @@ def test_exit_0_in_a_pod_that_is_being_stopped(live, migrate, shell, stop, code)
     assert outcomes(live) == [("died" if code else "succeeded", 0)]
 
 
+@pytest.mark.parametrize(
+    ("period", "early", "late", "code"),
+    [
+        (1, "", "event", 254),
+        (1, "", "restart", 254),
+        (1, "", "deletion", 0),
+        (1, "", "nothing", 0),
+        (10, "Liveness probe failed", "event", 254),
+        (10, "Readiness probe failed", "restart", 0),
+    ],
+)
+def test_a_probes_verdict_may_come_after_exit_0(live, migrate, period, early, late, code):
+    pod, probe = live.pods[0], {"periodSeconds": period, "failureThreshold": 3}
+    pod["spec"]["containers"][0]["livenessProbe"] = probe
+    about = {"name": "web-7f4b-0", "fieldPath": "spec.containers{app}"}
+    event = {"metadata": {"namespace": "prod"}, "involvedObject": about, "lastTimestamp": at(1)}
+    live.add("events", event | {"reason": "Unhealthy", "message": early})
+
+    def tell_after_the_first_look(request):
+        live.respond(request)
+        if "/events?" not in request.path:
+            return
+        if late in ("event", "deletion"):
+            live.add("events", event | {"reason": "Killing"})
+        if late == "deletion":
+            pod["metadata"]["deletionTimestamp"] = at(5)
+        if late == "restart":
+            pod["status"]["containerStatuses"][0]["containerID"] = "containerd://next"
+
+    live.server.respond = tell_after_the_first_look
+    assert migrate(command="true").code == code
+    assert outcomes(live) == [("died" if code else "succeeded", 0)]
+
+
 def test_what_is_done_stays_done_beside_a_command_that_may_still_run(live, migrate):
     migrate(once_per="key", key="1")
     migrate(once_per="key", key="2")

@@ -1,0 +1,104 @@
+"""What only a cluster's events tell: why a pod is stuck, and why a container is stopped."""
+
+import time
+from contextlib import suppress
+
+from ..deadline import Deadline
+from ..errors import log
+from ..text import Json, excerpt, read_time
+from .client import Api
+from .errors import Forbidden, Resource
+from .paging import list_all
+from .pod import Container, Pod, read_pod
+from .resources import PODS, find_pod
+
+# How late a kubelet's word may come and still be waited for.
+EVENT_SECONDS = 5
+
+
+def last_warning(api: Api, namespace: str, kind: str, name: str) -> str:
+    """The last warning event, which alone tells of trouble such as a volume that is not mounted."""
+    fields = f"involvedObject.kind={kind},involvedObject.name={name},type=Warning"
+    events = _events(api, namespace, fields)
+    return excerpt(events[-1].get("message", "")) if events else ""
+
+
+def why_stopped(api: Api, pod: Pod, container: Container) -> str:
+    """What the kubelet said as it stopped this run of the container, as for a probe."""
+    return _reason_in(_events_of(api, pod, container))
+
+
+def why_being_stopped(api: Api, was: Pod, container: Container) -> str:
+    """Why this run of the container is coming to an end, or nothing if it is not."""
+    query = {"fieldSelector": f"metadata.name={was.name}"}
+    found = list_all(api, PODS.at(was.namespace), query, dict)
+    if not found or (pod := read_pod(found[0])).is_leaving(was):
+        return "it was deleted"
+    try:
+        events = _events_of(api, pod, container)
+    except Forbidden:
+        events = []
+    seconds = _seconds_of_doubt(pod, found[0]["spec"], container.name, events)
+    return _reason_in(events) or _await_a_probes_verdict(api, pod, container, Deadline(seconds))
+
+
+def _await_a_probes_verdict(api: Api, pod: Pod, container: Container, deadline: Deadline) -> str:
+    """The kubelet acts on a probe first, and tells of it later."""
+    if deadline.seconds > EVENT_SECONDS:
+        log.info("Waiting %d seconds, in case a probe is stopping the container.", deadline.seconds)
+    while not deadline.has_passed:
+        time.sleep(1)
+        api, why = api.within(api.deadline.seconds), ""
+        with suppress(Forbidden):
+            why = why_stopped(api, pod, container)
+        # A pod that was deleted only meanwhile has ended nothing.
+        if not (now := find_pod(api, pod.namespace, pod.name)) or now.is_leaving(pod):
+            return why if "will be restarted" in why else ""
+        if why or not any(each.is_still(container) for each in now.all_containers):
+            return why or "its container has stopped since"
+    return ""
+
+
+def _seconds_of_doubt(pod: Pod, spec: Json, name: str, events: list[Json]) -> int:
+    """How long it may take to show that a probe has just failed. It is 0 if none can have."""
+    everyone = (*spec["containers"], *spec.get("initContainers", ()))
+    own: Json = next((each for each in everyone if each["name"] == name), {})
+    probe = own.get("livenessProbe") or (not pod.ready and own.get("startupProbe"))
+    is_ailing = not pod.ready or any(e.get("message", "").startswith("Liveness") for e in events)
+    # A slow probe's first failure is known long before the one that stops the container.
+    if not (probe and (is_ailing or _seconds_to_fail(probe) <= EVENT_SECONDS)):
+        return 0
+    # A hook may run for the whole grace period, but then the pod's status shows the stop.
+    hook = own.get("lifecycle", {}).get("preStop", {})
+    grace: int = probe.get("terminationGracePeriodSeconds", pod.grace_seconds)
+    return EVENT_SECONDS + grace * ("exec" in hook or "httpGet" in hook)
+
+
+def _seconds_to_fail(probe: Json) -> int:
+    return int((probe["failureThreshold"] - 1) * probe["periodSeconds"])
+
+
+def _reason_in(events: list[Json]) -> str:
+    said = {each.get("reason"): excerpt(each.get("message", "")) for each in events}
+    reasons = ("Killing", "Unhealthy") if "Killing" in said else ()
+    return "; ".join(said[reason] for reason in reasons if reason in said)
+
+
+def _events_of(api: Api, pod: Pod, container: Container) -> list[Json]:
+    return [
+        each
+        for each in _events(api, pod.namespace, f"involvedObject.name={pod.name}")
+        if each["involvedObject"].get("fieldPath", "").endswith(f"{{{container.name}}}")
+        # The end of its previous run may fall in the second of its start.
+        and _time_of(each) > container.started
+    ]
+
+
+def _events(api: Api, namespace: str, fields: str) -> list[Json]:
+    found = list_all(api, Resource("v1", "Event", namespace), {"fieldSelector": fields}, dict)
+    return sorted(found, key=_time_of)
+
+
+def _time_of(event: Json) -> float:
+    moment = read_time(event.get("lastTimestamp") or event.get("eventTime"))
+    return moment.timestamp() if moment else 0
