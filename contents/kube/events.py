@@ -1,7 +1,6 @@
 """What only a cluster's events tell: why a pod is stuck, and why a container is stopped."""
 
 import time
-from contextlib import suppress
 
 from ..deadline import Deadline
 from ..errors import log
@@ -34,10 +33,7 @@ def why_being_stopped(api: Api, was: Pod, container: Container) -> str:
     found = list_all(api, PODS.at(was.namespace), query, dict)
     if not found or (pod := read_pod(found[0])).is_leaving(was):
         return "it was deleted"
-    try:
-        events = _events_of(api, pod, container)
-    except Forbidden:
-        events = []
+    events = _events_of(api, pod, container)
     seconds = _seconds_of_doubt(pod, found[0]["spec"], container.name, events)
     return _reason_in(events) or _await_a_probes_verdict(api, pod, container, Deadline(seconds))
 
@@ -48,9 +44,8 @@ def _await_a_probes_verdict(api: Api, pod: Pod, container: Container, deadline: 
         log.info("Waiting %d seconds, in case a probe is stopping the container.", deadline.seconds)
     while not deadline.has_passed:
         time.sleep(1)
-        api, why = api.within(api.deadline.seconds), ""
-        with suppress(Forbidden):
-            why = why_stopped(api, pod, container)
+        api = api.within(api.deadline.seconds)
+        why = why_stopped(api, pod, container)
         # A pod that was deleted only meanwhile has ended nothing.
         if not (now := find_pod(api, pod.namespace, pod.name)) or now.is_leaving(pod):
             return why if "will be restarted" in why else ""
@@ -85,9 +80,13 @@ def _reason_in(events: list[Json]) -> str:
 
 
 def _events_of(api: Api, pod: Pod, container: Container) -> list[Json]:
+    try:
+        of_pod = _events(api, pod.namespace, f"involvedObject.name={pod.name}")
+    except Forbidden:
+        return []
     return [
         each
-        for each in _events(api, pod.namespace, f"involvedObject.name={pod.name}")
+        for each in of_pod
         if each["involvedObject"].get("fieldPath", "").endswith(f"{{{container.name}}}")
         # The end of its previous run may fall in the second of its start.
         and _time_of(each) > container.started

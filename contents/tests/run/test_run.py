@@ -119,9 +119,8 @@ def test_an_unknown_outcome_needs_force_which_applies_once(live, migrate, how):
     if how == "killed from outside":
         assert (other.code, "run before this one" in other.stderr) == (0, True)
     else:
-        other.assert_failed(
-            254, "runs in the pod web-7f4b-0 (container app)", "kubernetes-workloads mark"
-        )
+        where = "no longer runs in the pod web-7f4b-0 (container app)"
+        other.assert_failed(254, where, "kubernetes-workloads mark")
         migrate(execution="2", once_per="execution", force=True).assert_failed(254)
     assert migrate(execution="3", force=True).stdout == "web-7f4b-0\n"
     assert "already ran" in migrate(execution="3", force=True).stdout
