@@ -40,6 +40,33 @@ def test_a_command_that_a_pre_stop_hook_ends_has_not_succeeded(new_namespace, st
     assert outcomes(shop) == ["died"]
 
 
+@pytest.mark.parametrize("code", [0, 143])
+def test_an_end_that_is_found_after_its_container_has_restarted_is_unknown(new_namespace, code):
+    shop = shop_in(new_namespace())
+    until_noted = "until grep -q ^ended /dev/shm/*/notes; do sleep 0.1; done"
+    hook = {"preStop": {"exec": {"command": ["sh", "-c", f"kill $(cat /tmp/pid); {until_noted}"]}}}
+    probe = {"exec": {"command": ["sh", "-c", "! test -e /sick"]}}
+    probe |= {"periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": 2}
+    web = shop.workload("web", 1, lifecycle=hook, livenessProbe=probe)
+    web["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 10
+    shop.deploy(web)
+    command = f"echo ran >>{MARKS}; " + TRAPS_TERM.replace("exit 0", f"exit {code}")
+    migration = begin(shop, command=command)
+    migration.prints("up")
+    migration.kill()
+    shop.shell("deployment/web", "touch /sick")
+
+    def is_back():
+        [status] = shop.pods()[0]["status"]["containerStatuses"]
+        return status["restartCount"] and status["ready"]
+
+    eventually(is_back)
+    later = migrate(shop, command=f"echo ran >>{MARKS}")
+    assert (later.code, "Liveness probe failed" in later.stderr) == (254, True)
+    [run] = history(shop)
+    assert (run["outcome"], run["exit_code"], shop.marks()) == ("died", code, ["ran"])
+
+
 @pytest.mark.own_clusters
 @pytest.mark.xdist_group("spare")
 def test_a_kill_on_a_frozen_node_keeps_the_lock_until_the_end_is_seen(spare_cluster, new_namespace):

@@ -48,7 +48,7 @@ class LiveCommand(Command):
 
     def prepare(self, replica: PodContainer, launch: Launch, grace: int, linger: int = 0) -> None:
         """Leave a shell waiting in the container. Nothing runs until start."""
-        words = runner_program(self._id, self._shell, grace, linger)
+        words = runner_program(self._id, self._shell, grace, linger, replica.container.started)
         channel = start_script(self._api.credentials, replica, words)
         self._replica, self._launch = replica, launch
         self._runner = Runner(channel, self._id, self._output, grace)
@@ -183,9 +183,13 @@ class LiveCommand(Command):
 
     def _result(self, ending: Ending) -> Result:
         assert self._replica
+        replica, started = self._replica, ending.container_started
+        if started is not None and started != replica.container.started:
+            # The command ran in an earlier container, whose stop may be what ended it.
+            replica = replica._replace(container=replica.container._replace(id="", started=started))
         # Only the executor, which keeps no record, sends a command that is not strict.
         is_a_run = not self._runner or self._launch.strict
-        return (run_result_of if is_a_run else result_of)(self._api, self._replica, ending)
+        return (run_result_of if is_a_run else result_of)(self._api, replica, ending)
 
     def _unknown(self, outcome: Outcome, cause: str) -> Result:
         code = self._runner.script_exit_code if self._runner else None
@@ -251,12 +255,12 @@ def run_result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
     if result.outcome is not Outcome.SUCCEEDED:
         return result
     why = why_being_stopped(api.within(REQUEST_SECONDS), was, container)
-    cause = f"The command exited 0 while its pod {was.name} was being stopped ({why})."
+    cause = f"The command exited 0, perhaps because its pod {was.name} was being stopped ({why})."
     return Result(Outcome.DIED, 0, cause, result.seconds) if why else result
 
 
 def result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
-    code, seconds, stopped = ending
+    code, seconds, stopped, _ = ending
     if stopped != "no":
         why = "The job was killed" if stopped == "killed" else "Its time_limit was reached"
         cause = f"{why}, and the command in the pod {replica.pod.name} was ended."

@@ -1,7 +1,7 @@
 """The connections to a command in a live container: first to run.sh, and later to visit.sh."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
@@ -30,11 +30,13 @@ class Ending(NamedTuple):
     seconds: int | None = None
     # "killed" or "out-of-time", if one of our scripts ended it.
     stopped: str = "no"
+    # When its container had started. The notes outlive that, so a visit may be in a later one.
+    container_started: int | None = None
 
     @classmethod
-    def of(cls, words: list[str]) -> "Ending":
-        code, seconds, stopped = words[1:4]
-        return cls(int(code), int(seconds), stopped)
+    def of(cls, words: Sequence[str]) -> "Ending":
+        code, seconds, stopped, *container_started = words[1:5]
+        return cls(int(code), int(seconds), stopped, *map(int, container_started))
 
 
 class Output:
@@ -53,9 +55,9 @@ class Output:
         self.add(stream, data[self.counts[stream] - position :])
 
 
-def runner_program(run_id: str, shell: str, grace: int, linger: int) -> list[str]:
+def runner_program(run_id: str, shell: str, grace: int, linger: int, started: int) -> list[str]:
     scripts = ("prelude.sh", "notes.sh", "stop.sh", "run.sh")
-    return program(shell, scripts, run_id, str(grace), str(linger), shell)
+    return program(shell, scripts, run_id, str(grace), str(linger), str(started), shell)
 
 
 def visit_program(run_id: str, shell: str) -> list[str]:
@@ -177,7 +179,7 @@ def _state(life: str, *notes: str) -> Ending | Found:
     if notes[:1] != ("started",):
         return Found.NO_TRACE
     if "ended" in notes:
-        return Ending.of(list(notes[notes.index("ended") :]))
+        return Ending.of(notes[notes.index("ended") :])
     return Found.ALIVE if life == "alive" else Found.DEAD
 
 

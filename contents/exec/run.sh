@@ -1,8 +1,8 @@
 # Run one command in a container that is already there, and keep its end for a later visit.
 # The first line of stdin defines k_become, which is the command: in the URL it would reach audit
 # logs, and in this script's arguments a command's own pkill -f would match.
-k_find_shell "$4" || { echo "there is no shell $4" >&2; exit 78; }
-k_grace=$2 k_linger=$3 k_umask=$(umask) k_stopped=no k_output=whole k_lost=
+k_find_shell "$5" || { echo "there is no shell $5" >&2; exit 78; }
+k_grace=$2 k_linger=$3 k_container=$4 k_umask=$(umask) k_stopped=no k_output=whole k_lost=
 exec 3<&0 4>&1 5>&2 2>/dev/null
 umask 077
 # This script needs up to 25 processes. If one failed to start, output or the exit code would be lost.
@@ -152,7 +152,7 @@ k_code=$({ { {
 trap '' URG ALRM VTALRM
 k_output=${k_lost:-$k_output}
 k_clock
-k_ending="ended ${k_code:=137} $((k_now - k_began)) $k_stopped"
+k_ending="ended ${k_code:=137} $((k_now - k_began)) $k_stopped $k_container"
 k_note $k_ending
 kill -ALRM $k_timer
 # The end is told in the background, since a write to a lost connection would block.

@@ -34,8 +34,14 @@ def why_being_stopped(api: Api, was: Pod, container: Container) -> str:
     if not found or (pod := read_pod(found[0])).is_leaving(was):
         return "it was deleted"
     events = _events_of(api, pod, container)
-    seconds = _seconds_of_doubt(pod, found[0]["spec"], container.name, events)
-    return _reason_in(events) or _await_a_probes_verdict(api, pod, container, Deadline(seconds))
+    deadline = Deadline(_seconds_of_doubt(pod, found[0]["spec"], container.name, events))
+    why = _reason_in(events) or _stop_in_status(pod, container)
+    return why or _await_a_probes_verdict(api, pod, container, deadline)
+
+
+def _stop_in_status(pod: Pod, container: Container) -> str:
+    is_up = any(each.is_still(container) for each in pod.all_containers)
+    return "" if is_up else "its container has stopped since"
 
 
 def _await_a_probes_verdict(api: Api, pod: Pod, container: Container, deadline: Deadline) -> str:
@@ -49,8 +55,8 @@ def _await_a_probes_verdict(api: Api, pod: Pod, container: Container, deadline: 
         # A pod that was deleted only meanwhile has ended nothing.
         if not (now := find_pod(api, pod.namespace, pod.name)) or now.is_leaving(pod):
             return why if "will be restarted" in why else ""
-        if why or not any(each.is_still(container) for each in now.all_containers):
-            return why or "its container has stopped since"
+        if why := why or _stop_in_status(now, container):
+            return why
     return ""
 
 

@@ -16,6 +16,7 @@ from contents.record import lock
 from contents.run.mark import main as mark
 
 from ..leases import outcomes, rewrite_last_run, stored
+from ..pods import at
 from ..scripts import command_line, step_environment
 
 SHELLS = [name for name in ("sh", "bash") if shutil.which(name)]
@@ -127,6 +128,16 @@ def test_another_key_records_and_tells_what_nobody_saw(live, begin, later):
     assert "failed with exit code 3. Its last lines:\n  up\n  oops" in other.stderr
 
 
+@pytest.mark.parametrize(("code", "outcome"), [(0, "died"), (143, "died"), (7, "failed")])
+def test_an_end_that_is_found_after_a_restart_may_be_its_doing(live, begin, later, code, outcome):
+    begin(gated(after=f"exit {code}")).kill()
+    (live.folder / "go").touch()
+    until(lambda: "ended" in (folder_of(live) / "notes").read_text())
+    restarted = {"containerID": "containerd://next", "state": {"running": {"startedAt": at(9)}}}
+    live.pods[0]["status"]["containerStatuses"][0] |= restarted
+    assert (later().code, outcomes(live)) == (254 if outcome == "died" else 7, [(outcome, code)])
+
+
 @pytest.mark.parametrize("how", ["its processes", "its pod", "its folder"])
 def test_a_command_that_is_gone_is_unknown_and_can_be_marked(live, begin, later, step, how):
     begin(gated()).kill()
@@ -174,7 +185,7 @@ def test_a_start_that_never_arrived_blocks_nothing_and_cannot_arrive_late(live, 
     run_id = rewrite_last_run(live, outcome="running")
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     waiting = subprocess.Popen(
-        runner_program(run_id, "", 1, 0), cwd=live.folder, start_new_session=True, **pipes
+        runner_program(run_id, "", 1, 0, 0), cwd=live.folder, start_new_session=True, **pipes
     )
     assert waiting.stdout.readline() == b"kept\n"
     assert later(execution="2", command="echo mine").stdout == "mine\n"
