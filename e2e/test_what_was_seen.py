@@ -21,8 +21,8 @@ def by_key(key):
     return {"once_per": "key", "key": key}
 
 
-@pytest.mark.parametrize("stop", ["deleted", "unhealthy"])
-def test_a_command_that_a_pre_stop_hook_ends_has_not_succeeded(new_namespace, stop):
+@pytest.mark.parametrize(("stop", "code"), [("deleted", 0), ("unhealthy", 0), ("unhealthy", 143)])
+def test_a_command_that_a_pre_stop_hook_ends_has_an_unknown_outcome(new_namespace, stop, code):
     shop = shop_in(new_namespace())
     hook = {"preStop": {"exec": {"command": ["sh", "-c", "kill $(cat /tmp/pid); sleep 20"]}}}
     probe = {"exec": {"command": ["sh", "-c", f"! grep -q unhealthy {MARKS}"]}}
@@ -30,7 +30,7 @@ def test_a_command_that_a_pre_stop_hook_ends_has_not_succeeded(new_namespace, st
     web = shop.workload("web", 1, lifecycle=hook, livenessProbe=probe)
     web["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] = 30
     shop.deploy(web)
-    migration = begin(shop, command=TRAPS_TERM)
+    migration = begin(shop, command=TRAPS_TERM.replace("exit 0", f"exit {code}"))
     migration.prints("up")
     if stop == "deleted":
         shop.kubectl("delete", "pods", "-l", "app=web", "--wait=false")

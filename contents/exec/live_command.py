@@ -21,7 +21,16 @@ from ..kube.errors import (
 from ..kube.events import why_being_stopped, why_stopped
 from ..kube.resources import find_pod
 from ..step.access import ENTRY_SECONDS
-from ..step.outcome import SIGKILLED, SIGTERMED, Command, NeverStarted, Outcome, Result
+from ..step.outcome import (
+    PERHAPS_INTERRUPTED,
+    SIGKILLED,
+    SIGTERMED,
+    UNKNOWN,
+    Command,
+    NeverStarted,
+    Outcome,
+    Result,
+)
 from ..workload import PodContainer, containers_named
 from .channel import CannotEnter, Channel, ConnectionLost
 from .live_connection import Ending, Found, Output, Runner, Visit, runner_program, visit_program
@@ -250,13 +259,13 @@ class BareCommand(Command):
 
 
 def run_result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
-    """A preStop hook may signal the command, and many programs then exit 0 with half their work."""
+    """A preStop hook may signal the command, which then dies or exits 0 with half its work done."""
     result, (_, was, container, _) = result_of(api, replica, ending), replica
-    if result.outcome is not Outcome.SUCCEEDED:
+    if result.outcome in UNKNOWN or (code := ending.code) not in PERHAPS_INTERRUPTED:
         return result
     why = why_being_stopped(api.within(REQUEST_SECONDS), was, container)
-    cause = f"The command exited 0, perhaps because its pod {was.name} was being stopped ({why})."
-    return Result(Outcome.DIED, 0, cause, result.seconds) if why else result
+    cause = f"The command exited {code}, perhaps as its pod {was.name} was being stopped ({why})."
+    return Result(Outcome.DIED, code, cause, result.seconds) if why else result
 
 
 def result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:

@@ -4,7 +4,7 @@ import re
 
 from ..errors import NotYet, Stuck
 from ..kube.pod import WORKERS, Pod
-from ..step.outcome import SIGKILLED, SIGTERMED, UNKNOWN, Outcome, Result
+from ..step.outcome import PERHAPS_INTERRUPTED, SIGKILLED, UNKNOWN, Outcome, Result
 from ..step.why_not_up import why_not_up
 from ..text import excerpt, items
 from ..workload import has_finished
@@ -112,8 +112,7 @@ def _result_in(pod: Pod | None, container: str) -> Result:
     if (ended.message or "").startswith(OUT_OF_TIME):
         return _out_of_time("time_limit")
     is_stopped = pod.deleting or pod.failure
-    # Many programs exit 0 on TERM, with their work half done.
-    is_interrupted = is_stopped and code in (0, SIGTERMED)
+    is_interrupted = is_stopped and code in PERHAPS_INTERRUPTED
     # "Unknown" is the runtime's word for a container that it lost, as in a reboot.
     if is_interrupted or code == SIGKILLED or ended.reason == "Unknown" or not 0 <= code < 256:
         cause = why_not_up(pod) if is_stopped else f"ended with exit code {code}"

@@ -9,6 +9,8 @@ from ..errors import NothingRan
 
 # The exit codes of a command that a signal has ended.
 SIGKILLED, SIGTERMED = 137, 143
+# In a pod that is being stopped, these may mean work half done: many programs exit 0 on a signal.
+PERHAPS_INTERRUPTED = (0, *range(129, 160))
 
 
 class Outcome(str, Enum):

@@ -33,6 +33,8 @@ def backfill(step):
         (ended(0), True, 254, False),
         (ended(0) | EVICTED, False, 254, False),
         (ended(143), True, 254, False),
+        (ended(131), True, 254, False),
+        (ended(131), False, 131, True),
         (ended(0, message=ENDED.format(0)), True, 0, False),
         (ended(137, message=ENDED.format(0)) | EVICTED, True, 0, False),
         (ended(137, message=ENDED.format(3)), True, 3, True),

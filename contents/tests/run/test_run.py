@@ -440,6 +440,17 @@ def test_exit_0_is_no_success_until_the_cluster_has_said_how_its_pod_is(live, mi
     migrate(command="true", timeout=30).assert_failed(254, "was being stopped")
 
 
+@pytest.mark.parametrize(("code", "told"), [(129, 254), (130, 254), (1, 1), (255, 255)])
+def test_a_signal_in_a_pod_that_is_being_stopped_is_no_plain_failure(live, migrate, code, told):
+    def delete_once_the_command_has_run(request):
+        if live.started:
+            live.pods[0]["metadata"]["deletionTimestamp"] = at(5)
+        return live.respond(request)
+
+    live.server.respond = delete_once_the_command_has_run
+    assert migrate(command=f"exit {code}").code == told
+
+
 def test_with_no_shell_a_program_that_cannot_start_blocks_nothing(live, migrate):
     def refuse(request):
         request.upgrade()
