@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from contents.kube.pod import HASH, read_pod
 from contents.record.decision import Execution, Work
 from contents.record.format import HISTORY, OWNER, encode, leases_of
 from contents.record.history import Run
@@ -15,7 +14,8 @@ from contents.record.turns import stamped
 from contents.record.which_lock import LOCK_LABEL, TASK_LABEL
 from contents.step.outcome import Result
 from contents.text import Json
-from contents.workload import PodContainer, containers_named, workload_of
+from contents.workloads.pod import HASH, read_pod
+from contents.workloads.workload import PodContainer, containers_named, workload_of
 
 from . import fleet
 from .apiserver import ApiServer, api_server

@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 from google.protobuf.any_pb2 import Any as TwoFields
 from google.protobuf.wrappers_pb2 import BytesValue as OneField
 
-from contents.kube.protobuf import MAGIC, PROTOBUF
+from contents.workloads.protobuf import MAGIC, PROTOBUF
 
 from .apiserver import ApiServer
 

@@ -1,14 +1,9 @@
-"""One error for each exit code, the ways to say "not yet", and the log for all else.
+"""One error for each exit code, and the log for every other message.
 
 A message gives the cause, then the way out.
 """
 
 import logging
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from .kube.pod import Pod
-
 
 log = logging.getLogger("kubernetes-workloads")
 
@@ -47,19 +42,3 @@ class OutcomeUnknown(Failure):
 
 class NothingRan(Failure):
     exit_code = 255
-
-
-class NotYet(Exception):
-    """The answer may change by waiting. The pod is one whose events and log may say more."""
-
-    def __init__(self, what: str, reason: str = "", pod: "Pod | None" = None) -> None:
-        super().__init__(f"{what}: {reason}" if reason else what)
-        self.pod = pod
-
-
-class Stuck(NotYet):
-    """Waiting would not help. The message is a sentence of its own."""
-
-
-class Underway(NotYet):
-    """It waits for the user's own command, which no timeout limits."""

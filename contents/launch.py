@@ -27,8 +27,8 @@ NODE_STEPS = ["executor", "copier"]
 COMMANDS = ["check", "run", "status", "history", "mark", "rollout", "logs", "fetch"]
 # Each takes the terminal's arguments, and returns an exit code.
 PROVIDERS = {
-    "source": "source.main:main",
-    "options": "source.main:options",
+    "source": "listing:main",
+    "options": "listing:options",
     "executor": "exec.executor:main",
     "copier": "exec.copier:main",
     "run": "run.step:main",
@@ -38,7 +38,7 @@ PROVIDERS = {
     "history": "status.history:main",
     "logs": "read.logs:main",
     "fetch": "read.fetch:main",
-    "check": "cli.check.command:main",
+    "check": "check.command:main",
     "packages": "auth.sign_in:check_packages",
 }
 # As with kubectl, these may come before the command.

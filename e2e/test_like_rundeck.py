@@ -5,8 +5,8 @@ import random
 import pytest
 
 from contents.errors import BadSetting
-from contents.source.attributes import tags_of
-from contents.source.node_filter import selected
+from contents.nodes.attributes import tags_of
+from contents.nodes.node_filter import selected
 from contents.tests.scripts import ROOT, run_source
 from contents.text import as_text
 

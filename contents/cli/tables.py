@@ -2,7 +2,7 @@
 
 import json
 
-from ..source.attributes import Attributes
+from ..nodes.attributes import Attributes
 from ..text import Json, as_text, sanitize
 
 NODE_COLUMNS = {

@@ -7,16 +7,13 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import TypeVar
 
-from ..auth.sign_in import method_for
 from ..cli import interrupt
 from ..cli.output import reported_as_step, show_debug
 from ..deadline import Deadline, gather
-from ..errors import NothingRan, NotYet, OutcomeUnknown, log
+from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.client import Api, connect, retry
-from ..kube.controller import current_revision
 from ..kube.errors import EXPECTED
 from ..kube.owners import with_owners
-from ..kube.pod import REVISION_LABELS
 from ..kube.resources import controller_if_readable, list_pods
 from ..settings.reading import read_settings
 from ..settings.source import ExecutorSettings
@@ -25,7 +22,11 @@ from ..step.access import ENTRY_SECONDS
 from ..step.node import RememberedPod, read_node
 from ..step.outcome import Outcome
 from ..step.pick import LiveWorkload
-from ..workload import PodContainer, has_finished, workload_of
+from ..step.sign_in import method_for
+from ..workloads.controller import current_revision
+from ..workloads.not_yet import NotYet
+from ..workloads.pod import REVISION_LABELS
+from ..workloads.workload import PodContainer, has_finished, workload_of
 from .live_command import LiveCommand
 from .script import Launch, forwarded_options
 

@@ -31,7 +31,7 @@ from ..step.outcome import (
     Outcome,
     Result,
 )
-from ..workload import PodContainer, containers_named
+from ..workloads.workload import PodContainer, containers_named
 from .channel import CannotEnter, Channel, ConnectionLost
 from .live_connection import Ending, Found, Output, Runner, Visit, runner_program, visit_program
 from .script import NO_PROGRAM, Launch, NoShell, Tail, open_exec, start_script

@@ -9,15 +9,16 @@ from threading import Event
 from ..cli import output
 from ..cli.interrupt import was_killed
 from ..deadline import Deadline, in_background
-from ..errors import NotYet, OutcomeUnknown, log
+from ..errors import OutcomeUnknown, log
 from ..kube.errors import EXPECTED, OUTAGE, Conflict, ServerTrouble, Transient, advise
 from ..kube.logs import follow_log, log_of, read_log
-from ..kube.pod import Pod
 from ..kube.resources import PODS, delete_pod, find_pod, watch_pod
 from ..step.access import WorkloadAccess
 from ..step.outcome import Command, Interrupted, NeverStarted, Outcome, Result
 from ..step.waiting import LAST_LINES, GaveUp
 from ..text import Json
+from ..workloads.not_yet import NotYet
+from ..workloads.pod import Pod
 from . import one_off_status as status
 from .channel import Channel, ConnectionLost
 from .script import Launch

@@ -2,12 +2,12 @@
 
 import re
 
-from ..errors import NotYet, Stuck
-from ..kube.pod import WORKERS, Pod
 from ..step.outcome import PERHAPS_INTERRUPTED, SIGKILLED, UNKNOWN, Outcome, Result
 from ..step.why_not_up import why_not_up
 from ..text import excerpt, items
-from ..workload import has_finished
+from ..workloads.not_yet import NotYet, Stuck
+from ..workloads.pod import WORKERS, Pod
+from ..workloads.workload import has_finished
 
 # one-off.sh keeps this in the termination message until it starts the command.
 NEVER_STARTED = "kubernetes-workloads-never-started"

@@ -18,7 +18,7 @@ from ..errors import NothingRan
 from ..kube.errors import Resource
 from ..step.outcome import Interrupted
 from ..text import excerpt
-from ..workload import PodContainer
+from ..workloads.workload import PodContainer
 from .channel import CannotEnter, Channel, ConnectionLost
 
 READY = b"kubernetes-workloads-ready\n"

@@ -1,1 +1,1 @@
-"""Requests to an API server, and the pods and controllers that it returns."""
+"""Requests to an API server."""

@@ -14,7 +14,7 @@ from ..auth.credentials import Credentials
 from ..deadline import TimedOut
 from ..errors import BadCredentials, BadSetting, Failure, NotAPodList, NotPermitted, Unreachable
 from ..text import excerpt
-from . import protobuf
+from ..workloads import protobuf
 
 CHECK_THE_ADDRESS = "Check that this is the API server's address."
 NOT_SIGNED_IN = (

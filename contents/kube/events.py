@@ -5,10 +5,10 @@ import time
 from ..deadline import Deadline
 from ..errors import log
 from ..text import Json, excerpt, read_time
+from ..workloads.pod import Container, Pod, read_pod
 from .client import Api
 from .errors import Forbidden, Resource
 from .paging import list_all
-from .pod import Container, Pod, read_pod
 from .resources import PODS, find_pod
 
 # How late a kubelet's word may come and still be waited for.

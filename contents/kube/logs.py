@@ -11,9 +11,9 @@ from itertools import chain
 from ..deadline import Deadline
 from ..errors import log
 from ..text import excerpt, read_time
+from ..workloads.pod import Pod
 from .client import Api, Query, retry
 from .errors import OUTAGE, Invalid, NotFound, Resource, ServerTrouble, Transient
-from .pod import Pod
 from .resources import find_pod
 
 Sink = Callable[[bytes], object]

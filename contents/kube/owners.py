@@ -6,12 +6,12 @@ from functools import partial
 from ..deadline import gather
 from ..errors import log
 from ..text import Json
-from ..workload import DEPLOYMENT, has_finished, kind_named, qualified, workload_of
+from ..workloads.controller import number_of
+from ..workloads.pod import HASH, Owner, Pod, read_owner
+from ..workloads.workload import DEPLOYMENT, has_finished, kind_named, qualified, workload_of
 from .client import Api, Query
-from .controller import number_of
 from .errors import ApiError, Resource, is_refusal
 from .paging import METADATA_ONLY, list_all
-from .pod import HASH, Owner, Pod, read_owner
 
 # By namespace, kind and name: an owner's revision number, and its own owner.
 Answers = dict[tuple[str, str, str], tuple[int, Owner | None]]

@@ -13,7 +13,7 @@ from typing import TypeVar
 from ..deadline import in_background
 from ..errors import log
 from ..text import Json
-from . import protobuf
+from ..workloads import protobuf
 from .client import JSON, Api, Query, Reply, parse_object, retry, within_parser_limits
 from .errors import CutOff, Gone, KeptFailing, Resource, UnexpectedReply
 

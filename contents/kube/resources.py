@@ -7,12 +7,12 @@ from functools import partial
 
 from ..errors import NothingRan, log
 from ..text import Json
-from ..workload import Workload
+from ..workloads.controller import Controller
+from ..workloads.pod import WORKERS, Labels, Pod, read_labels, read_pod
+from ..workloads.workload import Workload
 from .client import JSON, Api, parse_object, retry
-from .controller import Controller
 from .errors import OUTAGE, ApiError, NotFound, Resource, is_refusal
 from .paging import COMPACT, METADATA_ONLY, list_all
-from .pod import WORKERS, Labels, Pod, read_labels, read_pod
 
 PODS = Resource("v1", "Pod")
 # The server ends each watch before a silent connection would count as lost.

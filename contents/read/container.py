@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
-from ..errors import NothingRan, NotYet, Stuck, log
+from ..errors import NothingRan, log
 from ..settings.steps import ReadSettings
 from ..step import pick
 from ..step.access import WorkloadAccess
-from ..workload import Health, PodContainer, has_finished
+from ..workloads.not_yet import NotYet, Stuck
+from ..workloads.workload import Health, PodContainer, has_finished
 
 
 def containers_to_read(

@@ -20,7 +20,7 @@ from ..kube.logs import Sink
 from ..settings.steps import FetchSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..whole_file import replacing
-from ..workload import PodContainer
+from ..workloads.workload import PodContainer
 from .container import containers_to_read
 
 # The size follows the file, but on another stream, and so may overtake its end.

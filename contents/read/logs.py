@@ -8,14 +8,15 @@ from threading import Lock
 
 from ..cli.output import STDOUT, write_or_fail
 from ..deadline import in_background
-from ..errors import NothingRan, NotYet
+from ..errors import NothingRan
 from ..kube.errors import OUTAGE
 from ..kube.logs import Sink, follow_log, last_ended_log, log_of, read_log
 from ..kube.resources import find_pod
 from ..settings.steps import LogsSettings
 from ..step.access import ENTRY_SECONDS, WorkloadAccess, run_workload_step
 from ..text import as_text
-from ..workload import PodContainer
+from ..workloads.not_yet import NotYet
+from ..workloads.workload import PodContainer
 from .container import containers_to_read
 
 # A longer line is broken, so that memory stays bounded.

@@ -8,9 +8,9 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
-from ..kube.images import check_names_its_code, is_same_code
 from ..step.outcome import HOLDING, UNKNOWN, Outcome
 from ..text import digest
+from ..workloads.images import check_names_its_code, is_same_code
 from .history import History, Line, Mark, Run, TaskLine
 
 RunOrMark = TypeVar("RunOrMark", Run, Mark)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 from ..errors import NothingRan
 from ..step.outcome import Outcome
 from ..text import Json, digest, slug
-from ..workload import Workload
+from ..workloads.workload import Workload
 from .history import DONE_DIGITS, MOST_DONE, Change, History, Line, Mark, Run
 
 # The labels of a Lease. Its owner is LOCK, NAMESPACE, or a digest of a workload's id.

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ..kube.images import short_name
 from ..step.outcome import HOLDING, UNKNOWN, Outcome, Result
 from ..text import digest
+from ..workloads.images import short_name
 
 # A digest in done has this many hex digits. With MOST_DONE of them, other work is taken for done
 # once in ten thousand million times.

@@ -9,9 +9,9 @@ from ..cli.interrupt import KILLED, was_killed
 from ..cli.output import say
 from ..errors import OutcomeUnknown, log
 from ..kube.errors import advise
-from ..kube.pod import Pod
 from ..step.outcome import UNKNOWN, Outcome, Result
 from ..text import printable
+from ..workloads.pod import Pod
 from .decision import unsettled_in
 from .history import History, Holder, Line, Mark, Run
 

@@ -7,12 +7,12 @@ from typing import TypeVar
 from ..exec.one_off_status import has_ended, result_of, why_never_started
 from ..kube.client import JSON, Api
 from ..kube.paging import COMPACT, through_all
-from ..kube.pod import Pod
-from ..kube.protobuf import Message
 from ..kube.resources import find_pod
 from ..step.outcome import Outcome, Result
 from ..text import Json
-from ..workload import Workload
+from ..workloads.pod import Pod
+from ..workloads.protobuf import Message
+from ..workloads.workload import Workload
 from .format import LOCK, NAMESPACE, OWNER, LeaseId, Unreadable
 from .history import History, Run
 from .lock import LEASES, Record

@@ -13,7 +13,7 @@ from functools import partial
 from typing import TypeVar
 
 from ..cli import interrupt
-from ..errors import NothingRan, NotYet, Underway, log
+from ..errors import NothingRan, log
 from ..exec.live_command import LiveCommand
 from ..exec.one_off_command import OneOffCommand
 from ..kube.errors import OUTAGE
@@ -22,6 +22,7 @@ from ..settings.reading import workload_id
 from ..step.access import WorkloadAccess
 from ..step.outcome import UNKNOWN, Command, Interrupted, NeverStarted, Outcome, Result
 from ..text import sanitize
+from ..workloads.not_yet import NotYet, Underway
 from .decision import Action, Candidate, Execution, Turn, Work, decide
 from .format import CHANGES, LeaseId, refuse_if_full
 from .history import Change, History, Holder, Line, Run, TaskLine

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from ..errors import BadSetting, NothingRan
 from ..kube.client import Api
-from ..kube.controller import Controller, labels_of
 from ..kube.resources import NoSuchWorkload, controller_if_readable, get_controller
 from ..settings.reading import task_name, workload_id
 from ..settings.steps import TaskSettings
 from ..step.access import WorkloadAccess
 from ..text import Json, printable
-from ..workload import Workload
+from ..workloads.controller import Controller, labels_of
+from ..workloads.workload import Workload
 from .format import LOCK, NAMESPACE, OWNER, LeaseId, leases_of
 from .history import TaskLine
 from .lock import Record, history_text, read_record

@@ -6,8 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timezone
 
 from ..cli.output import say
-from ..errors import NotYet, OutcomeUnknown, log
-from ..kube.controller import Controller
+from ..errors import OutcomeUnknown, log
 from ..kube.errors import EXPECTED, Conflict, StatusError, Transient, advise
 from ..kube.resources import get_controller, patch_controller, revisions_of, running_jobs
 from ..record.history import Change
@@ -17,6 +16,8 @@ from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
 from ..step.outcome import Command, NeverStarted
 from ..text import read_time
+from ..workloads.controller import Controller
+from ..workloads.not_yet import NotYet
 from .plan import Plan, Receipt, made_by_another, planned, receipts, releasing_fields
 from .progress import look
 

@@ -3,7 +3,10 @@
 from typing import NamedTuple
 
 from ..errors import NothingRan
-from ..kube.controller import (
+from ..record.format import CHANGES, STOPPED
+from ..settings.steps import RolloutSettings
+from ..text import Json, digest
+from ..workloads.controller import (
     Controller,
     are_alike,
     current_revision,
@@ -11,11 +14,8 @@ from ..kube.controller import (
     number_of,
     without_hash,
 )
-from ..kube.pod import whole_number
-from ..record.format import CHANGES, STOPPED
-from ..settings.steps import RolloutSettings
-from ..text import Json, digest
-from ..workload import DEPLOYMENT
+from ..workloads.pod import whole_number
+from ..workloads.workload import DEPLOYMENT
 
 KEPT_CHANGES = 20
 _HALF = 6

@@ -3,16 +3,17 @@
 import re
 import sys
 
-from ..errors import NothingRan, NotYet, Stuck, log
-from ..kube.controller import Controller, are_alike, current_revision
+from ..errors import NothingRan, log
 from ..kube.errors import Forbidden
-from ..kube.images import is_copy_of
-from ..kube.pod import Container, Pod
 from ..kube.resources import delete_pod, get_controller, list_pods, with_revisions
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
 from ..step.why_not_up import held_up, suspects, why_not_up
-from ..workload import has_finished
+from ..workloads.controller import Controller, are_alike, current_revision
+from ..workloads.images import is_copy_of
+from ..workloads.not_yet import NotYet, Stuck
+from ..workloads.pod import Container, Pod
+from ..workloads.workload import has_finished
 
 GIVEN_UP = ("ProgressDeadlineExceeded", "RolloutAborted")
 BROKEN = (

@@ -6,10 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from ..cli.output import say
-from ..errors import NothingRan, OutcomeUnknown, Stuck, log
-from ..kube.controller import Controller, are_alike
+from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.errors import EXPECTED, advise
-from ..kube.pod import Pod
 from ..kube.resources import running_jobs
 from ..record.decision import Candidate
 from ..record.format import LOCK, LeaseId
@@ -19,7 +17,10 @@ from ..record.which_lock import lock_on
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.waiting import GaveUp
-from ..workload import KINDS
+from ..workloads.controller import Controller, are_alike
+from ..workloads.not_yet import Stuck
+from ..workloads.pod import Pod
+from ..workloads.workload import KINDS
 from . import progress
 from .apply import ChangeUnderLock, Changing, NothingToChange, plan_change
 from .plan import Plan, Receipt, back_to, is_helms, was_undone

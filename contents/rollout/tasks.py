@@ -4,10 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
-from ..errors import NothingRan, NotYet
-from ..kube.controller import Controller
+from ..errors import NothingRan
 from ..kube.errors import EXPECTED
-from ..kube.images import is_same_code
 from ..record.decision import Candidate
 from ..record.format import LeaseId
 from ..record.history import History, Run
@@ -17,6 +15,9 @@ from ..record.turns import TurnTaking, this_execution
 from ..step.access import WorkloadAccess
 from ..step.outcome import Outcome
 from ..text import printable
+from ..workloads.controller import Controller
+from ..workloads.images import is_same_code
+from ..workloads.not_yet import NotYet
 from .plan import Plan
 
 Planner = Callable[[Controller], Plan]

@@ -4,12 +4,10 @@ import secrets
 from contextlib import suppress
 
 from ..cli import interrupt
-from ..errors import NothingRan, NotYet, log
+from ..errors import NothingRan, log
 from ..exec.one_off_command import OneOffCommand
 from ..exec.one_off_status import check_started
-from ..kube.controller import Controller, current_revision
 from ..kube.errors import Conflict
-from ..kube.images import digests_in, is_copy_of
 from ..kube.resources import PODS, controller_if_readable, find_pod, with_revisions
 from ..record.decision import Work
 from ..record.format import NAMESPACE
@@ -18,6 +16,9 @@ from ..settings.steps import TaskSettings
 from ..step.access import WorkloadAccess
 from ..step.why_not_up import held_up, suspects
 from ..text import printable, slug
+from ..workloads.controller import Controller, current_revision
+from ..workloads.images import digests_in, is_copy_of
+from ..workloads.not_yet import NotYet
 from .one_off_manifest import asking_manifest
 
 

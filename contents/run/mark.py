@@ -5,7 +5,7 @@ from functools import partial
 
 from ..cli import interrupt
 from ..cli.output import say
-from ..errors import BadSetting, NothingRan, NotYet, OutcomeUnknown, log
+from ..errors import BadSetting, NothingRan, OutcomeUnknown, log
 from ..kube.errors import EXPECTED, OUTAGE, advise
 from ..record.decision import Candidate, Execution, Work
 from ..record.format import LeaseId, refuse_if_full
@@ -19,6 +19,7 @@ from ..status.state import image_now
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.outcome import Outcome
 from ..text import Json, printable
+from ..workloads.not_yet import NotYet
 from .content import Content
 from .places import WorkloadNow
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Collection, Iterator
 from copy import deepcopy
 
-from ..errors import NothingRan, NotYet
-from ..kube.controller import Controller, labels_of, matches, selector_text
-from ..kube.pod import DEFAULT_CONTAINER, WORKERS
+from ..errors import NothingRan
 from ..settings.steps import RunSettings, TaskSettings
 from ..text import Json
-from ..workload import ONE_OFF
+from ..workloads.controller import Controller, labels_of, matches, selector_text
+from ..workloads.not_yet import NotYet
+from ..workloads.pod import DEFAULT_CONTAINER, WORKERS
+from ..workloads.workload import ONE_OFF
 
 APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 LEAVE_ALONE = {

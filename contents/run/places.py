@@ -5,18 +5,14 @@ from dataclasses import replace
 from functools import cached_property
 
 from ..cli.flags import has_unread_input, refuse_unread_input
-from ..errors import NothingRan, NotYet, log
+from ..errors import NothingRan, log
 from ..exec.live_command import BareCommand, LiveCommand
 from ..exec.one_off_command import NewOneOffCommand
 from ..exec.one_off_status import has_ended, has_run, why_never_started
 from ..exec.script import Launch, forwarded_options, program
-from ..kube.controller import Controller, current_revision, revision_names
 from ..kube.errors import EXPECTED, NotFound, advise
-from ..kube.images import is_copy_of
 from ..kube.logs import log_of
-from ..kube.pod import WORKERS, Pod
 from ..kube.resources import PODS, delete_pod, get_controller, list_pods, with_revisions
-from ..main_container import main_container
 from ..record.decision import Execution, Work
 from ..record.history import Run
 from ..record.lifecycle import Place
@@ -28,7 +24,12 @@ from ..step.access import WorkloadAccess
 from ..step.outcome import Command, Outcome, Result
 from ..step.why_not_up import held_up, suspects
 from ..text import Json, slug
-from ..workload import ONE_OFF, Health, PodContainer, Workload, has_finished
+from ..workloads.controller import Controller, current_revision, revision_names
+from ..workloads.images import is_copy_of
+from ..workloads.main_container import main_container
+from ..workloads.not_yet import NotYet
+from ..workloads.pod import WORKERS, Pod
+from ..workloads.workload import ONE_OFF, Health, PodContainer, Workload, has_finished
 from .one_off_manifest import caution_for, check_may_run_as_a_job, pod_manifest
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from ..cli.flags import refuse_unread_input
 from ..cli.output import say
-from ..errors import BadSetting, NothingRan, NotYet, log
+from ..errors import BadSetting, NothingRan, log
 from ..record.decision import Action, Candidate
 from ..record.history import Change, Line, Run
 from ..record.messages import lock_held, where
@@ -15,7 +15,8 @@ from ..step.access import WorkloadAccess, run_workload_step
 from ..step.outcome import UNKNOWN, Outcome
 from ..step.roles import STEPS, Account
 from ..text import printable
-from ..workload import KINDS
+from ..workloads.not_yet import NotYet
+from ..workloads.workload import KINDS
 from .content import Content
 from .places import InPod, OneOff, one_off_hint
 

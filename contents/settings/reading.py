@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from ..errors import BadSetting, log
 from ..text import QUANTITY, closest, excerpt, items, printable
-from ..workload import SPELLINGS, Workload, qualified
+from ..workloads.workload import SPELLINGS, Workload, qualified
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance

@@ -4,11 +4,11 @@ from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from ..nodename import Template, parse_template
-from ..source.attributes import Attributes, canonical, full_name
-from ..source.mapping import Mapping as AttributeMapping
-from ..source.mapping import Tag, parse_defaults, parse_mappings, parse_tags
-from ..source.routes import Route, parse_route_by, parse_routes
+from ..nodes.attributes import Attributes, canonical, full_name
+from ..nodes.mapping import Mapping as AttributeMapping
+from ..nodes.mapping import Tag, parse_defaults, parse_mappings, parse_tags
+from ..nodes.nodename import Template, parse_template
+from ..nodes.routes import Route, parse_route_by, parse_routes
 from ..text import items
 from . import reading as values
 from .reading import namespaces, refuse_first, seconds, selector, setting, switch

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from ..errors import BadSetting
 from ..text import items
-from ..workload import Workload
+from ..workloads.workload import Workload
 from . import reading as values
 from .reading import LARGEST_INPUT, choice, refuse_first, selector, setting, switch
 from .source import ClusterSettings, Source

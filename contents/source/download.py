@@ -6,24 +6,23 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 from ..auth.listed_by import SignInMethod
 from ..auth.sign_in import for_routes, for_steps, methods_by_cluster
 from ..deadline import AT_ONCE, Deadline, gather, in_background
 from ..errors import BadSetting
 from ..kube.client import Api, in_each_cluster
-from ..kube.controller import Controller, matches
 from ..kube.errors import Forbidden, Resource
 from ..kube.owners import with_owners
 from ..kube.paging import list_all
-from ..kube.pod import Labels, Owner, Pod, read_pod
 from ..kube.resources import labels_by_name, list_pods
 from ..settings.source import Source
 from ..text import Json, as_text
-from ..workload import IDLE, KINDS, Workload
-from .attributes import Attributes
-from .nodes import Inventory
+from ..workloads.controller import Controller, matches
+from ..workloads.pod import Labels, Owner, Pod, read_pod
+from ..workloads.workload import IDLE, KINDS, Workload
+from .node_list import Inventory, TaskStates
 
 ALL_NAMESPACES = ""
 SELECTORS = ("field_selector", "label_selector", "namespace_selector")
@@ -32,30 +31,43 @@ NEED_A_SERVER = ("node_details", "contexts", "include_idle", "include_tasks", "r
 Lister = Callable[[Api, str, Source], list[Pod]]
 
 
-def take_inventories(settings: Source, *, explain: bool = False) -> list[Inventory]:
+class TaskReader(Protocol):
+    """For include_tasks. The records are a higher layer's, so the entry point provides this."""
+
+    def __call__(
+        self, api: Api, namespaces: Iterable[str], pods: Callable[[], list[Pod]], at_once: int
+    ) -> TaskStates: ...
+
+
+def take_inventories(
+    settings: Source, read_tasks: TaskReader, *, explain: bool = False
+) -> list[Inventory]:
     if settings.pods_file:
         return gather({"pods_file": partial(_of_file, settings)}, Deadline(settings.timeout))
     methods = methods_by_cluster(settings, settings.contexts)
-    return in_each_cluster(settings, methods, inventory_taker(settings, methods, explain=explain))
+    take_inventory = inventory_taker(settings, methods, read_tasks, explain=explain)
+    return in_each_cluster(settings, methods, take_inventory)
 
 
 def inventory_taker(
-    settings: Source, methods: dict[str, SignInMethod], *, explain: bool = False
+    settings: Source,
+    methods: dict[str, SignInMethod],
+    read_tasks: TaskReader,
+    *,
+    explain: bool = False,
 ) -> Callable[[str, Api], Inventory]:
     routes = for_routes(methods, settings)
     # The clusters share the threads, so that their number does not multiply with the namespaces'.
     at_once = max(AT_ONCE // len(methods), 1)
 
     def of_cluster(name: str, api: Api) -> Inventory:
-        def task_attributes() -> dict[str, Attributes]:
-            from ..status import rows  # A plain listing is spared all that this imports.
-
+        def task_states() -> TaskStates:
             by_name = settings.namespace_filter or [ALL_NAMESPACES]
             names = listing.result()[0] if settings.namespace_selector else by_name
-            return rows.task_attributes(api, names, lambda: listing.result()[1], at_once)
+            return read_tasks(api, names, lambda: listing.result()[1], at_once)
 
         listing: Future[tuple[dict[str, Labels], list[Pod]]] = Future()
-        tasks = in_background(task_attributes) if settings.include_tasks else None
+        tasks = in_background(task_states) if settings.include_tasks else None
         try:
             listing.set_result(_selected(api, _pods_in, settings, at_once))
         finally:

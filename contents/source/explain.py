@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..main_container import main_container
 from ..settings.source import Source
-from ..workload import Health, PodContainer, containers_of
-from .nodes import Inventory, Nodes, identity_of, numbered, why_left_out
+from ..workloads.main_container import main_container
+from ..workloads.workload import Health, PodContainer, containers_of
+from .node_list import Inventory, Nodes, identity_of, numbered, why_left_out
 from .ranking import Group, Rank, by_group, group_of, ranked
 
 HEALTH = {

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..kube.pod import Pod, whole_number
 from ..settings.source import Selection
-from ..workload import IDLE, Health, PodContainer, Workload, ordinal_of
+from ..workloads.pod import Pod, whole_number
+from ..workloads.workload import IDLE, Health, PodContainer, Workload, ordinal_of
 
 # Each revision of a Knative service is a Deployment, and an old one may have the youngest pods.
 KNATIVE_GENERATION = "serving.knative.dev/configurationGeneration"

@@ -15,7 +15,7 @@ from ..record.search import as_it_stands, may_hold, owners_for, read_leases, rea
 from ..settings.steps import HistorySettings, ReportSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..text import Json
-from ..workload import Workload
+from ..workloads.workload import Workload
 
 SHOWN = (
     *("id", "kind", "task", "started", "exit_code", "seconds", "once_per", "workload"),

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from ..errors import BadSetting, NothingRan
 from ..kube.client import Api
-from ..kube.controller import Controller, number_of
 from ..kube.errors import Forbidden, NotFound, Resource
 from ..kube.paging import list_all
-from ..kube.pod import Pod
 from ..kube.resources import NoSuchWorkload, get_controller, list_pods, with_revisions
 from ..record.which_lock import LOCK_LABEL, TASK_LABEL, label
 from ..settings.reading import workload_id
 from ..text import Json
-from ..workload import KINDS, ONE_OFF, Kind, Workload, workload_of
+from ..workloads.controller import Controller, number_of
+from ..workloads.pod import Pod
+from ..workloads.workload import KINDS, ONE_OFF, Kind, Workload, workload_of
 
 
 class About(NamedTuple):

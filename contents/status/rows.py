@@ -12,16 +12,15 @@ from typing import NamedTuple
 from ..deadline import gather
 from ..errors import log
 from ..kube.client import Api
-from ..kube.images import digests_in, names_its_code
-from ..kube.pod import Pod
 from ..record.decision import Work
 from ..record.format import LOCK, OWNER, LeaseId, Unreadable, leases_of
 from ..record.history import History, Run, TaskLine
 from ..record.lock import Record, history_text
 from ..record.search import lease_of, may_hold, owners_for, through_leases
-from ..source.attributes import Attributes, of_tasks
 from ..text import Json
-from ..workload import Workload
+from ..workloads.images import digests_in, names_its_code
+from ..workloads.pod import Pod
+from ..workloads.workload import Workload
 from . import state
 from .lookup import About, Lookup
 from .skimming import Skimmed
@@ -216,10 +215,10 @@ class _Namespace:
         ]
 
 
-def task_attributes(
+def task_states(
     api: Api, namespaces: Iterable[str], pods: Callable[[], list[Pod]], at_once: int
-) -> dict[str, Attributes]:
-    """The attributes by workload, for a node source that lists these pods."""
+) -> dict[str, dict[str, str]]:
+    """For include_tasks: by workload, the state of each task, with the most urgent state first."""
     tasks = {
         f"tasks in {name or 'all namespaces'} of {api.server}": partial(
             rows_of, Lookup(api, name, pods=pods), Wanted()
@@ -233,4 +232,4 @@ def task_attributes(
             states.setdefault(row.workload, {}).setdefault(row.task, row.state)
         else:
             log.warning("%s Nodes show no state from it.", row.remark)
-    return {workload: of_tasks(tasks) for workload, tasks in states.items()}
+    return states

@@ -4,12 +4,12 @@ import re
 from itertools import count
 
 from ..kube.client import Api
-from ..kube.images import is_same_code
 from ..record.decision import Work
 from ..record.history import History
 from ..record.lock import Record, history_text
 from ..record.search import as_it_stands
 from ..text import Json
+from ..workloads.images import is_same_code
 
 # A run or a change with a known outcome, exactly as the plugin writes it in either format. Any
 # other line stays, and so do any damage and a key that failed. "(a|)" is quicker than "(a)?".

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..errors import NothingRan, NotYet
-from ..kube.controller import Controller, revision_names
+from ..errors import NothingRan
 from ..record.decision import Action, Candidate, Execution, Work, decide
 from ..record.history import History, Run, TaskLine
 from ..step.outcome import Outcome
+from ..workloads.controller import Controller, revision_names
+from ..workloads.not_yet import NotYet
 
 # The state that most needs a person comes first.
 STATES = DAMAGED, UNKNOWN, RUNNING, FAILED, PENDING, GONE, DONE = (

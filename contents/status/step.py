@@ -13,7 +13,7 @@ from ..record.format import stored_fields
 from ..settings.steps import StatusSettings
 from ..step.access import WorkloadAccess, access_for, run_step, with_namespace
 from ..text import Json
-from ..workload import Workload
+from ..workloads.workload import Workload
 from .history import blanks_as_null, runs_of
 from .lookup import Lookup
 from .rows import Wanted, rows_of

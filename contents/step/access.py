@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ..auth.listed_by import UNLOADABLE, SignInMethod
-from ..auth.sign_in import default_namespace, method_for, methods_by_cluster, token_in
+from ..auth.sign_in import default_namespace, methods_by_cluster, token_in
 from ..cli.flags import step_flags
 from ..cli.output import STDERR, STDOUT, reported_as_step, say_data, show_debug
 from ..deadline import Deadline
@@ -18,9 +18,10 @@ from ..kube.resources import find_pod
 from ..settings.reading import read_settings
 from ..settings.steps import StepSettings
 from ..text import digest
-from ..workload import Workload, containers_named
+from ..workloads.workload import Workload, containers_named
 from .node import RememberedPod, StepNode, node_for_workload, read_node
 from .pick import LiveWorkload
+from .sign_in import method_for
 from .waiting import Waiter
 
 Settings = TypeVar("Settings", bound=StepSettings)

@@ -14,7 +14,7 @@ from ..settings.source import Selection
 from ..source.ranking import Group, LabelGroup
 from ..text import digest
 from ..whole_file import replacing
-from ..workload import PodContainer, Workload
+from ..workloads.workload import PodContainer, Workload
 
 # Each step renews its record, so this is the longest that one step may take.
 KEEP_SECONDS = 7 * 24 * 3600

@@ -4,16 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
-from ..errors import NothingRan, NotYet, log
+from ..errors import NothingRan, log
 from ..kube.client import Api
-from ..kube.controller import Controller
 from ..kube.owners import with_owners
-from ..kube.pod import Pod, read_pod
 from ..kube.resources import controller_if_readable, labels_by_name, list_pods
-from ..source.nodes import why_left_out
+from ..nodes.routes import asked_by, check_route
+from ..source.node_list import why_left_out
 from ..source.ranking import best_first, best_pods, group_of
-from ..source.routes import asked_by, check_route
-from ..workload import (
+from ..workloads.controller import Controller
+from ..workloads.not_yet import NotYet
+from ..workloads.pod import Pod, read_pod
+from ..workloads.workload import (
     ONE_OFF,
     Health,
     PodContainer,

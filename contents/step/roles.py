@@ -12,7 +12,7 @@ from ..deadline import gather
 from ..kube.client import Api, retry
 from ..kube.errors import NotFound, Resource
 from ..text import Json, printable, slug, some
-from ..workload import KINDS, Workload
+from ..workloads.workload import KINDS, Workload
 
 SERVICE_ACCOUNT = "system:serviceaccount:"
 # Each further request at once costs a new connection, which takes longer than several answers.

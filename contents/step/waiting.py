@@ -7,13 +7,14 @@ from typing import TypeVar
 
 from ..cli.interrupt import was_killed
 from ..deadline import Deadline
-from ..errors import NothingRan, NotYet, Stuck, Underway, log
+from ..errors import NothingRan, log
 from ..kube.client import Api
 from ..kube.errors import EXPECTED, OUTAGE
 from ..kube.events import last_warning
 from ..kube.logs import last_ended_log
 from ..text import printable
-from ..workload import Workload
+from ..workloads.not_yet import NotYet, Stuck, Underway
+from ..workloads.workload import Workload
 from .why_not_up import crashing
 
 Value = TypeVar("Value")

@@ -1,10 +1,10 @@
 """Why a pod is not up, or a workload has none, in the cluster's own words."""
 
-from ..errors import NotYet
-from ..kube.controller import Controller
-from ..kube.pod import Container, Pod, Problem
 from ..text import excerpt
-from ..workload import has_finished
+from ..workloads.controller import Controller
+from ..workloads.not_yet import NotYet
+from ..workloads.pod import Container, Pod, Problem
+from ..workloads.workload import has_finished
 
 STARTING = ("ContainerCreating", "PodInitializing")
 

@@ -13,8 +13,8 @@ from hypothesis import HealthCheck, settings
 from contents.auth.kubeconfig import parsed
 from contents.exec.executor import main as executor
 from contents.kube import client as retry
+from contents.listing import main as source_provider
 from contents.run.step import main as run_provider
-from contents.source.main import main as source_provider
 
 from .canned import CannedAnswers
 from .controllers import deploy

@@ -10,9 +10,9 @@ from greenlet import GreenletExit, getcurrent, greenlet
 from contents import deadline
 from contents.kube import events
 from contents.kube.errors import Conflict, NetworkError, NotFound
-from contents.kube.pod import read_pod
 from contents.record import lifecycle, lock, turns
 from contents.step import waiting
+from contents.workloads.pod import read_pod
 
 
 def access_in(world, timeout):

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from contents.source.main import options
+from contents.listing import options
 
 from ..conftest import PODS, URL
 from ..pods import make_pod, page, replicas

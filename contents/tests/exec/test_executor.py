@@ -135,5 +135,5 @@ def test_a_fault_in_the_plugin_is_never_a_success(node_of, execute, source, monk
     node = node_of()
     monkeypatch.setattr("contents.exec.live_command.LiveCommand.follow", lambda *_, **__: 1 / 0)
     execute(node).assert_failed(254, "Unexpected ZeroDivisionError")
-    monkeypatch.setattr("contents.source.main.Nodes", lambda *_: 1 / 0)
+    monkeypatch.setattr("contents.listing.Nodes", lambda *_: 1 / 0)
     source(config_file=node["kubernetes:config_file"]).assert_failed(1, "Unexpected")

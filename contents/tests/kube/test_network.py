@@ -71,8 +71,8 @@ def test_a_hanging_helper_ends_at_the_timeout_with_its_children(kubeconfig, help
     user = helper("trap '' TERM; exec 3>held; sleep 600 & echo started >&3; wait")
     # On a busy machine, this import alone would use up the timeout before the helper had started.
     loaded = (
-        "import sys, contents.auth.context; from contents.source import main as source;"
-        "sys.exit(source.main(sys.argv[1:]))"
+        "import sys, contents.auth.context; from contents.listing import main;"
+        "sys.exit(main(sys.argv[1:]))"
     )
     program = [sys.executable, "-c", loaded, "--config-file", kubeconfig(user=user), "--timeout=3"]
     run_program(program, {}, cwd=ROOT).assert_failed(5, "Timeout")
@@ -98,7 +98,7 @@ def test_a_reply_without_an_end_stops_at_the_limit_or_when_memory_runs_out(serve
             request.wfile.write(block)
 
     lowered = (
-        "import sys; from contents.kube import client; from contents.source.main import main;"
+        "import sys; from contents.kube import client; from contents.listing import main;"
         f"client.MAX_BYTES //= {share}; sys.exit(main(sys.argv[1:]))"
     )
     program = [sys.executable, "-c", lowered, "--url", serve(bomb).url, "--token", "t"]

@@ -22,7 +22,7 @@ from contents.record.turns import TurnTaking, stamped
 from contents.run.mark import add_mark
 from contents.step import waiting
 from contents.step.outcome import Command, Interrupted, Outcome, Result
-from contents.workload import Workload
+from contents.workloads.workload import Workload
 
 from ..leases import HISTORY
 from ..world import World, access_in

@@ -12,7 +12,6 @@ from greenlet import getcurrent
 
 from contents.errors import Failure
 from contents.kube.errors import OUTAGE, Conflict, NotFound
-from contents.kube.pod import read_pod
 from contents.record import turns, which_lock
 from contents.record.decision import Execution, Work
 from contents.record.history import Run
@@ -21,7 +20,8 @@ from contents.record.turns import stamped
 from contents.run import step as run_step
 from contents.settings.steps import RunSettings
 from contents.step.outcome import Outcome
-from contents.workload import Workload
+from contents.workloads.pod import read_pod
+from contents.workloads.workload import Workload
 
 from ..controllers import controller, pod_of
 from ..world import World, access_in

@@ -16,7 +16,6 @@ from contents.exec.live_command import run_result_of
 from contents.exec.live_connection import Ending
 from contents.exec.one_off_status import result_of
 from contents.kube.errors import OUTAGE, NetworkError, NotFound
-from contents.kube.pod import read_pod
 from contents.record.decision import Candidate, Execution, Work
 from contents.record.format import leases_of
 from contents.record.history import Change, Mark, Run
@@ -25,7 +24,8 @@ from contents.record.turns import TurnTaking, stamped
 from contents.rollout.apply import NothingToChange
 from contents.run.mark import add_mark
 from contents.step.outcome import Command, Interrupted, Outcome, Result
-from contents.workload import Workload, containers_named
+from contents.workloads.pod import read_pod
+from contents.workloads.workload import Workload, containers_named
 
 from ..kubelet import ended
 from ..pods import make_pod

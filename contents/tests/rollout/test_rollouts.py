@@ -2,11 +2,12 @@
 
 import pytest
 
-from contents.errors import NothingRan, NotYet
-from contents.kube.controller import Controller, current_revision
-from contents.kube.pod import read_pod
+from contents.errors import NothingRan
 from contents.rollout.progress import check_rolled_out
-from contents.workload import Workload
+from contents.workloads.controller import Controller, current_revision
+from contents.workloads.not_yet import NotYet
+from contents.workloads.pod import read_pod
+from contents.workloads.workload import Workload
 
 from ..controllers import controller, pod_of, replica_set
 from ..pods import make_pod

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from contents.errors import NothingRan
-from contents.kube.controller import Controller
 from contents.run import one_off_manifest
 from contents.settings.steps import RunSettings
-from contents.workload import Workload
+from contents.workloads.controller import Controller
+from contents.workloads.workload import Workload
 
 from ..controllers import controller
 from ..kubelet import ended

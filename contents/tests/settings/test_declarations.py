@@ -7,10 +7,10 @@ from dataclasses import fields
 import pytest
 import yaml
 
+from contents.nodes.attributes import DEFAULT_NAMES
 from contents.settings import steps as step_settings
 from contents.settings.reading import boolean
 from contents.settings.source import ExecutorSettings, Options, SignInSettings, Source
-from contents.source.attributes import DEFAULT_NAMES
 
 from ..pods import make_pod
 from ..scripts import ROOT, SOURCE, command_line, run_program

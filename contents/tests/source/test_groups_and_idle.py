@@ -2,8 +2,8 @@
 
 import pytest
 
+from contents.listing import options
 from contents.run.step import main as run
-from contents.source.main import options
 
 from ..controllers import controller, pod_of, template
 from ..pods import make_pod

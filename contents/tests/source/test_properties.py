@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from contents.auth.listed_by import SignInMethod
-from contents.kube.pod import read_pod
 from contents.settings.reading import read_settings
 from contents.settings.source import Source
-from contents.source.nodes import Inventory, Nodes
+from contents.source.node_list import Inventory, Nodes
+from contents.workloads.pod import read_pod
 
 from ..pods import BEGINNING, make_pod
 from ..scripts import variables

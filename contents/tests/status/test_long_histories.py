@@ -11,7 +11,7 @@ from contents.record.format import OWNER, encode, leases_of
 from contents.record.history import Change, History, Mark, Run
 from contents.status.step import main as status
 from contents.step.outcome import Outcome
-from contents.workload import Workload
+from contents.workloads.workload import Workload
 
 from ..controllers import deploy
 from ..leases import HISTORY, store, stored

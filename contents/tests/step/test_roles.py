@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from contents.step import roles
-from contents.workload import KINDS, Workload
+from contents.workloads.workload import KINDS, Workload
 
 from ..scripts import ROOT
 

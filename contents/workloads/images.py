@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..errors import NothingRan
-from ..workload import containers_of, has_finished
 from .pod import Pod
+from .workload import containers_of, has_finished
 
 _NAME = re.compile(r"(?:(localhost|[^/]*[.:][^/]*)/)?([^:@]*):?([^@]*)@?(.*)")
 

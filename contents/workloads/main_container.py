@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from .kube.pod import DEFAULT_CONTAINER, Pod
+from .pod import DEFAULT_CONTAINER, Pod
 
 # These are put into the pods of other programs, and are never an app.
 _INJECTED = re.compile(

@@ -5,8 +5,8 @@ import pytest
 from contents.read.logs import main as logs
 from contents.rollout.step import main as rollout
 
-from .controllers import pod_of
-from .pods import make_pod, web
+from ..controllers import pod_of
+from ..pods import make_pod, web
 
 DEFAULT = "kubectl.kubernetes.io/default-container"
 ONE_OFF = {"place": "one-off", "dry_run": True}

@@ -8,19 +8,20 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from ...auth.sign_in import methods_by_cluster
-from ...deadline import in_background
-from ...errors import BadSetting
-from ...kube.client import Api, in_each_cluster
-from ...settings.project import Project
-from ...settings.reading import read_settings
-from ...settings.source import Source
-from ...settings.steps import CheckSettings
-from ...source.download import inventory_taker, take_inventories
-from ...source.nodes import Inventory, Nodes
-from ...step.access import with_namespace
-from ..flags import PROGRAM, step_flags
-from ..output import reported, show_debug
+from ..auth.sign_in import methods_by_cluster
+from ..cli.flags import PROGRAM, step_flags
+from ..cli.output import reported, show_debug
+from ..deadline import in_background
+from ..errors import BadSetting
+from ..kube.client import Api, in_each_cluster
+from ..settings.project import Project
+from ..settings.reading import read_settings
+from ..settings.source import Source
+from ..settings.steps import CheckSettings
+from ..source.download import inventory_taker, take_inventories
+from ..source.node_list import Inventory, Nodes
+from ..status.rows import task_states
+from ..step.access import with_namespace
 from .cluster import Cluster
 from .findings import FAULT, MISSING, OK, Finding, Findings, Report, attempt
 
@@ -70,14 +71,14 @@ class _SetUp:
         if settings.pods_file and (self.asked.steps or wanted):
             raise BadSetting("Steps and workloads need a cluster. Clear pods_file.")
         if settings.pods_file:
-            yield _listing(name, len(Nodes(take_inventories(settings), settings)))
+            yield _listing(name, len(Nodes(take_inventories(settings, task_states), settings)))
             return
         methods = methods_by_cluster(settings, settings.contexts)
         workloads = {key: with_namespace(wanted, methods[key]) for key in methods if wanted}
         if wanted and not (project or settings.namespace_filter):
             own = {each.namespace for each in workloads.values()}
             settings = replace(settings, namespace_filter=tuple(own))
-        take_inventory = inventory_taker(settings, methods)
+        take_inventory = inventory_taker(settings, methods, task_states)
 
         def look(key: str, api: Api) -> tuple[list[Finding], Inventory | None]:
             clusters[key] = Cluster(settings, key, methods, api, workloads.get(key))
@@ -102,7 +103,7 @@ def _listing(source: str, count: int) -> Finding:
 
 
 def _about_python(path: str) -> Finding:
-    words = [os.path.expanduser(path), "-c", _START, str(Path(__file__).parents[2])]
+    words = [os.path.expanduser(path), "-c", _START, str(Path(__file__).parents[1])]
     try:
         tried = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     except OSError as error:

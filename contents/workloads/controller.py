@@ -9,12 +9,13 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import NamedTuple
 
-from ..errors import NothingRan, NotYet
-from ..main_container import main_container
+from ..errors import NothingRan
 from ..text import QUANTITY, Json, digest
-from ..workload import Workload
 from .images import of_same_repository
+from .main_container import main_container
+from .not_yet import NotYet
 from .pod import DEFAULT_CONTAINER, HASH, Container, Labels, Pod, read_pod, whole_number
+from .workload import Workload
 
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 _TERM = re.compile(r"(!?) *([^ ,!=<>(]+) *(?:(!=|==?|[<>]|in|notin) *(\(.*?\)|[^,]*))?")

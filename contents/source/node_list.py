@@ -8,19 +8,18 @@ from itertools import islice
 from json.encoder import encode_basestring_ascii as _quoted
 from typing import NamedTuple
 
-from .. import nodename
 from ..auth.listed_by import CONFIG_FILE, KEY_PATH, LISTED_BY, UNLOADABLE, ListedBy, SignInMethod
 from ..errors import log
-from ..kube.pod import Labels, Pod
-from ..nodename import Identity
+from ..nodes import attributes, nodename
+from ..nodes.attributes import DEFAULT_NAMES, Attributes
+from ..nodes.mapping import customise
+from ..nodes.nodename import Identity
+from ..nodes.routes import Route, asked_by, granted
 from ..settings.source import Selection, Source
 from ..text import as_text, closest, printable, sanitize, some
-from ..workload import IDLE, ONE_OFF, PodContainer, containers_of, has_finished
-from . import attributes
-from .attributes import DEFAULT_NAMES, Attributes
-from .mapping import customise
+from ..workloads.pod import Labels, Pod
+from ..workloads.workload import IDLE, ONE_OFF, PodContainer, containers_of, has_finished
 from .ranking import Group, LabelGroup, Numbering, number_all
-from .routes import Route, asked_by, granted
 
 # These are rightly missing for as long as all is well.
 OCCASIONAL = ("default:route_error", "ui:status:text", "ui:status:icon", "ui:status:color")
@@ -29,6 +28,8 @@ SAMPLE = 1000
 encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
 # No value has a control character.
 _HOLE = encode("\0")
+# For include_tasks: by a workload's id, the state of each task, with the most urgent state first.
+TaskStates = Mapping[str, Mapping[str, str]]
 
 
 class Inventory(NamedTuple):
@@ -44,8 +45,7 @@ class Inventory(NamedTuple):
     routes: Mapping[Route, SignInMethod] = {}
     # For --explain: the pods that each setting kept out of the list. None if that is not known.
     excluded: Mapping[str, list[Pod] | None] = {}
-    # For include_tasks, by workload.
-    tasks: Mapping[str, Attributes] = {}
+    tasks: TaskStates = {}  # noqa: RUF012
 
 
 class Nodes(Mapping[Identity, Attributes]):
@@ -199,7 +199,8 @@ def _describer(
             route,
             "" if route is None else pod.namespace,
         )
-        if inventory.tasks and (tasks := inventory.tasks.get(workload.id)):
+        if inventory.tasks and (states := inventory.tasks.get(workload.id)):
+            tasks = attributes.of_tasks(states)
             # A node has one badge, so it tells of both the pod and its tasks.
             texts = [as_text(each.get("ui:status:text")) for each in (node, tasks)]
             node |= tasks | ({"ui:status:text": ", ".join(texts)} if all(texts) else {})

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from operator import attrgetter
 
-from ..kube.pod import Container, Labels, Pod
 from ..text import as_text, items, sanitize
-from ..workload import Health, PodContainer, Workload
+from ..workloads.pod import Container, Labels, Pod
+from ..workloads.workload import Health, PodContainer, Workload
 
 Attributes = dict[str, str | int | bool | None]
 

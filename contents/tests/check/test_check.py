@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from contents.cli.check.command import main as check
+from contents.check.command import main as check
 
 from ..controllers import deploy, label
 

@@ -1,6 +1,6 @@
 import pytest
 
-from .pods import make_pod, replicas, web
+from ..pods import make_pod, replicas, web
 
 BY_WORKLOAD = "${default:workload}"
 

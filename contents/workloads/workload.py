@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from .kube.pod import HASH, ROLLOUT_HASH, Container, Owner, Pod
 from .main_container import main_container
+from .pod import HASH, ROLLOUT_HASH, Container, Owner, Pod
 
 NEW_TEMPLATE = ("restart", "set-image", "undo")
 NEW_SIZE = ("scale", "stop", "start")

@@ -4,20 +4,20 @@ import re
 import shlex
 from contextlib import closing
 
-from ...errors import NothingRan
-from ...exec.script import program, start_script
-from ...kube.client import Api, retry
-from ...kube.controller import Controller, labels_of
-from ...kube.images import names_its_code
-from ...kube.resources import get_controller
-from ...record.which_lock import LOCK_LABEL, TASK_LABEL, label
-from ...settings.steps import CheckSettings
-from ...step import roles
-from ...step.node import node_for_workload
-from ...step.pick import LiveWorkload
-from ...step.roles import Account
-from ...text import closest
-from ...workload import PodContainer, Workload
+from ..errors import NothingRan
+from ..exec.script import program, start_script
+from ..kube.client import Api, retry
+from ..kube.resources import get_controller
+from ..record.which_lock import LOCK_LABEL, TASK_LABEL, label
+from ..settings.steps import CheckSettings
+from ..step import roles
+from ..step.node import node_for_workload
+from ..step.pick import LiveWorkload
+from ..step.roles import Account
+from ..text import closest
+from ..workloads.controller import Controller, labels_of
+from ..workloads.images import names_its_code
+from ..workloads.workload import PodContainer, Workload
 from .findings import FAULT, NOTE, OK, Finding, Findings, attempt
 
 IN_A_RUNNING_POD = {"executor", "run", "fetch"}

@@ -1,25 +1,30 @@
-"""The node source: all nodes on stdout, or none. A job's drop-down is made from the same nodes."""
+"""The node source's entry point, which prints all the nodes or none of them.
+
+The drop-down for a job's option is made from the same nodes.
+"""
 
 import argparse
 import os
 import shutil
 import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from .. import __version__
-from ..cli.flags import PROGRAM, about_unknown, add_flags, with_namespace_flag
-from ..cli.output import reported, show_debug
-from ..cli.tables import nodes_table
-from ..errors import log
-from ..settings.reading import read_settings
-from ..settings.source import Options, Source
-from ..text import as_text, some
-from .attributes import Attributes, full_name, tags_of
-from .download import take_inventories
-from .explain import explanation
-from .nodes import Nodes, encode, warn_of_absent
+from . import __version__
+from .cli.flags import PROGRAM, about_unknown, add_flags, with_namespace_flag
+from .cli.output import reported, show_debug
+from .cli.tables import nodes_table
+from .errors import log
+from .kube.client import Api
+from .nodes.attributes import Attributes, full_name, tags_of
+from .settings.reading import read_settings
+from .settings.source import Options, Source
+from .source.download import take_inventories
+from .source.explain import explanation
+from .source.node_list import Nodes, TaskStates, encode, warn_of_absent
+from .text import as_text, some
+from .workloads.pod import Pod
 
 OVERVIEW = """\
 commands:
@@ -58,7 +63,9 @@ def _print_nodes(flags: dict[str, str]) -> int:
         return _print(_as_a_list(listed[0].as_json()))
     nodes = _merged(listed, merges=merges)
     if "filter" in flags:
-        from .node_filter import selected  # Rundeck has filters of its own, and is spared this.
+        from .nodes.node_filter import (
+            selected,
+        )  # Rundeck has filters of its own, and is spared this.
 
         nodes = selected(nodes, flags["filter"])
     if flags["output"] == "json":
@@ -86,14 +93,14 @@ def _sources(flags: dict[str, str]) -> tuple[list[Source], bool]:
     """The sources, and whether nodes of one name are merged."""
     if "project" not in flags:
         return [read_settings(Source, os.environ, flags)], True
-    from ..settings.project import Project  # Rundeck gives the settings, and is spared this.
+    from .settings.project import Project  # Rundeck gives the settings, and is spared this.
 
     project = Project(flags["project"], flags)
     return [read() for read in project.sources.values()], project.merges
 
 
 def _explained(settings: Source) -> Iterator[str]:
-    inventories = take_inventories(settings, explain=True)
+    inventories = take_inventories(settings, _task_states, explain=True)
     return explanation(inventories, Nodes(inventories, settings), settings)
 
 
@@ -101,9 +108,18 @@ def _nodes(settings: Source) -> Nodes:
     if program := shutil.which(os.path.expanduser(settings.interpreter)):
         # Steps inherit it, and may have neither this PATH nor this folder.
         settings = replace(settings, interpreter=os.path.abspath(program))
-    if not (nodes := Nodes(take_inventories(settings), settings)):
+    if not (nodes := Nodes(take_inventories(settings, _task_states), settings)):
         log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
     return nodes
+
+
+def _task_states(
+    api: Api, namespaces: Iterable[str], pods: Callable[[], list[Pod]], at_once: int
+) -> TaskStates:
+    # This import is slow, and only include_tasks needs it.
+    from .status.rows import task_states
+
+    return task_states(api, namespaces, pods, at_once)
 
 
 def _merged(lists: list[Nodes], *, merges: bool) -> list[Attributes]:
@@ -161,7 +177,7 @@ def _print_options() -> int:
     attribute = full_name(settings.attribute, ())
     if attribute.startswith("annotations:"):
         settings = replace(settings, annotations=(attribute.partition(":")[2],))
-    nodes = list(Nodes(take_inventories(settings), settings).values())
+    nodes = list(Nodes(take_inventories(settings, _task_states), settings).values())
     warn_of_absent({attribute: "attribute"}, lambda: nodes)
     values = {as_text(node.get(attribute)).strip() for node in nodes} - {""}
     # Rundeck would cut the first kind short, and take the second for a comment.

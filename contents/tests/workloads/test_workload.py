@@ -1,6 +1,6 @@
 import pytest
 
-from .pods import BEGINNING, make_pod, web
+from ..pods import BEGINNING, make_pod, web
 
 NOW = int(BEGINNING.timestamp() // 60)
 DAY = 24 * 60

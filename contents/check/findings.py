@@ -5,10 +5,10 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ...errors import log
-from ...kube.errors import EXPECTED, advise
-from ...text import printable
-from ..output import say
+from ..cli.output import say
+from ..errors import log
+from ..kube.errors import EXPECTED, advise
+from ..text import printable
 
 # A note is about something that works, but could work better. The last two fail the check.
 OK, NOTE, MISSING, FAULT = "ok", "note", "missing", "fault"

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from ..errors import BadSetting, NothingRan
-from ..kube.pod import Labels, Pod
 from ..text import printable
+from ..workloads.pod import Labels, Pod
 
 
 class Route(NamedTuple):

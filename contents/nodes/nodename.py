@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from .errors import BadSetting, log
-from .source.attributes import Attributes, canonical, full_name
-from .text import as_text, sanitize
+from ..errors import BadSetting, log
+from ..text import as_text, sanitize
+from .attributes import Attributes, canonical, full_name
 
 _PLACEHOLDER = re.compile(r"\$\{([^${}]*)\}|\$<([^$<>]*)>")
 # A placeholder as a shell or another template language writes it.

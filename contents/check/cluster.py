@@ -2,20 +2,21 @@
 
 from dataclasses import replace
 
-from ...auth.listed_by import KEY_PATH, LISTED_BY, ListedBy, SignInMethod
-from ...auth.sign_in import for_steps, listed_server, method_for, methods_by_cluster, token_in
-from ...kube.client import Api, connect
-from ...kube.resources import labels_by_name
-from ...settings.project import Project
-from ...settings.source import ExecutorSettings, SignInSettings, Source
-from ...settings.steps import CheckSettings
-from ...source.attributes import Attributes
-from ...source.download import ALL_NAMESPACES, is_wanted
-from ...step import roles
-from ...step.node import StepNode
-from ...step.roles import Account, Role
-from ...text import as_text
-from ...workload import Workload
+from ..auth.listed_by import KEY_PATH, LISTED_BY, ListedBy, SignInMethod
+from ..auth.sign_in import for_steps, listed_server, methods_by_cluster, token_in
+from ..kube.client import Api, connect
+from ..kube.resources import labels_by_name
+from ..nodes.attributes import Attributes
+from ..settings.project import Project
+from ..settings.source import ExecutorSettings, SignInSettings, Source
+from ..settings.steps import CheckSettings
+from ..source.download import ALL_NAMESPACES, is_wanted
+from ..step import roles
+from ..step.node import StepNode
+from ..step.roles import Account, Role
+from ..step.sign_in import method_for
+from ..text import as_text
+from ..workloads.workload import Workload
 from .findings import FAULT, MISSING, NOTE, OK, Finding, Findings, attempt
 from .workload import about_workload
 

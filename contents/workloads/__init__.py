@@ -1,0 +1,1 @@
+"""What pods, controllers and images say about a workload. Nothing here sends a request."""
