@@ -16,7 +16,7 @@ import pytest
 from contents.tests.scripts import command_line, step_environment
 from contents.text import read_time
 
-from .kube import BASH, MARKS, eventually
+from .kube import BASH, BUSYBOX, MARKS, eventually
 from .steps import start, terminal, through, until_marked
 
 PLACES = ["pod", "one-off"]
@@ -93,6 +93,17 @@ def test_a_frozen_link_does_not_freeze_a_command_that_has_much_to_say(web, relay
         eventually(lambda: "through" in web.marks())
     ended = step.finish()
     assert (ended.code, ended.stdout[-5:], "may be missing" in ended.stderr) == (7, "last\n", True)
+
+
+@pytest.mark.parametrize("image", [BUSYBOX, BASH])
+def test_a_command_that_empties_dev_shm_and_then_has_much_to_say(new_namespace, image):
+    web = deployed(new_namespace(), image=image)
+    command = f"echo in-t-1 >>{MARKS}; rm -rf /dev/shm/*; head -c 10000000 /dev/zero"
+    ended = begin(web, "t", command=command, shell="sh").finish()
+    assert ended.code == 0, ended.stderr
+    assert len(ended.stdout) == 10_000_000
+    assert runs(web, "t") == "in 1"
+    assert recorded(web) == [("t", "succeeded", 0)]
 
 
 @pytest.mark.own_clusters

@@ -35,51 +35,19 @@ k_may_start() {
 }
 # Pass on the stream $1, and keep its last 64 kB or more, in files named by where they start.
 k_keep() {
-  read -r k_pid k_line </proc/self/stat
-  k_total=0 k_start=0 k_old='' k_kept=$k_folder/$1 k_spool=$k_folder/spool.$k_pid
+  k_total=0 k_start=0 k_old='' k_kept=$k_folder/$1
   # If the command leaves no room for these processes, it must still be able to write.
   trap 'kill -PROF $$; exec cat >&8' EXIT
-  trap : WINCH
-  exec 8>&1 5<&0
+  exec 8>&1
   while k_size=$(dd bs=16384 count=24 | tee -a $k_kept.$k_start /dev/fd/8 | wc -c)
     [ ${k_size:?} != 0 ]
   do
-    k_count $k_size
-    while [ $k_size -ge 65536 ] && k_has_spool; do k_flood 3<>$k_spool 4<$k_spool; done
+    [ $(((k_total += k_size) - k_start)) -ge 65536 ] || continue
+    rm -f $k_old
+    k_old=$k_kept.$k_start k_start=$k_total
   done
   trap - EXIT
-  [ ! -f $k_spool ] || rm $k_spool
   true >>$k_kept.$k_total
-}
-k_count() {
-  [ $(((k_total += $1) - k_start)) -ge 65536 ] || return
-  rm -f $k_old
-  k_old=$k_kept.$k_start k_start=$k_total
-}
-# The spool takes all its room at once, since dd would lose what it has read and cannot write.
-k_has_spool() {
-  [ -f $k_spool ] && return
-  [ $k_total -gt 2000000 ] && k_has sleep && read -r k_name k_end </proc/self/fdinfo/8 &&
-    [ $k_name = pos: ] && { dd if=/dev/zero of=$k_spool bs=32768 count=128 || ! rm $k_spool; }
-}
-# tee is too slow for a flood, so up to 4 MB go through the spool, and only their end through tee.
-# If the flood stops short, the timer's WINCH ends the wait, and what has come is passed on.
-k_flood() {
-  dd bs=32768 count=128 <&5 >&3 &
-  k_size=0 k_over=0
-  while [ $k_over = 0 ]; do
-    wait $!
-    kill -0 $!
-    k_over=$?
-    read -r k_name k_end </proc/self/fdinfo/3
-    k_new=$((k_end - k_size)) k_size=$k_end
-    if [ $k_new -gt 65536 ]; then
-      dd bs=$((k_new -= 65536)) count=1 <&4 || exit
-      rm -f $k_kept.*
-      k_start=$((k_total += k_new)) k_new=65536 k_old=
-    fi
-    [ $k_new = 0 ] || { dd bs=$k_new count=1 <&4 | tee -a $k_kept.$k_start; k_count $k_new; }
-  done
 }
 # URG means that nobody reads any more. A full pipe would then freeze the command, so drain it.
 k_relay() {
@@ -119,7 +87,6 @@ k_began=$k_now
     sleep 1 &
     wait $! || kill -KILL $!
     [ $((k_silent += 1)) != 30 ] || kill -URG 0
-    for k_file in ${k_folder:-/dev/null}/spool.*; do kill -WINCH ${k_file##*.}; done
     k_clock
     [ "$k_over" ] || [ $k_limit = 0 ] || [ $((k_now - k_began)) -le $k_limit ] || k_stop ALRM
   done

@@ -10,6 +10,7 @@ import pytest
 
 from contents.exec.copier import main as copier
 
+from ..leases import outcomes
 from ..scripts import EXECUTOR, ROOT, command_line, step_environment
 
 
@@ -81,12 +82,16 @@ def test_what_follows_a_flood_is_passed_on_while_the_command_waits(live, node_of
     assert step.returncode == 0
 
 
-def test_a_flood_arrives_whole_with_no_room_for_the_spool(live, node_of, execute, tmp_path):
-    refusing = '[ "$1" != if=/dev/zero ] || { : >"${2#of=}"; exit 1; }'
-    (tmp_path / "dd").write_text(f'#!/bin/sh\n{refusing}\nexec {shutil.which("dd")} "$@"\n')
-    (tmp_path / "dd").chmod(0o755)
-    live.path = f"{tmp_path}:{live.path}"
-    assert execute(node_of(), "seq 1000000").stdout.split() == [*map(str, range(1, 1000001))]
+@pytest.mark.usefixtures("tools")
+def test_a_flood_arrives_whole_after_the_command_has_removed_the_runs_folder(live, migrate):
+    # Other tests have folders there too, so it finds its own by the session that the notes name.
+    own_session = "read -r _ _ _ _ _ session _ </proc/$$/stat"
+    own_notes = 'notes=$(grep -ls "^$session " /dev/shm/kubernetes-workloads-*/notes) || true'
+    command = f'{own_session}; {own_notes}; rm -r "${{notes%/notes}}"; head -c 10000000 /dev/zero'
+    done = migrate(shell="sh", command=command)
+    assert done.code == 0, done.stderr
+    assert len(done.stdout) == 10_000_000
+    assert outcomes(live) == [("succeeded", 0)]
 
 
 def test_the_address_of_a_run_fits_what_proxies_allow(live, migrate):
