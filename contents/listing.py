@@ -4,6 +4,7 @@ The drop-down for a job's option is made from the same nodes.
 """
 
 import argparse
+import json
 import os
 import shutil
 import signal
@@ -22,7 +23,7 @@ from .settings.reading import read_settings
 from .settings.source import Options, Source
 from .source.download import take_inventories
 from .source.explain import explanation
-from .source.node_list import Nodes, TaskStates, encode, warn_of_absent
+from .source.node_list import Nodes, TaskStates, warn_of_absent
 from .text import as_text, some
 from .workloads.pod import Pod
 
@@ -59,25 +60,30 @@ def _print_nodes(flags: dict[str, str]) -> int:
         lines = [line for each in sources for line in _explained(each)]
         return _print(["\n".join(lines) or "There are no pods here at all."])
     listed = [_nodes(each) for each in sources]
-    if len(listed) == 1 and "filter" not in flags and flags["output"] == "json":
-        return _print(_as_a_list(listed[0].as_json()))
-    nodes = _merged(listed, merges=merges)
+    # The nodes of a single source are made as they are printed, so they are never all in memory.
+    nodes = listed[0].values() if len(listed) == 1 else _merged(listed, merges=merges)
     if "filter" in flags:
         from .nodes.node_filter import (
             selected,
         )  # Rundeck has filters of its own, and is spared this.
 
-        nodes = selected(nodes, flags["filter"])
+        nodes = selected(list(nodes), flags["filter"])
     if flags["output"] == "json":
-        return _print(_as_a_list(map(encode, nodes)))
-    mapped = [each.name for source in sources for each in source.mapping]
-    return _print([nodes_table(nodes, mapped + ["tags"] * any(each.tags for each in sources))])
+        return _print(_as_json(nodes))
+    own_attributes = [each.name for source in sources for each in source.mapping]
+    if any(source.tags for source in sources):
+        own_attributes.append("tags")
+    return _print([nodes_table(list(nodes), own_attributes)])
 
 
-def _as_a_list(objects: Iterable[str]) -> Iterator[str]:
-    """One node to a line, so that the whole text is never in memory."""
+def _as_json(nodes: Iterable[Attributes]) -> Iterator[str]:
+    """A JSON list in pieces, with one node on each line."""
+    encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
     yield "["
-    yield from (f",\n{each}" if position else each for position, each in enumerate(objects))
+    for position, node in enumerate(nodes):
+        if position:
+            yield ",\n"
+        yield encode(node)
     yield "]"
 
 

@@ -4,10 +4,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
-from operator import attrgetter
 
 from ..text import as_text, items, sanitize
-from ..workloads.pod import Container, Labels, Pod
+from ..workloads.pod import Labels
 from ..workloads.workload import Health, PodContainer, Workload
 
 Attributes = dict[str, str | int | bool | None]
@@ -50,14 +49,6 @@ TASK_MARKS = {
     "pending": ("fa-clock", "orange"),
 }
 LABELS_LIMIT = 32_768
-# What differs between the replicas of a workload, in the order in which a node has it.
-OWN = (
-    *("hostname", "index", "run_once", "default:name", "default:pod_id", "default:host_id"),
-    *("default:host_name", "default:container_id", "default:started_at"),
-)
-_NOT_SHARED = {"name", "created", "ip", "host_ip", "host_name", "containers", "init_containers"}
-_OF_POD = attrgetter(*set(Pod._fields) - _NOT_SHARED)
-_OF_CONTAINER = attrgetter(*set(Container._fields) - {"id", "started"})
 
 
 def of_container(
@@ -103,18 +94,6 @@ def of_container(
         node["ui:status:text"] = "NotReady" if pod.status == "Running" else pod.status or status
         node["ui:status:icon"], node["ui:status:color"] = MARKS[health]
     return node
-
-
-def own_values(replica: PodContainer, index: int, *, run_once: bool) -> tuple[object, ...]:
-    """The values of OWN."""
-    _, pod, container, _ = replica
-    where = pod.name, pod.ip, pod.host_ip, pod.host_name
-    return pod.ip, index, run_once, *where, container.id, _utc(container.started)
-
-
-def likeness(replica: PodContainer) -> object:
-    """Containers for which this is equal have the same attributes, other than OWN."""
-    return replica.workload, replica.app, _OF_POD(replica.pod), _OF_CONTAINER(replica.container)
 
 
 # Pods are listed by name, so those of one workload come together and can share these.

@@ -94,7 +94,7 @@ class Work(NamedTuple):
         if not self.name or "@" in self.name:
             return []
         done = (each for each in self.lines_in(*histories) if each.outcome is Outcome.SUCCEEDED)
-        names = tuple(history.done_digest(self.task, self.digests[0]) for history in histories)
+        names = tuple(history.done_fingerprint(self.task, self.digests[0]) for history in histories)
         is_folded = any(each.startswith(names) for history in histories for each in history.content)
         long_ago = ["another digest"] * is_folded
         return [*{each.digest: each for each in done if each.digest}] or long_ago
@@ -119,7 +119,7 @@ class Work(NamedTuple):
             # A server that was rebuilt repeats the numbers of its executions.
             ours = {each.id for each in lines if self.execution.made_or_retries(each)}
             return [each for each in lines if ours & {each.id, each.settles}]
-        names = (history.done_digest(self.task, each) for each in self.digests)
+        names = (history.done_fingerprint(self.task, each) for each in self.digests)
         if not lines and any(name in history.done for name in names):
             return [replace(self.as_a(Run), image="", outcome=Outcome.SUCCEEDED)]
         return lines

@@ -9,7 +9,7 @@ import base64
 import json
 from collections.abc import Iterable
 from dataclasses import fields
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from ..errors import NothingRan
 from ..step.outcome import Outcome
@@ -50,7 +50,7 @@ FORMAT = 3
 KEPT_RUNS = 200
 # An object's annotations may take 256 KiB together.
 MAX_BYTES = 240_000
-_BLANKS = {name: blank for name, (_, blank) in FIELDS.items()}
+_BLANKS: Json = {name: blank for name, (_, blank) in FIELDS.items()}
 
 
 class Unreadable(NothingRan):
@@ -106,12 +106,11 @@ def encode(history: History) -> tuple[History, str]:
         folded = history.folded(detailed)
         runs = [
             {key: value for key, value in stored_fields(line).items() if value != blanks[key]}
-            | dict(line.unknown_fields)
             for line in folded.lines
         ]
         packed = {"done": _packed(folded.done), "content": _packed(folded.content)}
         stored = {"format": FORMAT, **name, "runs": runs, **packed}
-        text = json.dumps(stored | dict(history.unknown_fields), separators=(",", ":"))
+        text = json.dumps(stored, separators=(",", ":"))
         if len(text) <= MAX_BYTES:
             return folded, text
     raise NothingRan(
@@ -144,18 +143,33 @@ def _unpacked(stored: str | list[str], digits: int) -> set[str]:
 
 
 def stored_fields(line: Line) -> Json:
-    given = {STORED_AS.get(name, name): value for name, value in vars(line).items()}
-    return {name: given.get(name, usual) for name, usual in _usual(type(line), line.id).items()}
+    """Every field of the format, in the order of writing. Those that the line lacks are blank."""
+    [kind] = (name for name in KINDS if KINDS[name] is type(line))
+    # The format requires once_per and occasion of every line, although a change has neither.
+    usual = _BLANKS | {"kind": kind, "once_per": "", "occasion": line.id}
+    return usual | {STORED_AS.get(name, name): value for name, value in vars(line).items()}
 
 
-def _usual(kind: type[Line], line_id: str) -> Json:
-    """What is stored for the fields that this type of line does not have."""
-    [name] = (name for name in KINDS if KINDS[name] is kind)
-    # The format requires once_per and occasion even of a change.
-    return _BLANKS | {"kind": name, "once_per": "", "occasion": line_id}
+class ParsedHistory(NamedTuple):
+    """A history that is known to be whole, with its lines still as JSON.
+
+    Making a Line takes much longer than parsing its JSON, so status makes only those that it needs.
+    """
+
+    without_lines: History
+    lines: list[Json]
+
+    def with_lines(self, lines: Iterable[Json]) -> History:
+        task = self.without_lines.task
+        return self.without_lines._replace(lines=[_line(each, task) for each in lines])
 
 
 def decode(text: str, lease: str) -> History:
+    parsed = parse(text, lease)
+    return parsed.with_lines(parsed.lines)
+
+
+def parse(text: str, lease: str) -> ParsedHistory:
     try:
         stored = json.loads(text)
         if stored["format"] > FORMAT:
@@ -168,14 +182,13 @@ def decode(text: str, lease: str) -> History:
                 "format": 1 | 2 | 3,
                 "task": str(task),
                 "lock": str(lock),
-                "runs": list(runs),
+                "runs": list(lines),
                 "done": done,
                 "content": content,
-                **unknown,
             } if task or lock:
-                lines = [_line(_BLANKS | {"task": task} | each) for each in runs]
+                _check_lines(lines)
                 folded = _unpacked(done, DONE_DIGITS), _unpacked(content, 2 * DONE_DIGITS)
-                return History(task, lock, lines, *folded, cast(Json, unknown))
+                return ParsedHistory(History(task, lock, [], *folded), lines)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise Unreadable(
@@ -184,15 +197,22 @@ def decode(text: str, lease: str) -> History:
     )
 
 
-def _line(stored: Json) -> Line:
-    if not all(isinstance(stored[name], kind) for name, (kind, _) in FIELDS.items()):
-        raise TypeError
-    # A kind of a later release is taken for a run, so it still holds the lock.
-    kind, outcome = KINDS.get(stored["kind"], Run), Outcome(stored["outcome"])
-    if kind is Mark and outcome not in (Outcome.SUCCEEDED, Outcome.FAILED):
-        raise ValueError
-    names = (each.name for each in fields(kind) if each.name != "unknown_fields")
-    own = {name: stored.pop(STORED_AS.get(name, name)) for name in names} | {"outcome": outcome}
-    usual = _usual(kind, own["id"])
-    unknown = {name: value for name, value in stored.items() if value != usual.get(name, REQUIRED)}
-    return kind(**own, unknown_fields=unknown)
+def _check_lines(lines: list[Json]) -> None:
+    """Raise if a line is damaged. Lines of the same shape pass or fail alike, so one is tried."""
+    by_shape = {
+        (line.get("kind"), line["outcome"], *line, *map(type, line.values())): line
+        for line in lines
+    }
+    for line in by_shape.values():
+        stored = _BLANKS | line
+        if not all(isinstance(stored[name], kind) for name, (kind, _) in FIELDS.items()):
+            raise TypeError
+        kind, outcome = KINDS[stored["kind"]], Outcome(stored["outcome"])
+        if kind is Mark and outcome not in (Outcome.SUCCEEDED, Outcome.FAILED):
+            raise ValueError
+
+
+def _line(given: Json, task: str) -> Line:
+    stored: Json = _BLANKS | {"task": task} | given | {"outcome": Outcome(given["outcome"])}
+    kind = KINDS[stored["kind"]]
+    return kind(**{each.name: stored[STORED_AS.get(each.name, each.name)] for each in fields(kind)})

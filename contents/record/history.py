@@ -1,7 +1,7 @@
 """The lines of a history, which are runs, marks and changes, and how old ones are folded away."""
 
-from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..step.outcome import HOLDING, UNKNOWN, Outcome, Result
@@ -25,8 +25,6 @@ class Line:
     workload: str = ""
     image: str = ""
     outcome: Outcome = Outcome.RUNNING
-    # What a later release has added is written back as it was.
-    unknown_fields: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def holds_the_lock(self) -> bool:
@@ -129,7 +127,6 @@ class History(NamedTuple):
     done: Set[str] = frozenset()
     # For such work that is counted by an image's name: its digest, and then one of each content.
     content: Set[str] = frozenset()
-    unknown_fields: Mapping[str, object] = {}
 
     @property
     def task_lines(self) -> list[TaskLine]:
@@ -164,7 +161,7 @@ class History(NamedTuple):
         kept = (new if each.id == old.id else each for each in self.lines)
         return self._replace(lines=[each for each in kept if each])
 
-    def done_digest(self, task: str, once_for: str) -> str:
+    def done_fingerprint(self, task: str, once_for: str) -> str:
         return (digest(task, once_for) if self.lock else once_for)[:DONE_DIGITS]
 
     def has_run_in(self, task: str, image_digest: str) -> bool:
@@ -173,9 +170,9 @@ class History(NamedTuple):
         names = {each[:DONE_DIGITS] for each in self.content if each.endswith(ending)}
         for each in (each for each in self.task_lines if each.task == task):
             if each.outcome is Outcome.SUCCEEDED and each.digest == image_digest:
-                names.add(self.done_digest(*each.work_id))
+                names.add(self.done_fingerprint(*each.work_id))
             elif each.undoes:
-                names.discard(self.done_digest(*each.work_id))
+                names.discard(self.done_fingerprint(*each.work_id))
         return bool(names)
 
     def folded(self, detailed: int) -> "History":
@@ -196,7 +193,7 @@ class History(NamedTuple):
             elif isinstance(each, Mark) and each.id in staying:
                 kept.append(replace(each, link="", reason=""))
             elif isinstance(each, TaskLine):
-                done.discard(name := self.done_digest(*each.work_id))
+                done.discard(name := self.done_fingerprint(*each.work_id))
                 if each.undoes:
                     content = {entry for entry in content if not entry.startswith(name)}
                 # Nobody asks about an old execution, so its digest would only take up room.

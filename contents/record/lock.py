@@ -49,10 +49,8 @@ class Record(NamedTuple):
     history: History
 
     @classmethod
-    def of(cls, manifest: Json, text: str = "") -> "Record":
-        """status may give part of the history as the text. Such a record must never be written."""
-        metadata, text = manifest["metadata"], text or history_text(manifest)
-        return cls(manifest, decode(text, f"{metadata['namespace']}/{metadata['name']}"))
+    def of(cls, manifest: Json) -> "Record":
+        return cls(manifest, decode(history_text(manifest), lease_path(manifest)))
 
     @classmethod
     def blank(cls, lease: LeaseId) -> "Record":
@@ -81,6 +79,10 @@ class Record(NamedTuple):
 
 def history_text(manifest: Json) -> str:
     return str((manifest["metadata"].get("annotations") or {}).get(HISTORY, ""))
+
+
+def lease_path(manifest: Json) -> str:
+    return "{namespace}/{name}".format_map(manifest["metadata"])
 
 
 def read_record(api: Api, lease: LeaseId) -> Record:

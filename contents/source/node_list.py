@@ -1,11 +1,9 @@
 """From pods to nodes: keep, number, describe, customise and name them, and warn of likely slips."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
-from json.encoder import encode_basestring_ascii as _quoted
 from typing import NamedTuple
 
 from ..auth.listed_by import CONFIG_FILE, KEY_PATH, LISTED_BY, UNLOADABLE, ListedBy, SignInMethod
@@ -25,9 +23,6 @@ from .ranking import Group, LabelGroup, Numbering, number_all
 OCCASIONAL = ("default:route_error", "ui:status:text", "ui:status:icon", "ui:status:color")
 # Enough nodes to find a likely name among.
 SAMPLE = 1000
-encode = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
-# No value has a control character.
-_HOLE = encode("\0")
 # For include_tasks: by a workload's id, the state of each task, with the most urgent state first.
 TaskStates = Mapping[str, Mapping[str, str]]
 
@@ -78,24 +73,6 @@ class Nodes(Mapping[Identity, Attributes]):
         for name in self._private:
             node.pop(name, None)
         return node
-
-    def as_json(self) -> Iterator[str]:
-        """Each node on a line. Replicas come together and differ in little, so they share text."""
-        settings, holes = self._settings, dict.fromkeys([*attributes.OWN, "nodename"], "\0")
-        touched = {*settings.attributes, *(name for each in settings.mapping for name in each[:2])}
-        if settings.node_details or holes.keys() & touched.union(tag.text for tag in settings.tags):
-            yield from map(encode, self.values())
-            return
-        last: dict[str, tuple[object, str]] = {}
-        for identity, (replica, (group, number, count, is_best)) in self._listed.items():
-            likeness = identity.cluster, attributes.likeness(replica), group, count
-            earlier, text = last.get(identity.sidecar, (None, ""))
-            if likeness != earlier:
-                text = encode(self[identity] | holes).replace("%", "%%").replace(_HOLE, "%s")
-                last[identity.sidecar] = likeness, text
-            own = attributes.own_values(replica, number, run_once=is_best and not identity.sidecar)
-            values = [_quoted(a) if isinstance(a, str) else as_text(a) or "null" for a in own]
-            yield text % (*values, _quoted(self._names[identity]))
 
     def _named(self, identity: Identity) -> Attributes:
         name: Attributes = {"nodename": self._names[identity]}

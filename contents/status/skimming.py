@@ -1,47 +1,28 @@
-"""Read a history without its old routine lines, which are slow to parse and rarely decide."""
-
-import re
-from itertools import count
+"""Read a history without its old routine lines, which take time and rarely decide a state."""
 
 from ..kube.client import Api
 from ..record.decision import Work
+from ..record.format import parse
 from ..record.history import History
-from ..record.lock import Record, history_text
+from ..record.lock import Record, history_text, lease_path
 from ..record.search import as_it_stands
 from ..text import Json
 from ..workloads.images import is_same_code
 
-# A run or a change with a known outcome, exactly as the plugin writes it in either format. Any
-# other line stays, and so do any damage and a key that failed. "(a|)" is quicker than "(a)?".
-_ROUTINE = re.compile(
-    r"""(\{"id":"TEXT","once_per":"(?:(key)|(?!key")TEXT)","occasion":"(TEXT)"
-    ,"started":"TEXT","by":"TEXT","execution":"TEXT","first_execution":"TEXT"
-    ,"link":"TEXT","workload":"(TEXT)"
-    (?:,"revision":"TEXT"|) (?:,"pod":"TEXT"|) (?:,"container":"TEXT"|) (?:,"image":"(TEXT)"|)
-    (?:,"one_off":(?:false|true)|) ,"outcome":"(?:succeeded|(?(2)(?!)|failed))"
-    (?:,"exit_code":NUMBER|) (?:,"seconds":NUMBER|) (?:,"task":"(TEXT)"|) (,"kind":"rollout"|)
-    (?:,"note":"TEXT"|) (?:,"shell":"TEXT"|) (?:,"digest":"TEXT"|) \}(?:,|$))
-    """.replace("TEXT", r"[\ !\#-\[\]-~]*").replace("NUMBER", "(?:0|[1-9][0-9]*|null)"),
-    re.VERBOSE,
-)
-
 
 class Skimmed:
-    """A record with the newest line of each task and workload, and with more once that matters."""
+    """A record that starts with few of its lines, and reads the others once they may matter.
+
+    Of the routine lines, it starts with only the newest for each task and workload.
+    Its record lacks the other lines, and so must never be written to the cluster.
+    """
 
     def __init__(self, api: Api, manifest: Json) -> None:
-        runs, *rest = history_text(manifest).partition("]")
-        parts = _ROUTINE.split(runs)
-        between, lines, _, once_for, workloads, images, tasks, kinds = (
-            parts[n::8] for n in range(8)
-        )
-        newest = dict(zip(zip(tasks, workloads, kinds, strict=True), count()))
-        self._api, self._left_out = api, list(zip(tasks, once_for, images, strict=True))
-        for position in sorted(newest.values(), reverse=True):
-            between[position] += lines[position]
-            del self._left_out[position]
-        self.record = Record.of(manifest, "".join([*between, *rest]))
-        # With what its holder's pod shows.
+        self._api = api
+        parsed = parse(history_text(manifest), lease_path(manifest))
+        kept, self._left_out = _without_old_routine(parsed.lines)
+        self.record = Record(manifest, parsed.with_lines(kept))
+        # If a run is under way, this history also has what its pod shows by now.
         self.history = as_it_stands(api, self.record)
         self._checked: set[Work] = set()
         for line in self.record.history.task_lines:
@@ -52,9 +33,9 @@ class Skimmed:
         if not work or work in self._checked:
             return self.history
         is_lacking = any(
-            once_for in work.digests or (work.image and is_same_code(image or "", work.image))
+            once_for in work.digests or (work.image and is_same_code(image, work.image))
             for task, once_for, image in self._left_out
-            # The history of a single task does not repeat its name.
+            # The history of a single task does not repeat the task's name in its lines.
             if task in (None, work.task)
         )
         self._checked.add(work)
@@ -65,3 +46,26 @@ class Skimmed:
             self._left_out = []
             self.history = as_it_stands(self._api, Record.of(self.record.manifest))
         return self.history
+
+
+def _without_old_routine(lines: list[Json]) -> tuple[list[Json], list[tuple[str | None, str, str]]]:
+    """The lines to keep, and for each other line its task, what it ran once for, and its image."""
+    kept, left_out, seen = [], [], set()
+    for line in reversed(lines):
+        if _is_routine(line):
+            subject = line.get("task"), line["workload"], line.get("kind")
+            if subject in seen:
+                left_out.append((line.get("task"), line["occasion"], line.get("image", "")))
+                continue
+            seen.add(subject)
+        kept.append(line)
+    return kept[::-1], left_out
+
+
+def _is_routine(line: Json) -> bool:
+    """Whether a line has a known outcome, and says nothing about any other line."""
+    if line.get("kind") == "mark" or "settles" in line:
+        return False
+    # A key that has failed has a row of its own in status.
+    routine = ["succeeded"] if line["once_per"] == "key" else ["succeeded", "failed"]
+    return line["outcome"] in routine

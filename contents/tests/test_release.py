@@ -10,6 +10,7 @@ import yaml
 from contents.rollout.step import main as rollout
 
 from .controllers import cron_job
+from .leases import stored
 from .pods import web
 from .scripts import ROOT, run_source
 
@@ -90,3 +91,21 @@ def test_a_workload_that_a_release_has_stopped_starts(live, step, plural, starte
     account = {"workload": f"prod/{plural}/web", "url": live.url, "token": "t"}
     assert step(rollout, action="start", wait=False, **account).code == 0
     assert started.items() <= live.objects[plural][0]["spec"].items()
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_a_history_that_a_release_has_stored_loses_nothing_at_the_next_write(live, migrate, number):
+    live.add("leases", json.loads((RELEASE / f"lease-format-{number}.json").read_text()))
+    before = stored(live)
+    ran = migrate(lock=before.get("lock"), once_per="key", key="new", execution="9")
+    assert ran.code == 0, ran.stderr
+
+    after = stored(live)
+    # From format 2, these two values are left out.
+    expected = [
+        {name: value for name, value in line.items() if value is not None and value is not False}
+        for line in before["runs"]
+    ]
+    assert after["runs"][:-1] == expected
+    assert after["done"] == {1: "", 2: "RQ5QwHYs", 3: "RQ5QwHYsTfY75oYR"}[number]
+    assert after["content"] == before.get("content", "")

@@ -169,7 +169,6 @@ def test_rollouts_and_executions_take_no_room_from_what_is_done():
     "history",
     [
         unlocked(line(1, "failed", exit_code=3, seconds=0, note="why", settles="run-0")),
-        unlocked(line(1, "failed", unknown_fields={"b": 2}))._replace(unknown_fields={"a": 1}),
         unlocked(line(1, "failed", kind=Mark, reason="why", node="n", one_off=True)),
         unlocked(line(1, "failed"))._replace(done={"0a" * 6, "b1" * 6}, content={"c2" * 12}),
         locked(line(1, "running", pod="web-0", container="app", shell="ash"), CHANGE),
@@ -179,17 +178,6 @@ def test_a_history_is_stored_whole(history):
     text = encode(history)[1]
     assert json.loads(text)["format"] == 3
     assert decode(text, "prod/db") == history
-
-
-@pytest.mark.parametrize("kind", ["run", "mark", "rollout", "of-a-later-release"])
-def test_every_field_of_a_line_is_written_back_whatever_its_kind(kind):
-    texts = "id once_per occasion started by execution first_execution link workload revision pod"
-    line = {name: name for name in f"{texts} container image task note settles node shell".split()}
-    line |= {"digest": "sha256:0a"}
-    line |= {"one_off": True, "outcome": "failed", "exit_code": 3, "seconds": 1, "new": None}
-    line |= {} if kind == "run" else {"kind": kind}
-    stored = {"format": 3, "lock": "db", "runs": [line], "done": "", "content": ""}
-    assert json.loads(encode(decode(json.dumps(stored), "prod/db"))[1]) == stored
 
 
 def test_the_last_change_of_each_sort_stays_however_old():

@@ -290,6 +290,9 @@ def test_any_task_name_works_and_its_case_does_not_matter(live, migrate):
         (lambda record: record | {"runs": [{}]}, "damaged"),
         (lambda record: record | {"runs": [record["runs"][0] | {"outcome": "ok"}]}, "damaged"),
         (lambda record: record | {"runs": [record["runs"][0] | {"occasion": 1}]}, "damaged"),
+        (lambda record: record | {"runs": [record["runs"][0] | {"kind": "other"}]}, "damaged"),
+        (lambda record: record | {"runs": [record["runs"][0] | {"kind": []}]}, "damaged"),
+        (lambda record: record | {"runs": [None]}, "damaged"),
     ],
 )
 def test_a_record_that_cannot_be_read_is_left_as_it_is(live, migrate, damage, cause):

@@ -51,28 +51,6 @@ def nodes(pods, settings):
     return [*Nodes([inventory], read_settings(Source, variables("CONFIG", settings))).values()]
 
 
-SHAPED = st.sampled_from(
-    [
-        {},
-        {"tags": "100%, tag.selector=status", "attributes": r"a=%s b='\u0000'", "group_by": "l"},
-        {"tags": "tag.selector=index"},
-        {"mapping": "a.selector=default:name"},
-        {"mapping": "hostname.selector=labels:l"},
-        {"attributes": "run_once=no"},
-    ]
-)
-
-
-@given(PODS, CHOSEN, SHAPED)
-def test_the_text_that_replicas_share_gives_each_its_own_node(pods, chosen, shaped):
-    alike = [
-        make_pod(f"c-{n}", deployment="c", containers=["c", "d"], ready=n != 3) for n in range(6)
-    ]
-    inventory = Inventory("test", SignInMethod(), list(map(read_pod, [*alike, *pods])), {}, {})
-    found = Nodes([inventory], read_settings(Source, variables("CONFIG", chosen | shaped)))
-    assert [*found.as_json()] == [json.dumps(a, separators=(",", ":")) for a in found.values()]
-
-
 @given(PODS, CHOSEN)
 def test_a_workload_has_one_run_once_and_names_are_unique(pods, settings):
     found = nodes(pods, settings)

@@ -1,4 +1,4 @@
-"""status skims a history that is spelt as the plugin writes it, and reads any other whole."""
+"""status leaves out the old routine lines of a history, and that changes no row."""
 
 import json
 import random
@@ -9,12 +9,13 @@ import pytest
 from contents.record.decision import Work
 from contents.record.format import OWNER, encode, leases_of
 from contents.record.history import Change, History, Mark, Run
+from contents.status import skimming
 from contents.status.step import main as status
 from contents.step.outcome import Outcome
 from contents.workloads.workload import Workload
 
 from ..controllers import deploy
-from ..leases import HISTORY, store, stored
+from ..leases import HISTORY, store
 from ..pods import at
 
 WORKLOADS = [Workload("prod", "Deployment", name) for name in ("web", "api", "gone")]
@@ -86,7 +87,7 @@ def test_an_old_line_that_decides(live, terminal, before, under, flags, state):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_skimming_changes_no_row(live, terminal, seed):
+def test_skimming_changes_no_row(live, terminal, monkeypatch, seed):
     chance = random.Random(seed)
     lock, own, _ = leases_of("migrate", WORKLOADS[0], "workload", "db")
 
@@ -105,14 +106,21 @@ def test_skimming_changes_no_row(live, terminal, seed):
         ][: chance.randint(1, 2)]
         flags = chance.choice([(), (), ("--key", "3"), ("prod/deploy/web", "--lock", "db")])
         skimmed = rows(*flags)
-        for position in range(len(live.objects["leases"])):
-            store(live, json.dumps(stored(live, position), indent=1), position)
-        assert sorted(skimmed, key=str) == sorted(rows(*flags), key=str)
+        with monkeypatch.context() as reading_all:
+            reading_all.setattr(skimming, "_is_routine", lambda _: False)
+            assert sorted(skimmed, key=str) == sorted(rows(*flags), key=str)
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [('"by":"a"', '"by":"a\n"'), ('"by":"a"', '"by":1'), ('"by":"a"', '"by":"a\\"'), ("},{", "}{")],
+    [
+        ('"by":"a"', '"by":"a\n"'),
+        ('"by":"a"', '"by":1'),
+        ('"by":"a"', '"by":"a\\"'),
+        ('"by":"a"', '"bye":"a"'),
+        ('"outcome":"succeeded"', '"outcome":"ok"'),
+        ("},{", "}{"),
+    ],
 )
 def test_damage_to_an_old_line_shows(live, terminal, old, new):
     [own] = leases_of("migrate", WORKLOADS[0], "workload", "")
