@@ -56,7 +56,8 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
-def digest(*parts: str, length: int = 32) -> str:
+def fingerprint(*parts: str, length: int = 32) -> str:
+    """The plugin's own hash of some texts. A "digest" is always the hash of an image's content."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:length]
 
 

@@ -1,6 +1,6 @@
 """What a task runs once for, and whether a step runs it, waits, or ends as an earlier run did.
 
-The digests are users' data: every later release must compute the same.
+The fingerprints of work are stored in users' clusters, so every release must compute the same ones.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
 from ..step.outcome import HOLDING, UNKNOWN, Outcome
-from ..text import digest
+from ..text import fingerprint
 from ..workloads.images import check_names_its_code, is_same_code
 from .history import History, Line, Mark, Run, TaskLine
 
@@ -19,9 +19,9 @@ RunOrMark = TypeVar("RunOrMark", Run, Mark)
 class Execution(NamedTuple):
     """One execution of a Rundeck job, or one call in a terminal."""
 
-    # Its number and its server, and then its UUID if it has one.
+    # The execution's number, its server's address and its UUID if it has one, with spaces between.
     id: str
-    # The number and the server of the execution that this one retries, or else its own.
+    # The number and the server of the first attempt. That is this execution, unless it is a retry.
     first_id: str
     user: str = ""
     link: str = ""
@@ -31,7 +31,7 @@ class Execution(NamedTuple):
         return not f"{self.id} ".startswith(f"{self.first_id} ")
 
     def made(self, line: Line) -> bool:
-        # Lines that release 1.1.0 wrote have no UUID.
+        # A line of format 1 names its execution without the UUID, as first_id does.
         return line.execution in (self.id, None if self.is_retry else self.first_id)
 
     def made_or_retries(self, line: Line) -> bool:
@@ -39,18 +39,21 @@ class Execution(NamedTuple):
 
 
 class Work(NamedTuple):
+    """A task together with the revision, image, key or execution that it runs once for."""
+
     task: str
     once_per: str
-    # Lines with any of these digests count. A new line gets the first.
-    digests: tuple[str, ...]
+    # A line is about this work if it has any of these. A new line is given the first.
+    fingerprints: tuple[str, ...]
+    # It is set only with once_per=image.
     image: str = ""
     execution: Execution | None = None
-    # The image's name, if that is what is counted.
+    # The name of the image that the task runs once for, also if that name stands for a revision.
     name: str = ""
 
     @classmethod
     def for_revision(cls, task: str, uid: str, *names: str) -> "Work":
-        return cls(task, "revision", tuple(digest("revision", uid, name) for name in names))
+        return cls(task, "revision", tuple(fingerprint("revision", uid, name) for name in names))
 
     @classmethod
     def for_image_as_revision(cls, task: str, uid: str, image: str) -> "Work":
@@ -60,15 +63,17 @@ class Work(NamedTuple):
     @classmethod
     def for_image(cls, task: str, image: str) -> "Work":
         check_names_its_code(image)
-        return cls(task, "image", (digest("image", image),), image, name=image)
+        return cls(task, "image", (fingerprint("image", image),), image, name=image)
 
     @classmethod
     def for_key(cls, task: str, key: str) -> "Work":
-        return cls(task, "key", (digest("key", key),))
+        return cls(task, "key", (fingerprint("key", key),))
 
     @classmethod
     def for_execution(cls, task: str, execution: Execution) -> "Work":
-        return cls(task, "execution", (digest("execution", execution.first_id),), "", execution)
+        return cls(
+            task, "execution", (fingerprint("execution", execution.first_id),), "", execution
+        )
 
     @classmethod
     def of(cls, line: TaskLine) -> "Work":
@@ -76,64 +81,78 @@ class Work(NamedTuple):
         return cls(line.task, line.once_per, (line.once_for,), image, name=line.counted_name)
 
     def as_a(self, kind: type[RunOrMark]) -> RunOrMark:
-        once_for = self.digests[0]
+        once_for = self.fingerprints[0]
         return kind(task=self.task, once_per=self.once_per, once_for=once_for, image=self.image)
 
     def lines_in(self, own: History, *older: History) -> list[TaskLine]:
-        """The lines that count, from the oldest. older has the task's runs from before its lock."""
-        lines = self._counted(own, ("image", "revision"))
+        """The lines that are about this work, with the deciding line last.
+
+        own is the history that a step writes to. older has the task's runs from before its lock.
+        """
+        lines = self._lines_of(own, ("image", "revision"))
         for history in older:
             # A run by key from before the lock also counts for the image that it ran in.
-            if found := self._counted(history, ("image", "revision", "key")):
+            if found := self._lines_of(history, ("image", "revision", "key")):
                 is_newer = lines and _replaces(found[-1], lines[-1])
                 lines = [*lines, *found] if is_newer else [*found, *lines]
         return lines
 
     def recorded_content(self, histories: Sequence[History]) -> list[str]:
-        """The digests that its name has stood for. With none, the name alone counts."""
+        """The digests that the image's name had when the task succeeded in it.
+
+        If there are none, a step cannot tell that the tag has moved, and goes by the name alone.
+        """
         if not self.name or "@" in self.name:
             return []
         done = (each for each in self.lines_in(*histories) if each.outcome is Outcome.SUCCEEDED)
-        names = tuple(history.done_fingerprint(self.task, self.digests[0]) for history in histories)
-        is_folded = any(each.startswith(names) for history in histories for each in history.content)
-        long_ago = ["another digest"] * is_folded
-        return [*{each.digest: each for each in done if each.digest}] or long_ago
+        if digests := list(dict.fromkeys(each.digest for each in done if each.digest)):
+            return digests
+        # Folding keeps only a fingerprint of the digest, which a message cannot show.
+        work = tuple(each.done_fingerprint(self.task, self.fingerprints[0]) for each in histories)
+        is_folded = any(entry.startswith(work) for each in histories for entry in each.content)
+        return ["another digest"] if is_folded else []
 
     def new_content(self, digests: Iterable[str], histories: Sequence[History]) -> list[str]:
-        """The digests that the task has not run in."""
+        """Those of these digests that the task has not run in."""
         return [
-            each for each in digests if not any(h.has_run_in(self.task, each) for h in histories)
+            digest
+            for digest in digests
+            if not any(history.has_run_in(self.task, digest) for history in histories)
         ]
 
-    def _counted(self, history: History, by_image: tuple[str, ...]) -> list[TaskLine]:
-        own = [each for each in history.task_lines if each.task == self.task]
-        in_image = {a.id: a.once_for for a in own if self.image and self._ran_in(a, by_image)}
+    def _lines_of(self, history: History, counting_for_image: tuple[str, ...]) -> list[TaskLine]:
+        """A line whose once_per is in counting_for_image also counts for the image that it has."""
+        of_task = [each for each in history.task_lines if each.task == self.task]
+        in_image = {
+            each.id: each.once_for
+            for each in of_task
+            if self.image and each.once_per in counting_for_image
+            if is_same_code(each.image, self.image)
+        }
         lines = [
             each
-            for each in own
-            if each.once_for in self.digests
+            for each in of_task
+            if each.once_for in self.fingerprints
             or each.id in in_image
             or (isinstance(each, Mark) and each.once_for in in_image.values())
         ]
         if self.execution:
-            # A server that was rebuilt repeats the numbers of its executions.
+            # A rebuilt server repeats its execution numbers, so the fingerprint is not enough.
             ours = {each.id for each in lines if self.execution.made_or_retries(each)}
             return [each for each in lines if ours & {each.id, each.settles}]
-        names = (history.done_fingerprint(self.task, each) for each in self.digests)
-        if not lines and any(name in history.done for name in names):
+        folded = (history.done_fingerprint(self.task, each) for each in self.fingerprints)
+        if not lines and not history.done.isdisjoint(folded):
+            # This line has no id and no time. It stands for a success that has been folded.
             return [replace(self.as_a(Run), image="", outcome=Outcome.SUCCEEDED)]
         return lines
 
-    def _ran_in(self, line: TaskLine, by_image: tuple[str, ...]) -> bool:
-        return line.once_per in by_image and is_same_code(line.image, self.image)
-
 
 def _replaces(unlocked: TaskLine, locked: TaskLine) -> bool:
-    """A line made without the lock counts only if it is newer than the lock's own last line."""
-    # A success that is folded away has no id, and no time to compare.
+    """Whether a line that was made without the lock overrules the last line under the lock."""
+    # A folded success has no id, and no time with which the other line's could be compared.
     if locked.holds_the_lock or not locked.id:
         return False
-    # A mark under the lock gives way only to another mark.
+    # A mark under the lock can be overruled only by another mark.
     is_outranked = isinstance(locked, Mark) and not isinstance(unlocked, Mark)
     return unlocked.started > locked.started and not is_outranked
 
@@ -146,13 +165,13 @@ class Action(Enum):
     WAIT = auto()
     # End as an earlier run or mark says.
     REPORT = auto()
-    # An unknown outcome under the lock stops everything, and so does a command that may still run.
+    # Exit 254, because other work has an unknown outcome under the lock, or may still be running.
     STOP = auto()
 
 
 class Turn(NamedTuple):
     action: Action
-    # What the action is about. With RUN, the last line for this work.
+    # The line to wait for or to report. With RUN, it is the work's last line, if there is one.
     line: Line | None = None
 
 
@@ -161,34 +180,43 @@ class Candidate(NamedTuple):
 
     execution: Execution
     force: bool = False
-    # The outcome of each line, by its id, when the step first looked.
+    # The outcome of each line, by its id, when the step first read the record.
     on_arrival: Mapping[str, Outcome] = {}
 
     def shares(self, line: Line) -> bool:
-        """Whether it ran on this step's behalf too: in its execution, or while it was waiting."""
+        """Whether the step takes this line's outcome as its own, and so does not run again.
+
+        It does if its own execution made the line, or if the outcome came while the step waited.
+        """
         if not line.id or (isinstance(line, Mark) and line.undoes):
             return False
-        then = self.on_arrival.get(line.id, Outcome.RUNNING)
-        has_changed = then in HOLDING or (then in UNKNOWN) != line.is_unknown
+        at_first = self.on_arrival.get(line.id, Outcome.RUNNING)
+        has_changed = at_first in HOLDING or (at_first in UNKNOWN) != line.is_unknown
         return has_changed or self.execution.made(line)
 
     def forces(self, line: Line) -> bool:
-        # A retry of a forced execution is no new decision to force.
+        """Whether force lets the step go ahead in spite of this line."""
+        # When Rundeck retries a forced execution, nobody has decided to force a second time.
         is_ours = self.shares(line) or self.execution.made_or_retries(line)
         return self.force and not is_ours
 
 
 def decide(histories: Sequence[History], work: Work | None, step: Candidate) -> Turn:
-    """The first history is the one to write to. A rollout has no work, and only takes its turn."""
+    """What a step does next. The first history is the one that the step writes to.
+
+    A rollout step has no work. It only waits for its turn at the lock.
+    """
     earlier = _decisive(work.lines_in(*histories), step) if work else None
     if earlier and earlier.holds_the_lock:
         return Turn(Action.JOIN, earlier)
     holder = next(filter(None, (history.holder for history in histories)), None)
     is_done = earlier and earlier.outcome is Outcome.SUCCEEDED and not step.forces(earlier)
-    for unknown in _in_the_way(histories) if histories[0].lock or not is_done else ():
+    # With no lock, work that is done says so, whatever has become of the task's other work.
+    in_the_way = [] if is_done and not histories[0].lock else _in_the_way(histories)
+    for unknown in in_the_way:
         if isinstance(holder, Run) and holder.answers(unknown):
             return Turn(Action.WAIT, holder)
-        # To force other work says nothing of whether this command is over.
+        # Whoever forces one image or key has not said that the command for another has ended.
         is_other_work = work and work.task == unknown.task and unknown != earlier
         if not step.forces(unknown) or (is_other_work and unknown.may_still_run):
             return Turn(Action.REPORT if unknown == earlier else Action.STOP, unknown)
@@ -200,6 +228,7 @@ def decide(histories: Sequence[History], work: Work | None, step: Candidate) -> 
 
 
 def _in_the_way(histories: Sequence[History]) -> list[Run]:
+    """The unknown outcomes that stop a step: all under its lock, and any that may still run."""
     own = histories[0].unsettled if histories[0].lock else []
     return own + [
         each for each in unsettled_in(histories) if each.may_still_run and each not in own
@@ -207,12 +236,23 @@ def _in_the_way(histories: Sequence[History]) -> list[Run]:
 
 
 def unsettled_in(histories: Sequence[History]) -> list[Run]:
-    """A line under a lock may settle a run from before it."""
+    """The unknown outcomes that nothing has settled in any of these histories.
+
+    They are read as one, since a line under a lock may settle a run from before the lock.
+    """
     return History(lines=[each for one in reversed(histories) for each in one.lines]).unsettled
 
 
+def outcomes_in(histories: Sequence[History]) -> dict[str, Outcome]:
+    """The outcome of each line, by its id."""
+    return {each.id: each.outcome for history in histories for each in history.lines}
+
+
 def _decisive(lines: list[TaskLine], step: Candidate) -> TaskLine | None:
-    """The line that decides: a run on this step's behalf since the last mark, or else the last."""
+    """The line that the step goes by. That is the last, unless the step shares an earlier one.
+
+    A line from before the last mark is never taken, since the mark has overruled it.
+    """
     for line in reversed(lines):
         if step.shares(line):
             return line

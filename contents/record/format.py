@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ..errors import NothingRan
 from ..step.outcome import Outcome
-from ..text import Json, digest, slug
+from ..text import Json, fingerprint, slug
 from ..workloads.workload import Workload
 from .history import DONE_DIGITS, MOST_DONE, Change, History, Line, Mark, Run
 
@@ -72,7 +72,7 @@ class LeaseId(NamedTuple):
 
     @property
     def owner_label(self) -> str:
-        return LOCK if self.owner == LOCK else digest(self.owner) if self.owner else NAMESPACE
+        return LOCK if self.owner == LOCK else fingerprint(self.owner) if self.owner else NAMESPACE
 
     @property
     def lease_name(self) -> str:
@@ -80,7 +80,7 @@ class LeaseId(NamedTuple):
             readable = [LOCK, slug(self.name, 40)]
         else:
             readable = ["task", slug(self.name, 20), slug(self.owner.rpartition("/")[2], 20)]
-        return "-".join(filter(None, (*readable, digest(self.name, self.owner, length=12))))
+        return "-".join(filter(None, (*readable, fingerprint(self.name, self.owner, length=12))))
 
 
 def leases_of(
@@ -128,12 +128,12 @@ def refuse_if_full(history: History) -> None:
         )
 
 
-def _packed(digests: Iterable[str]) -> str:
-    return base64.b64encode(bytes.fromhex("".join(sorted(digests)))).decode()
+def _packed(fingerprints: Iterable[str]) -> str:
+    return base64.b64encode(bytes.fromhex("".join(sorted(fingerprints)))).decode()
 
 
 def _unpacked(stored: str | list[str], digits: int) -> set[str]:
-    # Format 2 has a list of longer digests.
+    # Format 2 has a list of longer fingerprints.
     if isinstance(stored, list):
         stored = _packed(each[:digits].ljust(digits, "?") for each in stored)
     text = base64.b64decode(stored, validate=True).hex()

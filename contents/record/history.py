@@ -1,16 +1,22 @@
-"""The lines of a history, which are runs, marks and changes, and how old ones are folded away."""
+"""A history is a list of lines, and each line is a run, a mark or a rollout's change.
+
+A history has to fit in a Lease, so its old lines are "folded": a success shrinks to a short
+fingerprint, and a line that no longer decides anything is dropped.
+"""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ..step.outcome import HOLDING, UNKNOWN, Outcome, Result
-from ..text import digest
+from ..text import fingerprint
 from ..workloads.images import short_name
 
-# A digest in done has this many hex digits. With MOST_DONE of them, other work is taken for done
-# once in ten thousand million times.
-DONE_DIGITS, MOST_DONE = 12, 25_000
+# A folded success is remembered by this many hex digits of its fingerprint.
+DONE_DIGITS = 12
+# A history takes no new work once it has this many. With so many fingerprints, the chance that new
+# work shares one of them, and so passes for done, is one in ten thousand million.
+MOST_DONE = 25_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +25,8 @@ class Line:
     started: str = ""
     by: str = ""
     execution: str = ""
-    # The execution that this one retries, or else the same, without its UUID.
+    # If the execution is a retry, this names its first attempt. Otherwise it names the execution
+    # itself. It never has a UUID, because Rundeck tells a retry only the first attempt's number.
     first_execution: str = ""
     link: str = ""
     workload: str = ""
@@ -41,7 +48,7 @@ class TaskLine(Line):
 
     task: str
     once_per: str
-    # A digest of the revision, image, key or execution that the task runs once for.
+    # A fingerprint of the revision, image, key or execution that the task runs once for.
     once_for: str
     revision: str = ""
     container: str = ""
@@ -57,16 +64,18 @@ class TaskLine(Line):
 
     @property
     def counted_name(self) -> str:
-        """The image's name, if that is what the task runs once for."""
-        is_given = self.once_per == "revision" and self.one_off and self.revision == self.image
-        return self.image if is_given or self.once_per == "image" else ""
+        """The image's name if the task ran once for that name, and otherwise a blank."""
+        # A one-off pod that is given an image has no revision, so the image's name stands for one.
+        is_a_revision = self.once_per == "revision" and self.one_off and self.revision == self.image
+        return self.image if is_a_revision or self.once_per == "image" else ""
 
     @property
     def undoes(self) -> bool:
+        """Whether it is a mark that says the work has to run again."""
         return isinstance(self, Mark) and self.outcome is Outcome.FAILED
 
     def answers(self, run: "TaskLine") -> bool:
-        """Whether this later line is about the same work, and so takes that run's place."""
+        """Whether this line replaces the outcome of an earlier run, as a rerun or a mark does."""
         return self.work_id == run.work_id or self.settles == run.id
 
 
@@ -75,7 +84,7 @@ class Run(TaskLine):
     """One start of a task's command."""
 
     pod: str = ""
-    # Other steps need it to look into the container.
+    # Other steps need the shell's name to enter the container and ask about the command.
     shell: str = ""
     exit_code: int | None = None
     seconds: int | None = None
@@ -83,13 +92,20 @@ class Run(TaskLine):
 
     @property
     def may_still_run(self) -> bool:
-        """A one-off pod that has vanished has taken its command with it."""
+        """Whether the step lost sight of a command that may have run on.
+
+        That cannot be so in a one-off pod, which counts as vanished only once the pod is gone.
+        """
         return self.outcome in (Outcome.DISCONNECTED, Outcome.VANISHED) and not self.one_off
 
     def ended(self, result: Result) -> "Run":
-        outcome, exit_code, _, seconds, seen = result
-        run = replace(self, digest=self.digest or seen)
-        return replace(run, outcome=outcome, exit_code=exit_code, seconds=seconds)
+        return replace(
+            self,
+            outcome=result.outcome,
+            exit_code=result.exit_code,
+            seconds=result.seconds,
+            digest=self.digest or result.digest,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +113,7 @@ class Mark(TaskLine):
     """A person's word that some work has succeeded, or must run again."""
 
     reason: str = ""
-    # A digest of the Rundeck node that made it.
+    # A fingerprint of the Rundeck node whose step made the mark.
     node: str = ""
 
 
@@ -113,19 +129,20 @@ class Change(Line):
         return replace(self, outcome=result.outcome, seconds=result.seconds)
 
 
-# A mark takes no time, and so never holds the lock.
+# The lines that can hold the lock. A mark cannot, because it is made in a single write.
 Holder = Run | Change
 
 
 class History(NamedTuple):
-    # A history is either one task's or a lock's, and the other name is blank.
+    # A history belongs either to one task or to a lock, so only one of these two names is set.
     task: str = ""
     lock: str = ""
     # From the oldest to the newest.
     lines: Sequence[Line] = []
-    # What succeeded so long ago that only its digest is kept.
+    # The fingerprint of each piece of work whose successful line has been folded.
     done: Set[str] = frozenset()
-    # For such work that is counted by an image's name: its digest, and then one of each content.
+    # The image digests in which folded work has run, if it ran once for an image's name. Each entry
+    # is the work's fingerprint from done, followed by a fingerprint of the task and the digest.
     content: Set[str] = frozenset()
 
     @property
@@ -134,7 +151,8 @@ class History(NamedTuple):
 
     @property
     def holder(self) -> Holder | None:
-        return next((a for a in self.lines if a.holds_the_lock and isinstance(a, Holder)), None)
+        holding = (each for each in self.lines if each.holds_the_lock and isinstance(each, Holder))
+        return next(holding, None)
 
     @property
     def unsettled(self) -> list[Run]:
@@ -149,6 +167,7 @@ class History(NamedTuple):
 
     @property
     def is_full(self) -> bool:
+        # An entry of content takes the room of two fingerprints.
         return len(self.done) + 2 * len(self.content) >= MOST_DONE
 
     def find(self, line: Line) -> Line | None:
@@ -162,75 +181,104 @@ class History(NamedTuple):
         return self._replace(lines=[each for each in kept if each])
 
     def done_fingerprint(self, task: str, once_for: str) -> str:
-        return (digest(task, once_for) if self.lock else once_for)[:DONE_DIGITS]
+        """How done remembers this work. A lock has several tasks, so there the task is included."""
+        return (fingerprint(task, once_for) if self.lock else once_for)[:DONE_DIGITS]
 
-    def has_run_in(self, task: str, image_digest: str) -> bool:
-        """Whether the task has succeeded in this content, and no mark has undone that since."""
-        ending = digest(task, image_digest, length=DONE_DIGITS)
-        names = {each[:DONE_DIGITS] for each in self.content if each.endswith(ending)}
-        for each in (each for each in self.task_lines if each.task == task):
-            if each.outcome is Outcome.SUCCEEDED and each.digest == image_digest:
-                names.add(self.done_fingerprint(*each.work_id))
-            elif each.undoes:
-                names.discard(self.done_fingerprint(*each.work_id))
-        return bool(names)
+    def has_run_in(self, task: str, digest: str) -> bool:
+        """Whether the task has succeeded in an image of this digest, and no mark undoes that."""
+        ending = _content_fingerprint(task, digest)
+        succeeded = {each[:DONE_DIGITS] for each in self.content if each.endswith(ending)}
+        for line in self.task_lines:
+            if line.task != task:
+                continue
+            if line.outcome is Outcome.SUCCEEDED and line.digest == digest:
+                succeeded.add(self.done_fingerprint(*line.work_id))
+            elif line.undoes:
+                succeeded.discard(self.done_fingerprint(*line.work_id))
+        return bool(succeeded)
 
     def folded(self, detailed: int) -> "History":
-        """Keep this many of the newest lines, and of the others all that decides anything."""
+        """Keep this many of the newest lines as they are, and fold the older ones.
+
+        An old line stays if it holds the lock, has an unknown outcome that is not settled, or is
+        among the newest of those that say more than a fingerprint can.
+        """
         if len(self.lines) <= detailed:
             return self
         old, new = self.lines[:-detailed], self.lines[-detailed:]
-        changes = {(a.action, a.workload): a for a in self.lines if isinstance(a, Change)}
-        notable = {each.id for each in (*self._notable(), *changes.values())}
+        last_changes = {
+            (each.action, each.workload): each for each in self.lines if isinstance(each, Change)
+        }
+        notable = {each.id for each in (*self._notable(), *last_changes.values())}
         staying = {each.id for each in self.unsettled}
         staying.update([each.id for each in old if each.id in notable][-detailed:])
         kept, done, content = [], set(self.done), set(self.content)
-        for each in old:
-            if each.holds_the_lock:
-                kept.append(each)
-            elif isinstance(each, Holder) and each.id in staying:
-                kept.append(replace(each, link="", note=""))
-            elif isinstance(each, Mark) and each.id in staying:
-                kept.append(replace(each, link="", reason=""))
-            elif isinstance(each, TaskLine):
-                done.discard(name := self.done_fingerprint(*each.work_id))
-                if each.undoes:
-                    content = {entry for entry in content if not entry.startswith(name)}
-                # Nobody asks about an old execution, so its digest would only take up room.
-                if each.outcome is Outcome.SUCCEEDED and each.once_per != "execution":
-                    done.add(name)
-                    if each.digest and each.counted_name:
-                        content.add(name + digest(each.task, each.digest, length=DONE_DIGITS))
+        for line in old:
+            if line.holds_the_lock:
+                kept.append(line)
+            elif isinstance(line, Holder) and line.id in staying:
+                kept.append(replace(line, link="", note=""))
+            elif isinstance(line, Mark) and line.id in staying:
+                kept.append(replace(line, link="", reason=""))
+            elif isinstance(line, TaskLine):
+                work = self.done_fingerprint(*line.work_id)
+                done.discard(work)
+                if line.undoes:
+                    content = {entry for entry in content if not entry.startswith(work)}
+                # No step runs for an old execution again, so its success need not be remembered.
+                if line.outcome is Outcome.SUCCEEDED and line.once_per != "execution":
+                    done.add(work)
+                    if line.digest and line.counted_name:
+                        content.add(work + _content_fingerprint(line.task, line.digest))
         return self._replace(lines=[*kept, *new], done=done, content=content)
 
     def _notable(self) -> list[TaskLine]:
-        """The lines that say more than a digest in done can."""
+        """The runs and marks whose meaning would be lost if they were folded."""
         lines = self.task_lines
         last_of_work = {each.work_id: each for each in lines if not each.holds_the_lock}
-        # Only a task's last line for a workload tells that it has the task, and under this lock.
-        wanted = [*{(each.task, each.workload): each for each in lines}.values()]
-        # status shows each key that has failed.
-        by_key = (each for each in last_of_work.values() if each.once_per == "key")
-        wanted += (each for each in by_key if each.outcome is Outcome.FAILED)
-        # A failed mark or forced run cancels a success that may be on record elsewhere: in the
-        # task's history from before its lock, or under another name of the image.
-        cancelling: dict[tuple[str, str], TaskLine] = {}
-        for each in lines:
-            if each.outcome is Outcome.SUCCEEDED:
-                cancelling.pop(each.work_id, None)
-            elif each.outcome is Outcome.FAILED and (isinstance(each, Mark) or each.settles):
-                cancelling[each.work_id] = each
-        ids, codes, notable = {each.id for each in (*wanted, *cancelling.values())}, set(), []
-        for each in (each for each in lines if not each.is_unknown):
-            # A digest has no time, so it could not show that it came after a line that is kept.
-            is_later = _code_of(each) in codes and each is last_of_work.get(each.work_id)
-            if each.id in ids or is_later:
-                codes.add(_code_of(each))
-                notable.append(each)
+        # A task's last line for a workload is what shows that the workload has that task, and
+        # under which lock.
+        last_of_workload = {(each.task, each.workload): each for each in lines}
+        # status shows a row for each key whose last run has failed.
+        failed_keys = [
+            each
+            for each in last_of_work.values()
+            if each.once_per == "key" and each.outcome is Outcome.FAILED
+        ]
+        needed = {
+            each.id for each in (*last_of_workload.values(), *failed_keys, *_cancelling(lines))
+        }
+        notable, kept_code = [], set()
+        for line in lines:
+            # A fingerprint has no time. If an older line about the same code is kept, the newer
+            # line has to stay too, or the older would seem to be the last word.
+            is_later = _code_of(line) in kept_code and line is last_of_work.get(line.work_id)
+            if not line.is_unknown and (line.id in needed or is_later):
+                kept_code.add(_code_of(line))
+                notable.append(line)
         return notable
 
 
+def _content_fingerprint(task: str, digest: str) -> str:
+    return fingerprint(task, digest, length=DONE_DIGITS)
+
+
+def _cancelling(lines: list[TaskLine]) -> list[TaskLine]:
+    """The failed marks and failed forced runs that no success has followed.
+
+    Each of them may cancel a success that is on record elsewhere: in the task's history from before
+    it had a lock, or under another name of the same image.
+    """
+    by_work: dict[tuple[str, str], TaskLine] = {}
+    for line in lines:
+        if line.outcome is Outcome.SUCCEEDED:
+            by_work.pop(line.work_id, None)
+        elif line.outcome is Outcome.FAILED and (isinstance(line, Mark) or line.settles):
+            by_work[line.work_id] = line
+    return list(by_work.values())
+
+
 def _code_of(line: TaskLine) -> tuple[str, str]:
-    """Lines that may count for each other, as those of an image and its mirror do, share this."""
+    """A key that is equal for lines about the same code, such as an image and its mirror's copy."""
     is_by_code = line.image and line.once_per in ("image", "revision")
     return line.task, short_name(line.image) if is_by_code else line.once_for

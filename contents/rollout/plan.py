@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..errors import NothingRan
 from ..record.format import CHANGES, STOPPED
 from ..settings.steps import RolloutSettings
-from ..text import Json, digest
+from ..text import Json, fingerprint
 from ..workloads.controller import (
     Controller,
     are_alike,
@@ -35,11 +35,11 @@ class Receipt(NamedTuple):
 
     @classmethod
     def of(cls, execution: str, asked: str, node: str, change_id: str, time: int) -> "Receipt":
-        change = digest(execution, length=_HALF) + digest(asked, length=_HALF)
+        change = fingerprint(execution, length=_HALF) + fingerprint(asked, length=_HALF)
         return cls(change, node, f"{change_id[:8]}.{time}")
 
     def undone(self, change_id: str) -> "Receipt":
-        change = self.change[:_HALF] + digest("undone", self.change, length=_HALF)
+        change = self.change[:_HALF] + fingerprint("undone", self.change, length=_HALF)
         return Receipt(change, self.node, f"{change_id[:8]}.{self.time}")
 
     @property

@@ -13,7 +13,7 @@ from ..record.decision import Candidate
 from ..record.format import LOCK, LeaseId
 from ..record.history import Change
 from ..record.turns import TurnTaking, stamped, this_execution
-from ..record.which_lock import lock_on
+from ..record.which_lock import labelled_lock
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.waiting import GaveUp
@@ -45,7 +45,8 @@ class _RollingOut:
         self._receipt = Receipt.of(
             self._execution.id, asked, access.node_id, self._line.id, int(time.time())
         )
-        self._lock, _ = lock_on(access.api, self._workload, settings.lock, force=settings.force)
+        labelled = labelled_lock(access.api, self._workload, settings.lock, force=settings.force)
+        self._lock = settings.lock or labelled
         plan = partial(plan_change, settings, access, self._receipt)
         self._changing = self._new_change(self._receipt, plan, settings.image)
         self._caution = ""

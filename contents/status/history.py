@@ -43,7 +43,7 @@ def _print_history(settings: HistorySettings, access: WorkloadAccess) -> int:
 
 def runs_of(api: Api, workload: Workload, wanted: ReportSettings) -> list[Json]:
     """The workload's lines, from the oldest. If a lock is named, all of that lock's lines."""
-    once_for = Work.for_key("", wanted.key).digests[0] if wanted.key else ""
+    once_for = Work.for_key("", wanted.key).fingerprints[0] if wanted.key else ""
 
     def read(manifest: Json) -> list[Json] | NothingRan:
         if not may_hold(manifest, wanted.task, wanted.lock):

@@ -33,7 +33,7 @@ class Skimmed:
         if not work or work in self._checked:
             return self.history
         is_lacking = any(
-            once_for in work.digests or (work.image and is_same_code(image, work.image))
+            once_for in work.fingerprints or (work.image and is_same_code(image, work.image))
             for task, once_for, image in self._left_out
             # The history of a single task does not repeat the task's name in its lines.
             if task in (None, work.task)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..errors import NothingRan
-from ..record.decision import Action, Candidate, Execution, Work, decide
+from ..record.decision import Action, Candidate, Execution, Work, decide, outcomes_in
 from ..record.history import History, Run, TaskLine
 from ..step.outcome import Outcome
 from ..workloads.controller import Controller, revision_names
@@ -61,8 +61,7 @@ def failed_keys(row: Row, histories_for: Callable[[Work | None], list[History]])
 
 
 def _state_of(histories: Sequence[History], work: Work) -> tuple[str, TaskLine | None]:
-    outcomes = {each.id: each.outcome for history in histories for each in history.lines}
-    newcomer = Candidate(Execution("nobody", "nobody"), on_arrival=outcomes)
+    newcomer = Candidate(Execution("nobody", "nobody"), on_arrival=outcomes_in(histories))
     action, line = decide(histories, work, newcomer)
     if isinstance(line, TaskLine):
         if line.holds_the_lock and line.task == work.task:

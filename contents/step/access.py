@@ -17,7 +17,7 @@ from ..kube.owners import with_owners
 from ..kube.resources import find_pod
 from ..settings.reading import read_settings
 from ..settings.steps import StepSettings
-from ..text import digest
+from ..text import fingerprint
 from ..workloads.workload import Workload, containers_named
 from .node import RememberedPod, StepNode, node_for_workload, read_node
 from .pick import LiveWorkload
@@ -53,7 +53,7 @@ class WorkloadAccess:
     def node_id(self) -> str:
         """What tells this step's node from the execution's others."""
         name = os.environ.get("RD_NODE_NAME", "")
-        return digest(name, self.node.pod, self.node.container, length=8)
+        return fingerprint(name, self.node.pod, self.node.container, length=8)
 
     def live(self) -> LiveWorkload:
         return LiveWorkload(self.api, self.node)

@@ -12,7 +12,7 @@ from ..auth.listed_by import CONFIG_FILE, KEY_PATH, LISTED_BY, ListedBy
 from ..errors import NothingRan
 from ..settings.source import Selection
 from ..source.ranking import Group, LabelGroup
-from ..text import digest
+from ..text import fingerprint
 from ..whole_file import replacing
 from ..workloads.workload import PodContainer, Workload
 
@@ -88,7 +88,7 @@ class RememberedPod:
 
     def __init__(self, environment: Mapping[str, str], node: StepNode) -> None:
         folder, execution = environment.get("RD_PLUGIN_TMPDIR"), environment.get("RD_JOB_EXECID")
-        name = digest(execution or "", node.listed_by.encode(), *node.workload, node.container)
+        name = fingerprint(execution or "", node.listed_by.encode(), *node.workload, node.container)
         can_move = node.stands_for_workload
         self._file = Path(folder, FOLDER, name) if folder and execution and can_move else None
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ..errors import NothingRan
-from ..text import QUANTITY, Json, digest
+from ..text import QUANTITY, Json, fingerprint
 from .images import of_same_repository
 from .main_container import main_container
 from .not_yet import NotYet
@@ -200,7 +200,7 @@ def _read(controller: Controller) -> str | None:
     if kind.revisions_in:
         newest = max(controller.revisions, key=number_of, default={})
         return labels_of(newest).get("controller-revision-hash")
-    return _template_digest(controller.template, {})
+    return _template_fingerprint(controller.template, {})
 
 
 def revision_names(controller: Controller) -> list[str]:
@@ -208,11 +208,11 @@ def revision_names(controller: Controller) -> list[str]:
     names = [current_revision(controller)]
     if controller.workload.traits.runs_jobs:
         # Up to Kubernetes 1.33, the server wrote this null into each metadata.
-        names.append(_template_digest(controller.template, {"creationTimestamp": None}))
+        names.append(_template_fingerprint(controller.template, {"creationTimestamp": None}))
     return names
 
 
-def _template_digest(template: Json, in_metadata: Json) -> str:
+def _template_fingerprint(template: Json, in_metadata: Json) -> str:
     def respelt(part: Json) -> Json:
         given = {key: value for key, value in part.items() if value is not None}
         if isinstance(given.get("metadata"), dict):
@@ -220,7 +220,7 @@ def _template_digest(template: Json, in_metadata: Json) -> str:
         return given
 
     plain = json.loads(json.dumps(template), object_hook=respelt)
-    return digest(json.dumps(plain, sort_keys=True), length=10)
+    return fingerprint(json.dumps(plain, sort_keys=True), length=10)
 
 
 def _of_deployment(deployment: Controller) -> str | None:

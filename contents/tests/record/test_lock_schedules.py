@@ -243,7 +243,7 @@ def work(each):
 
 
 def is_about(line, step):
-    [once_for] = Work.for_key(step.task, step.key).digests
+    [once_for] = Work.for_key(step.task, step.key).fingerprints
     return (line.get("task", "a"), line["occasion"]) == (step.task, once_for)
 
 

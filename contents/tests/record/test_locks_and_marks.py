@@ -250,7 +250,7 @@ def test_25_000_keys_are_remembered_and_then_a_step_is_refused(live, migrate, st
 
     def with_keys(numbers):
         record = stored(live)
-        keys = [Work.for_key("migrate", str(number)).digests[0] for number in numbers]
+        keys = [Work.for_key("migrate", str(number)).fingerprints[0] for number in numbers]
         more = [record["runs"][0] | {"id": key[:16], "occasion": key} for key in keys]
         return record | {"runs": [*record["runs"], *more]}
 

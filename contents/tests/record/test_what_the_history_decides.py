@@ -124,7 +124,7 @@ def test_an_old_line_still_outweighs_a_success_from_before_the_lock(overruling, 
 
 
 def by_image(minute, outcome, image, **details):
-    [once_for] = Work.for_image("migrate", image).digests
+    [once_for] = Work.for_image("migrate", image).fingerprints
     return line(minute, outcome, once_per="image", once_for=once_for, image=image, **details)
 
 

@@ -52,7 +52,7 @@ def lease(lease_id, history):
 
 def ran(work, outcome="succeeded"):
     about = {"started": at(1), "by": "a", "workload": WEB, "outcome": Outcome(outcome)}
-    return replace(work.as_a(Run), id=work.digests[0] + outcome, **about)
+    return replace(work.as_a(Run), id=work.fingerprints[0] + outcome, **about)
 
 
 def by_image(name):
