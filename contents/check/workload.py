@@ -10,9 +10,9 @@ from ..kube.client import Api, retry
 from ..kube.resources import get_controller
 from ..record.which_lock import LOCK_LABEL, TASK_LABEL, label
 from ..settings.steps import CheckSettings
-from ..step import roles
+from ..step import pick, roles
+from ..step.live_workload import LiveWorkload
 from ..step.node import node_for_workload
-from ..step.pick import LiveWorkload
 from ..step.roles import Account
 from ..text import closest
 from ..workloads.controller import Controller, labels_of
@@ -38,7 +38,7 @@ def about_workload(account: Account, workload: Workload, asked: CheckSettings) -
     controller = get_controller(api, workload) if kind.api_version and may(roles.WORKLOAD) else None
     replica = None
     try:
-        replica = LiveWorkload(api, node_for_workload(workload)).running_container()
+        replica = pick.for_a_command(LiveWorkload(api, node_for_workload(workload))).replica
         container = replica.container
     except NothingRan as no_pod:
         is_needed = steps & IN_A_RUNNING_POD or not controller

@@ -13,20 +13,21 @@ from ..deadline import Deadline, gather
 from ..errors import NothingRan, OutcomeUnknown, log
 from ..kube.client import Api, connect, retry
 from ..kube.errors import EXPECTED
-from ..kube.owners import with_owners
+from ..kube.owners import Ownership, with_owners
 from ..kube.resources import controller_if_readable, list_pods
 from ..settings.reading import read_settings
 from ..settings.source import ExecutorSettings
 from ..source.ranking import revisions_behind
+from ..step import pick
 from ..step.access import ENTRY_SECONDS
+from ..step.live_workload import LiveWorkload
 from ..step.node import RememberedPod, read_node
 from ..step.outcome import Outcome
-from ..step.pick import LiveWorkload
 from ..step.sign_in import method_for
 from ..workloads.controller import current_revision
 from ..workloads.not_yet import NotYet
 from ..workloads.pod import REVISION_LABELS
-from ..workloads.workload import PodContainer, has_finished, workload_of
+from ..workloads.workload import PodContainer, has_finished
 from .live_command import LiveCommand
 from .script import Launch, forwarded_options
 
@@ -82,10 +83,10 @@ def enter(settings: ExecutorSettings, prepare: Callable[[Api, PodContainer], Scr
 
     def attempt(api: Api) -> tuple[Script, PodContainer]:
         live = LiveWorkload(api, node)
-        replica = live.running_container(earlier)
-        script = prepare(api, replica)
-        _warn_if_outdated(live, replica)
-        return script, replica
+        picked = pick.for_a_command(live, earlier)
+        script = prepare(api, picked.replica)
+        _warn_if_outdated(live, picked)
+        return script, picked.replica
 
     # A thread that is abandoned here cannot start anything: only the caller sends the input.
     [(script, replica)] = gather({f"the pod {node.pod}": sign_in_and_enter}, deadline)
@@ -96,10 +97,11 @@ def enter(settings: ExecutorSettings, prepare: Callable[[Api, PodContainer], Scr
     return script
 
 
-def _warn_if_outdated(live: LiveWorkload, replica: PodContainer) -> None:
+def _warn_if_outdated(live: LiveWorkload, picked: pick.Picked) -> None:
+    replica = picked.replica
     # Nothing that goes wrong in finding this out may stop the step.
     with suppress(NotYet, *EXPECTED):
-        if replica.pod.revision and _is_outdated(live, replica):
+        if replica.pod.revision and _is_outdated(live, picked):
             log.warning(
                 "The pod %s is not of the newest revision of %s. "
                 "For a command that needs the new code, use the step kubernetes-workloads-run.",
@@ -107,7 +109,8 @@ def _warn_if_outdated(live: LiveWorkload, replica: PodContainer) -> None:
             )
 
 
-def _is_outdated(live: LiveWorkload, replica: PodContainer) -> bool:
+def _is_outdated(live: LiveWorkload, picked: pick.Picked) -> bool:
+    replica, pods = picked
     api, workload, listed_by = live.api.within(CHECK_SECONDS), replica.workload, live.node.listed_by
     was_looked_at = live.node.stands_for_workload and not listed_by.group
     controller = live.controller if was_looked_at else controller_if_readable(api, workload)
@@ -115,13 +118,11 @@ def _is_outdated(live: LiveWorkload, replica: PodContainer) -> bool:
         return replica.pod.revision != current_revision(controller)
     # The source's selectors may hide the very pods that are newer.
     has_selectors = listed_by.selection.label_selector or listed_by.selection.field_selector
-    if was_looked_at and not has_selectors:
-        pods = live.pods
-    else:
+    if has_selectors or not was_looked_at:
         labels = controller.selector if controller else _likely_selector(replica)
         listed = list_pods(api, workload.namespace, [labels], use_cache=bool(labels))
-        pods = with_owners(api, listed)
-    siblings = [pod for pod in pods if workload_of(pod) == workload and not has_finished(pod)]
+        pods = with_owners(api, Ownership(api, listed).pods_of(workload))
+    siblings = [pod for pod in pods if not has_finished(pod)]
     return revisions_behind(siblings).get(replica.pod.revision, 0) > 0
 
 

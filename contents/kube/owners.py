@@ -1,20 +1,75 @@
-"""Ask about the ReplicaSets and Jobs that own pods, where the pods alone leave doubt."""
+"""Which workload owns a pod.
+
+A pod's own fields usually tell. Where they leave doubt, the cluster is asked about the ReplicaSet
+or the Job that stands between the pod and its workload.
+"""
 
 from collections import defaultdict
-from functools import partial
+from collections.abc import Iterable
+from functools import cache, partial
 
 from ..deadline import gather
 from ..errors import log
 from ..text import Json
-from ..workloads.controller import number_of
+from ..workloads.controller import Controller, number_of
 from ..workloads.pod import HASH, Owner, Pod, read_owner
-from ..workloads.workload import DEPLOYMENT, has_finished, kind_named, qualified, workload_of
+from ..workloads.workload import (
+    DEPLOYMENT,
+    Kind,
+    Workload,
+    has_finished,
+    is_one_off,
+    kind_named,
+    qualified,
+    workload_of,
+)
 from .client import Api, Query
 from .errors import ApiError, Resource, is_refusal
 from .paging import METADATA_ONLY, list_all
 
 # By namespace, kind and name: an owner's revision number, and its own owner.
 Answers = dict[tuple[str, str, str], tuple[int, Owner | None]]
+
+
+class Ownership:
+    """It sorts some pods by workload. A one-off pod of the run step belongs to none."""
+
+    def __init__(self, api: Api, pods: Iterable[Pod]) -> None:
+        self._api = api
+        self._pods = [pod for pod in pods if not is_one_off(pod)]
+        self._by_name = _by_workload(self._pods)
+        self._through = cache(self._owned_through)
+
+    def pods_of(self, workload: Workload, controller: Controller | None = None) -> list[Pod]:
+        """The workload's pods. If its controller is given, that must come with its revisions.
+
+        Only the controller's UID tells its pods from those of a deleted workload of the same name.
+        That takes more requests and rights, so a caller with no controller goes by the name, as the
+        node source does.
+        """
+        if controller:
+            uids = {controller.uid, *(each["metadata"]["uid"] for each in controller.revisions)}
+            return [pod for pod in self._pods if pod.owner and pod.owner.uid in uids]
+        indirect = self._through(workload.namespace, workload.traits)
+        return [*self._by_name.get(workload.id, ()), *indirect.get(workload.id, ())]
+
+    def _owned_through(self, namespace: str, kind: Kind) -> dict[str, list[Pod]]:
+        """The pods whose Job or ReplicaSet has a name that does not tell its owner of this kind."""
+        if not kind.owns_pods_through:
+            return {}
+        in_doubt = [
+            pod
+            for pod in self._pods
+            if pod.namespace == namespace and workload_of(pod).kind == kind.owns_pods_through
+        ]
+        return _by_workload(with_owners(self._api, in_doubt, past=kind.runs_jobs))
+
+
+def _by_workload(pods: list[Pod]) -> dict[str, list[Pod]]:
+    found = defaultdict(list)
+    for pod in pods:
+        found[workload_of(pod).id].append(pod)
+    return found
 
 
 def with_owners(api: Api, pods: list[Pod], at_once: int = 1, *, past: bool = False) -> list[Pod]:

@@ -18,10 +18,9 @@ from ..exec.script import Tail, program, start_script
 from ..kube.client import retry
 from ..kube.logs import Sink
 from ..settings.steps import FetchSettings
+from ..step import pick
 from ..step.access import WorkloadAccess, run_workload_step
 from ..whole_file import replacing
-from ..workloads.workload import PodContainer
-from .container import containers_to_read
 
 # The size follows the file, but on another stream, and so may overtake its end.
 QUIET_SECONDS = 15
@@ -33,7 +32,9 @@ def main(arguments: list[str]) -> int:
 
 def _fetch(settings: FetchSettings, access: WorkloadAccess) -> int:
     def enter() -> Channel:
-        [replica] = containers_to_read(access, settings, _runs, "a running container")
+        [replica] = pick.for_reading(
+            access.live(), settings, access.pod, lambda each: each.is_running, "a running container"
+        )
         words = program(settings.shell, ("paths.sh", "send.sh"), posixpath.join(".", settings.path))
         return start_script(access.api.credentials, replica, words)
 
@@ -52,10 +53,6 @@ def _fetch(settings: FetchSettings, access: WorkloadAccess) -> int:
     write(STDOUT, os.fsencode(destination) + b"\n")
     access.report(path=destination)
     return 0
-
-
-def _runs(replica: PodContainer) -> bool:
-    return replica.container.state == "running"
 
 
 def _destination(settings: FetchSettings, access: WorkloadAccess) -> Path:

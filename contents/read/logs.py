@@ -13,11 +13,11 @@ from ..kube.errors import OUTAGE
 from ..kube.logs import Sink, follow_log, last_ended_log, log_of, read_log
 from ..kube.resources import find_pod
 from ..settings.steps import LogsSettings
+from ..step import pick
 from ..step.access import ENTRY_SECONDS, WorkloadAccess, run_workload_step
 from ..text import as_text
 from ..workloads.not_yet import NotYet
 from ..workloads.workload import PodContainer
-from .container import containers_to_read
 
 # A longer line is broken, so that memory stays bounded.
 LONGEST_LINE = 1024**2
@@ -66,17 +66,22 @@ def _while_read(streams: list[Future[None]]) -> None:
 
 def _sources(settings: LogsSettings, access: WorkloadAccess) -> list[PodContainer]:
     def has_a_log(replica: PodContainer) -> bool:
-        return replica.container.state == "running" or has_ended_before(replica)
+        return replica.is_running or has_ended_before(replica)
 
     def has_ended_before(replica: PodContainer) -> bool:
         return replica.container.termination is not None
 
-    find = partial(containers_to_read, access, settings, all_pods=settings.all_pods)
-    replicas = find(has_a_log, "a container with a log")
+    def find(will_do: pick.Condition) -> list[PodContainer]:
+        live, what = access.live(), "a container with a log"
+        return pick.for_reading(
+            live, settings, access.pod, will_do, what, all_pods=settings.all_pods
+        )
+
+    replicas = find(has_a_log)
     if not settings.previous:
         return replicas
     try:
-        return find(has_ended_before, "a container with a log")
+        return find(has_ended_before)
     except NotYet:
         raise NothingRan(
             f"The container {replicas[0].container.name} has not been restarted, "

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
 
@@ -9,16 +10,20 @@ from ..cli.output import say
 from ..errors import OutcomeUnknown, log
 from ..kube.errors import EXPECTED, Conflict, StatusError, Transient, advise
 from ..kube.resources import get_controller, patch_controller, revisions_of, running_jobs
+from ..record.decision import Candidate
+from ..record.execution import now
+from ..record.format import LOCK, LeaseId
 from ..record.history import Change
 from ..record.lifecycle import Place
-from ..record.turns import ChangeCommand, now
+from ..record.turns import TurnTaking
+from ..record.watch import ChangeCommand
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
 from ..step.outcome import Command, NeverStarted
 from ..text import read_time
 from ..workloads.controller import Controller
 from ..workloads.not_yet import NotYet
-from .plan import Plan, Receipt, made_by_another, planned, receipts, releasing_fields
+from .plan import Changed, Plan, Receipt, made_by_another, planned, receipts, releasing_fields
 from .progress import look
 
 RELEASE_TRIES = 20
@@ -31,14 +36,13 @@ class Changing:
         self._access, self._receipt, self._make_plan = access, receipt, plan
         self._workload, self._is_in_doubt = access.node.workload, False
         self._plan = Plan("")
-        # The workload just before the change, and as the server then stored it.
-        self.before: Controller | None = None
-        self.after: Controller | None = None
+        # The workload from which the last plan was made.
+        self._before: Controller | None = None
 
-    def make(self, confirm: Callable[[], None] = lambda: None) -> bool:
-        """Change the workload. False means that there was nothing to change."""
+    def make(self, confirm: Callable[[], None] = lambda: None) -> Changed | None:
+        """Change the workload. None means that there was nothing to change."""
         try:
-            self._access.waiter.until(lambda: self._write(confirm))
+            changed = self._access.waiter.until(lambda: self._write(confirm))
         except EXPECTED as error:
             if not self._is_in_doubt:
                 raise
@@ -47,21 +51,21 @@ class Changing:
             ) from error
         if self._plan.said:
             say(self._plan.said)
-        if self.after:
-            self._release_fields(self.after)
-        return self.after is not None
+        if changed:
+            self._release_fields(changed.after)
+        return changed
 
-    def _write(self, confirm: Callable[[], None]) -> None:
+    def _write(self, confirm: Callable[[], None]) -> Changed | None:
         controller = get_controller(self._access.api, self._workload)
-        if self.before and self._receipt in receipts(controller):
+        if self._before and self._receipt in receipts(controller):
             # The reply was lost, and others may have changed the workload since.
-            is_ours = controller.generation <= self.before.generation + 1
-            spec = controller.spec if is_ours else self._plan.applied_to(self.before).spec
-            self.after = controller._replace(manifest=controller.manifest | {"spec": spec})
-            return
-        self.before, self._plan = controller, self._make_plan(controller)
+            is_ours = controller.generation <= self._before.generation + 1
+            spec = controller.spec if is_ours else self._plan.applied_to(self._before).spec
+            after = controller._replace(manifest=controller.manifest | {"spec": spec})
+            return Changed(self._before, after)
+        self._before, self._plan = controller, self._make_plan(controller)
         if self._plan.spec is None:
-            return
+            return None
         if self._plan.caution:
             log.warning("%s", self._plan.caution)
         confirm()
@@ -69,7 +73,7 @@ class Changing:
         was_in_doubt, self._is_in_doubt = self._is_in_doubt, True
         try:
             patch = self._plan.patch(controller, self._receipt)
-            self.after = patch_controller(self._access.api, self._workload, patch)
+            return Changed(controller, patch_controller(self._access.api, self._workload, patch))
         except StatusError as refusal:
             self._is_in_doubt = was_in_doubt or isinstance(refusal, Transient)
             if isinstance(refusal, Conflict):
@@ -119,10 +123,25 @@ class NothingToChange(NeverStarted):
     pass
 
 
-class ChangeUnderLock(ChangeCommand, Place):
+def change_under_lock(
+    access: WorkloadAccess, lock: str, step: Candidate, line: Change, changing: Changing
+) -> Changed | None:
+    """Wait for the lock, and hold it only while the change is made.
+
+    To hold it through the rollout would shut out a migration that the new pods are waiting for.
+    """
+    lease = LeaseId(access.node.workload.namespace, lock, LOCK)
+    command = _ChangeUnderLock(access, line, changing)
+    with suppress(NothingToChange):
+        TurnTaking(access, [lease], step).run(lambda _: command)
+    return command.changed
+
+
+class _ChangeUnderLock(ChangeCommand, Place):
     def __init__(self, access: WorkloadAccess, change: Change, changing: Changing) -> None:
         super().__init__(access, change)
         self._changing = changing
+        self.changed: Changed | None = None
 
     @property
     def line(self) -> Change:
@@ -132,5 +151,6 @@ class ChangeUnderLock(ChangeCommand, Place):
         return self
 
     def start(self, confirm: Callable[[], None]) -> None:
-        if not self._changing.make(confirm):
+        if not (changed := self._changing.make(confirm)):
             raise NothingToChange
+        self.changed = changed

@@ -114,6 +114,13 @@ class Plan(NamedTuple):
         )
 
 
+class Changed(NamedTuple):
+    """A workload just before this step's change, and as the server then stored it."""
+
+    before: Controller
+    after: Controller
+
+
 def planned(controller: Controller, settings: RolloutSettings, now: str) -> Plan:
     """For undo, the controller must come with its revisions."""
     name, action = controller.workload.id, settings.action

@@ -5,6 +5,7 @@ import sys
 
 from ..errors import NothingRan, log
 from ..kube.errors import Forbidden
+from ..kube.owners import Ownership
 from ..kube.resources import delete_pod, get_controller, list_pods, with_revisions
 from ..settings.steps import RolloutSettings
 from ..step.access import WorkloadAccess
@@ -14,6 +15,7 @@ from ..workloads.images import is_copy_of
 from ..workloads.not_yet import NotYet, Stuck
 from ..workloads.pod import Container, Pod
 from ..workloads.workload import has_finished
+from .plan import Changed
 
 GIVEN_UP = ("ProgressDeadlineExceeded", "RolloutAborted")
 BROKEN = (
@@ -25,11 +27,15 @@ BROKEN = (
 def look(
     access: WorkloadAccess, controller: Controller | None = None
 ) -> tuple[Controller, list[Pod]]:
+    """The workload's controller with its revisions, and the pods that it owns."""
     api, workload = access.api, access.node.workload
     controller = controller or get_controller(api, workload)
-    runs_jobs = workload.traits.runs_jobs
-    pods = [] if runs_jobs else list_pods(api, workload.namespace, [controller.selector])
-    return with_revisions(api, controller), pods
+    pods = []
+    if not workload.traits.runs_jobs:
+        pods = list_pods(api, workload.namespace, [controller.selector])
+    # The revisions are listed after the pods, so that they include the owner of every pod.
+    controller = with_revisions(api, controller)
+    return controller, Ownership(api, pods).pods_of(workload, controller)
 
 
 def check_rollout(
@@ -58,7 +64,7 @@ def delete_stuck_pods(access: WorkloadAccess, undone: Controller) -> None:
     if (broken := undone.status.get("updateRevision")) == current_revision(controller):
         return
     for pod in pods:
-        if controller.owns(pod) and pod.revision == broken and not (pod.ready or pod.deleting):
+        if pod.revision == broken and not (pod.ready or pod.deleting):
             try:
                 delete_pod(access.api, pod.namespace, pod.name)
                 log.info("Deleted the broken pod %s, which held up the undo.", pod.name)
@@ -75,7 +81,7 @@ def check_rolled_out(
 ) -> None:
     """Raise what is left to wait for. The first pods, up to the partition, may stay old."""
     revision, status, name = current_revision(controller), controller.status, controller.workload.id
-    wanted, pods = controller.replicas, _counted(controller, pods)
+    wanted, pods = controller.replicas, _counted(pods)
     updated, up = (status.get(field, 0) for field in controller.workload.traits.counts)
     if controller.spec.get("minReadySeconds") and controller.workload.traits.has_ordinals:
         up = status.get("availableReplicas", 0)
@@ -119,13 +125,13 @@ def check_stopped(controller: Controller, pods: list[Pod], jobs: list[str]) -> N
         raise Stuck(f"Something else has started {name} again")
     if jobs:
         raise NotYet(f"the Jobs of {name} to end", ", ".join(jobs))
-    if (left := len(_counted(controller, pods))) or not controller.has_seen_its_spec:
+    if (left := len(_counted(pods))) or not controller.has_seen_its_spec:
         raise NotYet(f"the pods of {name} to go", f"{left} left")
 
 
-def _counted(controller: Controller, pods: list[Pod]) -> list[Pod]:
+def _counted(pods: list[Pod]) -> list[Pod]:
     # An evicted pod stays for good, but one that is being deleted is worth the wait.
-    return [pod for pod in pods if controller.owns(pod) and (pod.deleting or not has_finished(pod))]
+    return [pod for pod in pods if pod.deleting or not has_finished(pod)]
 
 
 def _why_given_up(controller: Controller, revision: str) -> str | None:
@@ -145,20 +151,19 @@ def _is_broken(container: Container) -> bool:
     return container.waiting_for is not None and container.waiting_for.reason in BROKEN
 
 
-def check_unchanged(
-    now: Controller, settings: RolloutSettings, before: Controller | None, after: Controller | None
-) -> None:
-    """before and after are from this step's own change, and None if another node has made it."""
-    name = now.workload.id
-    if settings.image or (after and settings.action == "undo"):
-        image = now.container(settings.changed_container).image or ""
-        # A webhook may have rewritten ours, so it is the stored one that counts.
-        ours = after.container(settings.changed_container).image if after else settings.image
+def check_unchanged(now: Controller, settings: RolloutSettings, changed: Changed | None) -> None:
+    """Give up if someone else has overridden the change. With no changed, another node made it."""
+    name, container = now.workload.id, settings.changed_container
+    if settings.image or (changed and settings.action == "undo"):
+        image = now.container(container).image or ""
+        # A webhook may have rewritten the image that was asked for, so the stored one counts.
+        ours = changed.after.container(container).image if changed else settings.image
         if not is_copy_of(image, ours or ""):
             raise Stuck(f"Someone else has since set the image of {name} to {image}")
-    is_new = before and after and not are_alike(before.template, after.template)
-    if before and is_new and are_alike(now.template, before.template):
-        raise Stuck(f"Someone else has since put {name} back to its previous template")
+    if changed:
+        previous = changed.before.template
+        if not are_alike(previous, changed.after.template) and are_alike(now.template, previous):
+            raise Stuck(f"Someone else has since put {name} back to its previous template")
 
 
 def other_size(now: Controller, settings: RolloutSettings) -> str:

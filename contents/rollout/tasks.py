@@ -6,12 +6,11 @@ from functools import cache
 
 from ..errors import NothingRan
 from ..kube.errors import EXPECTED
-from ..record.decision import Candidate
 from ..record.format import LeaseId
 from ..record.history import History, Run
 from ..record.messages import where
 from ..record.search import as_it_stands, lease_of, records_about
-from ..record.turns import TurnTaking, this_execution
+from ..record.watch import Watch
 from ..step.access import WorkloadAccess
 from ..step.outcome import Outcome
 from ..text import printable
@@ -27,8 +26,8 @@ def minding_tasks(access: WorkloadAccess, planner: Planner, lock: str, image: st
     """The same plans, held up or refused where a task says so. The image is that of set-image."""
 
     @cache
-    def turns_at(lease: LeaseId) -> TurnTaking:
-        return TurnTaking(access, lambda: [lease], Candidate(this_execution()))
+    def watch_of(lease: LeaseId) -> Watch:
+        return Watch(access, [lease])
 
     def plan_minding_tasks(controller: Controller) -> Plan:
         plan, workload = planner(controller), controller.workload
@@ -46,12 +45,18 @@ def minding_tasks(access: WorkloadAccess, planner: Planner, lock: str, image: st
             if plan.may_end(controller, holder.pod) and as_it_stands(access.api, record).holder:
                 # If the run's step has vanished, an account that may exec finds out how it ended.
                 with suppress(NotYet, *EXPECTED):
-                    turns_at(lease_of(record)).wait_for_holder()
+                    _wait_for_holder(watch_of(lease_of(record)))
                     continue
                 raise NotYet(f"{where(holder)}, which this change would end", "force goes ahead")
         return plan
 
     return plan_minding_tasks
+
+
+def _wait_for_holder(watch: Watch) -> None:
+    [history] = watch.read().histories
+    if history.holder:
+        watch.wait_for(history.holder)
 
 
 def _refuse_if_failed(histories: list[History], lock: str, image: str) -> None:

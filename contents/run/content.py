@@ -11,7 +11,8 @@ from ..kube.errors import Conflict
 from ..kube.resources import PODS, controller_if_readable, find_pod, with_revisions
 from ..record.decision import Work
 from ..record.format import NAMESPACE
-from ..record.turns import TurnTaking
+from ..record.messages import Messages
+from ..record.watch import Reading
 from ..settings.steps import TaskSettings
 from ..step.access import WorkloadAccess
 from ..step.why_not_up import held_up, suspects
@@ -26,14 +27,15 @@ class Content:
     """What the name that this work is counted by stands for now."""
 
     def __init__(
-        self, settings: TaskSettings, access: WorkloadAccess, turns: TurnTaking, work: Work
+        self, settings: TaskSettings, access: WorkloadAccess, reading: Reading, work: Work
     ) -> None:
-        self._settings, self._access, self._turns, self._work = settings, access, turns, work
+        self._settings, self._access, self._work = settings, access, work
+        self._lease, self._histories = reading.lease, reading.histories
         self._workload = access.node.workload
 
     def check(self, digests: list[str]) -> None:
         """One image can have several digests, so a new one is no proof of new code either."""
-        work, lease, histories = self._work, self._turns.lock.lease, self._turns.histories
+        work, lease, histories = self._work, self._lease, self._histories
         if not (new := work.new_content(digests, histories)):
             return
         flags = {
@@ -45,6 +47,7 @@ class Content:
             "container": self._settings.container,
             "image": f"{work.name}@{new[0]}",
         }
+        messages = Messages(self._access.cluster_flags)
         raise NothingRan(
             printable(
                 f"{work.task} has run in {work.name} when that was "
@@ -52,7 +55,7 @@ class Content:
                 "it again, turn on force. For a tag that moves, set once_per=revision and leave "
                 "image blank. If the code is the same, as on another platform, mark it as done:"
             )
-            + self._turns.messages.mark_command(self._workload.id, flags, "same code", "succeeded")
+            + messages.mark_command(self._workload.id, flags, "same code", "succeeded")
         )
 
     def to_pull(self, *, in_any_case: bool = False) -> Controller | None:
@@ -62,7 +65,7 @@ class Content:
         name = controller.container(self._settings.container).name
         [own] = (each for each in controller.declared_containers if each["name"] == name)
         # A line that is folded away has no image, and counts only for its exact name.
-        names = {each.image for each in self._work.lines_in(*self._turns.histories)}
+        names = {each.image for each in self._work.lines_in(*self._histories)}
         may_differ = own.get("imagePullPolicy") == "Always" or not names & {"", self._work.name}
         return controller if may_differ or in_any_case else None
 
@@ -81,7 +84,7 @@ class Content:
         return digests_in(pods, container, name)
 
     def by_pulling(self, controller: Controller) -> str:
-        access, namespace, lease = self._access, self._workload.namespace, self._turns.lock.lease
+        access, namespace, lease = self._access, self._workload.namespace, self._lease
         name = f"{slug(self._workload.name, 30)}-pull-{secrets.token_hex(5)}"
         manifest = asking_manifest(controller, self._settings, name, lease.lease_name)
         [first] = manifest["spec"]["initContainers"]

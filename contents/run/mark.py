@@ -1,27 +1,27 @@
 """The mark step: add a line that says what a person knows. It takes no lock."""
 
 from dataclasses import replace
-from functools import partial
 
 from ..cli import interrupt
 from ..cli.output import say
-from ..errors import BadSetting, NothingRan, OutcomeUnknown, log
-from ..kube.errors import EXPECTED, OUTAGE, advise
-from ..record.decision import Candidate, Execution, Work
-from ..record.format import LeaseId, refuse_if_full
-from ..record.history import Mark, Run, TaskLine
+from ..errors import BadSetting, NothingRan, log
+from ..kube.errors import EXPECTED, advise
+from ..record.decision import Execution, Work
+from ..record.execution import stamped, this_execution
+from ..record.format import LeaseId
+from ..record.history import Mark, Run
 from ..record.lock import Record
+from ..record.marks import add_mark
 from ..record.search import lease_of, read_leases, readable
-from ..record.turns import TurnTaking, stamped, this_execution
+from ..record.watch import Reading, Watch
 from ..record.which_lock import leases_for
 from ..settings.steps import MarkSettings
 from ..status.state import image_now
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.outcome import Outcome
 from ..text import Json, printable
-from ..workloads.not_yet import NotYet
 from .content import Content
-from .places import WorkloadNow
+from .work_now import WorkloadNow
 
 
 def main(arguments: list[str]) -> int:
@@ -32,20 +32,18 @@ def _mark(settings: MarkSettings, access: WorkloadAccess) -> int:
     execution = this_execution()
     if settings.run:
         lease, run = _find_run(access, settings)
-        turns, work = TurnTaking(access, lambda: [lease], Candidate(execution)), Work.of(run)
-        mark = replace(work.as_a(Mark), workload=run.workload, settles=run.id, one_off=run.one_off)
-        mark = replace(mark, revision=run.revision, container=run.container)
-        mark = replace(mark, image=run.image, digest=run.digest)
+        leases, work, mark = [lease], Work.of(run), _for_the_run(run)
     else:
-        leases = partial(leases_for, access, settings, force=False)
-        turns = TurnTaking(access, leases, Candidate(execution))
-        settings = settings.under(turns.lock.lease.lock)
+        leases = leases_for(access, settings, force=False)
+        settings = settings.under(leases[0].lock)
         work, mark = access.waiter.until(lambda: _for_the_task(settings, access, execution))
-        if work.name and settings.outcome == "succeeded":
-            mark = replace(mark, digest=_digest_now(settings, access, turns, work))
+    watch = Watch(access, leases)
+    on_arrival = access.waiter.until(watch.read)
+    if work.name and settings.outcome == "succeeded" and not settings.run:
+        mark = replace(mark, digest=_digest_now(settings, access, on_arrival, work))
     mark = replace(mark, outcome=Outcome(settings.outcome), reason=settings.reason)
     mark = stamped(replace(mark, node=access.node_id), execution)
-    is_new = access.waiter.until(lambda: add_mark(turns, work, mark))
+    is_new = add_mark(watch, access.waiter, on_arrival, work, mark)
 
     then = "It will not run again" if mark.outcome is Outcome.SUCCEEDED else "It will run again"
     who = "Marked" if is_new else "This execution has already marked"
@@ -53,6 +51,19 @@ def _mark(settings: MarkSettings, access: WorkloadAccess) -> int:
     say(printable(f"{who} {mark.task} as {settings.outcome} for {what}. {then}."))
     access.report(changed=is_new)
     return 0
+
+
+def _for_the_run(run: Run) -> Mark:
+    return replace(
+        Work.of(run).as_a(Mark),
+        settles=run.id,
+        workload=run.workload,
+        revision=run.revision,
+        container=run.container,
+        image=run.image,
+        digest=run.digest,
+        one_off=run.one_off,
+    )
 
 
 def _for_the_task(
@@ -70,12 +81,12 @@ def _for_the_task(
 
 
 def _digest_now(
-    settings: MarkSettings, access: WorkloadAccess, turns: TurnTaking, work: Work
+    settings: MarkSettings, access: WorkloadAccess, reading: Reading, work: Work
 ) -> str:
     """The content that the mark is about: the one that a run step would meet, or last met."""
     if "@" in work.name:
         return work.name.partition("@")[2]
-    histories, content = turns.read(), Content(settings, access, turns, work)
+    histories, content = reading.histories, Content(settings, access, reading, work)
     digests = []
     try:
         may_pull = settings.place == "one-off" and work.recorded_content(histories)
@@ -85,58 +96,10 @@ def _digest_now(
         if interrupt.was_killed():
             raise
         log.warning("The mark covers no new content of %s. %s", work.name, advise(error))
-    last_met = [each.digest for each in work.lines_in(*histories)[-1:]]
-    return next(iter([*work.new_content(digests, histories), *digests, *last_met]), "")
-
-
-def add_mark(turns: TurnTaking, work: Work, mark: Mark) -> bool:
-    """Add the mark, unless another node of this execution has added the same one."""
-    lines = work.lines_in(*turns.read())
-    alike = (a for a in lines if (a.execution, a.outcome) == (mark.execution, mark.outcome))
-    # If the node that made a mark makes it again, that is a later step of the job.
-    if any(isinstance(each, Mark) and each.node != mark.node for each in alike):
-        return False
-    if holder := next((a for a in lines if isinstance(a, Run) and a.holds_the_lock), None):
-        turns.settle_or_refuse(holder)
-        raise NotYet("the record of a run whose step has vanished")
-    _refuse_to_overrule(turns, lines, mark)
-    if mark.undoes and not lines:
-        raise NothingRan(_none_on_record(work))
-    if not lines:
-        refuse_if_full(turns.lock.latest.history)
-    if lines and lines[-1].is_unknown and not mark.settles:
-        mark = replace(mark, settles=lines[-1].id)
-    try:
-        is_added = turns.lock.add(turns.lock.latest, mark)
-    except OUTAGE as error:
-        raise OutcomeUnknown(f"{advise(error)} The mark may be on record.") from error
-    if not is_added:
-        raise NotYet("others to finish writing the record")
-    # A mark for other content names its digest, under which no run can be on record.
-    if not (lines or (mark.digest and mark.digest in work.name)):
-        log.info("%s", _none_on_record(work))
-    return True
-
-
-def _refuse_to_overrule(turns: TurnTaking, lines: list[TaskLine], mark: Mark) -> None:
-    """Whoever marks has not seen an outcome that is newer than the mark, or than its run."""
-    match lines:
-        case [*earlier, Run() as last] if last.outcome is not mark.outcome:
-            is_news = last.id and (turns.on_arrival or {}).get(last.id) != last.outcome
-            if is_news or any(each.id == mark.settles for each in earlier):
-                raise NothingRan(
-                    printable(
-                        f"{last.task} has a newer outcome, {last.outcome.value}, in the run "
-                        f"{last.id[:8]} of {last.started}. To overrule that, mark this run."
-                    )
-                )
-
-
-def _none_on_record(work: Work) -> str:
-    return printable(
-        f"No run of {work.task} for this {work.once_per} is on record. If you meant one that "
-        f"history shows, check how the task, the lock and the {work.once_per} are spelt."
-    )
+    if current := work.new_content(digests, histories) or digests:
+        return current[0]
+    lines = work.lines_in(*histories)
+    return lines[-1].digest if lines else ""
 
 
 def _find_run(access: WorkloadAccess, settings: MarkSettings) -> tuple[LeaseId, Run]:

@@ -12,75 +12,38 @@ from ..exec.one_off_status import has_ended, has_run, why_never_started
 from ..exec.script import Launch, forwarded_options, program
 from ..kube.errors import EXPECTED, NotFound, advise
 from ..kube.logs import log_of
-from ..kube.resources import PODS, delete_pod, get_controller, list_pods, with_revisions
+from ..kube.owners import Ownership
+from ..kube.resources import PODS, delete_pod, list_pods
 from ..record.decision import Execution, Work
+from ..record.execution import stamped
 from ..record.history import Run
 from ..record.lifecycle import Place
-from ..record.turns import TurnTaking, stamped
+from ..record.lock import read_record
+from ..record.watch import Reading
 from ..rollout.progress import check_rolled_out
-from ..settings.steps import RunSettings, TaskSettings
+from ..settings.steps import RunSettings
 from ..step import pick
 from ..step.access import WorkloadAccess
 from ..step.outcome import Command, Outcome, Result
-from ..step.why_not_up import held_up, suspects
 from ..text import Json, slug
-from ..workloads.controller import Controller, current_revision, revision_names
+from ..workloads.controller import current_revision
 from ..workloads.images import is_copy_of
 from ..workloads.main_container import main_container
 from ..workloads.not_yet import NotYet
 from ..workloads.pod import WORKERS, Pod
-from ..workloads.workload import ONE_OFF, Health, PodContainer, Workload, has_finished
+from ..workloads.workload import ONE_OFF, PodContainer, containers_named
 from .one_off_manifest import caution_for, check_may_run_as_a_job, pod_manifest
-
-
-class WorkloadNow:
-    """One look at a workload's controller, and the work that a task has there."""
-
-    def __init__(
-        self, settings: TaskSettings, access: WorkloadAccess, execution: Execution
-    ) -> None:
-        self._settings, self._access, self._execution = settings, access, execution
-        self._workload = access.node.workload
-
-    @cached_property
-    def controller(self) -> Controller:
-        return get_controller(self._access.api, self._workload)
-
-    @cached_property
-    def with_revisions(self) -> Controller:
-        return with_revisions(self._access.api, self.controller)
-
-    def work(self) -> Work:
-        settings, kind = self._settings, self._workload.traits
-        task, once_per = settings.task, settings.once_per
-        is_one_off = settings.place == "one-off"
-        if once_per == "key":
-            return Work.for_key(task, settings.key)
-        if once_per == "execution":
-            return Work.for_execution(task, self._execution)
-        if once_per == "image" and settings.image:
-            return Work.for_image(task, settings.image)
-        if not (kind.rolls_out or (kind.api_version and (is_one_off or once_per == "image"))):
-            raise NothingRan(
-                f"The pods of {self._workload.id} have no {once_per} to run once for. Set "
-                "once_per=key and give a key, or set once_per=execution."
-                + one_off_hint(self._workload)
-            )
-        if once_per == "image":
-            return Work.for_image(task, self.controller.container(settings.container).image or "")
-        if is_one_off and settings.image:
-            return Work.for_image_as_revision(task, self.controller.uid, settings.image)
-        return Work.for_revision(task, self.controller.uid, *revision_names(self.with_revisions))
+from .work_now import WorkloadNow
 
 
 class RunPlace(WorkloadNow, Place):
     _settings: RunSettings
 
     def __init__(
-        self, settings: RunSettings, access: WorkloadAccess, execution: Execution, turns: TurnTaking
+        self, settings: RunSettings, access: WorkloadAccess, execution: Execution, reading: Reading
     ) -> None:
-        super().__init__(settings.under(turns.lock.lease.lock), access, execution)
-        self._turns, self._lock = turns, turns.lock
+        super().__init__(settings.under(reading.lease.lock), access, execution)
+        self._reading = reading
 
     def last_check(self) -> None:
         # Input may have arrived while the step waited, or while a one-off pod started.
@@ -103,10 +66,6 @@ class RunPlace(WorkloadNow, Place):
         return Launch(settings.command, variables, settings.input, settings.time_limit, strict=True)
 
 
-def one_off_hint(workload: Workload) -> str:
-    return f" To run a {workload.kind} now, set place=one-off." if workload.traits.runs_jobs else ""
-
-
 class InPod(RunPlace):
     """place=pod: choose one of the workload's running pods."""
 
@@ -115,21 +74,31 @@ class InPod(RunPlace):
         return self._workload.traits.rolls_out
 
     def work(self) -> Work:
-        """A pod tells it only where the controller does not, so what is done waits for none."""
-        settings, found = self._settings, None
-        if self._has_revisions and settings.once_per == "revision":
-            if not self._wanted_revision and isinstance(found := self._found, PodContainer):
-                return Work.for_revision(
-                    settings.task, self.controller.uid, found.pod.revision or ""
-                )
-        elif not self._has_revisions and settings.once_per == "image" and not settings.image:
-            if isinstance(found := self._found, NotYet) and found.pod:
-                found = next(iter(pick.named([found.pod], settings.container)), found)
-            if isinstance(found, PodContainer):
-                return Work.for_image(settings.task, found.container.image or "")
-            if not self._workload.traits.api_version:
-                raise found
+        """Read the revision or the image from the controller where possible.
+
+        A task that is already done can then say so without waiting for a pod.
+        """
+        settings = self._settings
+        by_revision = settings.once_per == "revision" and self._has_revisions
+        # With wait_for=nothing, no revision is wanted, and that of the best pod counts.
+        if by_revision and not self._wanted_revision and isinstance(self._found, PodContainer):
+            revision = self._found.pod.revision or ""
+            return Work.for_revision(settings.task, self.controller.uid, revision)
+        by_pods_image = settings.once_per == "image" and not (self._has_revisions or settings.image)
+        if by_pods_image and (replica := self._container_with_the_image()):
+            return Work.for_image(settings.task, replica.container.image or "")
         return super().work()
+
+    def _container_with_the_image(self) -> PodContainer | None:
+        """For a kind with no revisions: a container that shows the image, even if it is not up."""
+        if isinstance(found := self._found, PodContainer):
+            return found
+        if found.pod and (down := containers_named([found.pod], self._settings.container)):
+            return down[0]
+        # With no template to read the image from, the step has to wait for a pod.
+        if not self._workload.traits.api_version:
+            raise found
+        return None
 
     @cached_property
     def line(self) -> Run:
@@ -164,18 +133,21 @@ class InPod(RunPlace):
         return image
 
     @cached_property
-    def _wanted_revision(self) -> str | None:
-        """The revision that the pod must have, or None if any will do."""
-        self._wanted_image  # noqa: B018 - The revision that counts is the one with that image.
+    def _wanted_revision(self) -> str:
+        """The revision that the pod must have, or a blank if any will do."""
+        # This waits until the template has the image, so that no earlier revision is taken.
+        self._wanted_image  # noqa: B018
         if not self._has_revisions and self._settings.wait_for == "rollout":
             raise NothingRan(f"wait_for: {self._workload.id} has no rollouts. Use new-pod.")
         if not self._has_revisions or self._settings.wait_for == "nothing":
-            return None
+            return ""
         return current_revision(self.with_revisions)
 
     @property
     def _container(self) -> str:
-        """The container to run in. It is the one whose image was checked, and no injected one."""
+        """The container to run in. A blank stands for the pod's main container."""
+        # A webhook may add a container that passes for the main one. If the template's image is
+        # what counts, the template's container is therefore taken by its name.
         if self._wanted_image and self._has_revisions:
             return self.controller.container(self._settings.container).name
         return self._settings.container
@@ -188,68 +160,35 @@ class InPod(RunPlace):
 
     @cached_property
     def _found(self) -> PodContainer | NotYet:
-        """A wait is kept too, or a pod could turn up that has other code than was decided on."""
+        """The container to run in, or the reason to wait for one.
+
+        The step looks only once for each decision. A second look could find a new pod, whose code
+        is not the code that the decision was about.
+        """
         try:
             return self._find()
         except NotYet as waiting:
             return waiting
 
     def _find(self) -> PodContainer:
-        settings, revision, live = self._settings, self._wanted_revision, self._access.live()
+        code = pick.Code(self._wanted_revision, self._wanted_image, self._container)
         controller = self.with_revisions if self._has_revisions else None
-        labels = ",".join(filter(None, [settings.selector, controller and controller.selector]))
-        if controller and settings.wait_for == "rollout":
-            own = list_pods(live.api, self._workload.namespace, [controller.selector])
+        live = self._access.live(controller)
+        if controller and self._settings.wait_for == "rollout":
+            # The whole rollout counts, also the pods that the source's selectors leave out.
+            pods = list_pods(live.api, self._workload.namespace, [controller.selector])
+            own = Ownership(live.api, pods).pods_of(self._workload, controller)
             check_rolled_out(controller, own)
-        # Only a fresh list can show that no second pod matches.
-        best = None
-        if controller and not settings.only_one:
-            best = live.from_cache(labels, lambda pods: self._best(self._own(live, pods)))
-        pods = [] if best else self._own(live, live.selected(labels))
-        if best := best or self._best(pods):
-            live.check_route(best.pod)
-            return best
+        return pick.for_a_run(live, self._settings, code, self._is_preferred)
 
-        if controller and pods and not pick.named(pods, self._container):
-            controller.container(self._container)  # This refuses a name that no new pod will have.
-        wanted, image = f"a running pod of {self._workload.id}", self._wanted_image
-        wanted += f" at revision {revision}" if revision else image and f" of the image {image}"
-        wanted += f" with {settings.selector}" if settings.selector else ""
-        new = suspects(controller, pods, revision)
-        raise held_up(wanted, controller, new, one_off_hint(self._workload).strip(" ."))
+    def _is_preferred(self, replica: PodContainer) -> bool:
+        """A forced run prefers a digest that the task has not run in.
 
-    def _best(self, pods: list[Pod]) -> PodContainer | None:
-        """A pod need not be ready, since it may be waiting for this very task."""
-        named = pick.named(pods, self._container)
-        running = [each for each in named if each.health <= Health.RUNNING]
-        if self._settings.only_one:
-            pick.check_only_one(running)
-        return min(filter(self._has_the_code, running), key=self._is_no_news, default=None)
-
-    def _is_no_news(self, replica: PodContainer) -> bool:
-        """A forced run prefers a digest that the task has not run in, so that this counts next."""
-        task = self._settings.task
-        digest, histories = replica.container.digest, self._turns.histories
-        return self._settings.force and any(a.has_run_in(task, digest) for a in histories)
-
-    def _has_the_code(self, replica: PodContainer) -> bool:
-        if self._wanted_revision:
-            return replica.pod.revision == self._wanted_revision
-        image = self._wanted_image
-        return not image or is_copy_of(replica.container.image or "", image)
-
-    def _own(self, live: pick.LiveWorkload, pods: list[Pod]) -> list[Pod]:
-        if self._has_revisions:
-            return [pod for pod in pods if self.with_revisions.owns(pod)]
-        settings = self._settings
-        pods = live.of_its_app(live.own_pods(pods), settings.container, settings.selector)
-        apps = {a.app for a in pick.named(pods, settings.container) if not has_finished(a.pod)}
-        if len(apps) > 1 and not (self._workload.traits.is_one_app or settings.selector):
-            raise NothingRan(
-                f"{self._workload.id} has pods of several apps: {', '.join(sorted(apps))}. "
-                "Choose one with container or selector."
-            )
-        return pods
+        Otherwise the next step would meet that digest again, and refuse again.
+        """
+        task, digest = self._settings.task, replica.container.digest
+        has_run = (history.has_run_in(task, digest) for history in self._reading.histories)
+        return self._settings.force and not any(has_run)
 
 
 class OneOff(RunPlace):
@@ -293,12 +232,11 @@ class OneOff(RunPlace):
 
     def _deal_with_leftovers(self) -> None:
         """A killed step may have left a pod. So may a live one, if its Lease was deleted."""
-        api, lease = self._access.api, self._lock.lease
+        api, lease = self._access.api, self._reading.lease
         labels = [f"{ONE_OFF}={lease.lease_name}"]
         pods = list_pods(api, lease.namespace, labels, annotations=[WORKERS])
-        seen = self._lock.latest.version
         # A pod is made only once its run is on record, so a read after the list shows that run.
-        if pods and self._lock.read().version != seen:
+        if pods and read_record(api, lease).version != self._reading.version:
             raise NotYet("another step to finish writing the record")
         for pod in pods:
             self._check_abandoned(pod)
@@ -313,9 +251,9 @@ class OneOff(RunPlace):
             return
         if not has_ended(pod, main):
             raise NotYet(f"the one-off pod {pod.name}, which still runs")
-        lines = self._lock.latest.history.lines
+        lines = self._reading.histories[0].lines
         is_on_record = any(isinstance(each, Run) and each.pod == pod.name for each in lines)
-        if not (is_on_record or self._lock.has_gone_silent):
+        if not (is_on_record or self._reading.has_gone_silent):
             raise NotYet(f"the step of the one-off pod {pod.name} to record its outcome")
 
     def _manifest(self, name: str) -> Json:
@@ -328,4 +266,4 @@ class OneOff(RunPlace):
             words = program(
                 settings.shell, ("prelude.sh", "one-off.sh"), str(grace), settings.shell
             )
-        return pod_manifest(controller, settings, words, name, self._lock.lease.lease_name)
+        return pod_manifest(controller, settings, words, name, self._reading.lease.lease_name)

@@ -5,20 +5,23 @@ from functools import partial
 from ..cli.flags import refuse_unread_input
 from ..cli.output import say
 from ..errors import BadSetting, NothingRan, log
-from ..record.decision import Action, Candidate
+from ..record.decision import Action, Candidate, Work
+from ..record.execution import this_execution
 from ..record.history import Change, Line, Run
-from ..record.messages import lock_held, where
-from ..record.turns import TurnTaking, this_execution
+from ..record.messages import Messages, lock_held, where
+from ..record.turns import NewPlace, TurnTaking
+from ..record.watch import Reading
 from ..record.which_lock import leases_for
 from ..settings.steps import RunSettings
 from ..step.access import WorkloadAccess, run_workload_step
 from ..step.outcome import UNKNOWN, Outcome
 from ..step.roles import STEPS, Account
+from ..step.why_not_up import one_off_hint
 from ..text import printable
 from ..workloads.not_yet import NotYet
 from ..workloads.workload import KINDS
 from .content import Content
-from .places import InPod, OneOff, one_off_hint
+from .places import InPod, OneOff
 
 # Long enough for cat or gunzip to write, and too short to notice where a pipe is merely left open.
 INPUT_SECONDS = 0.2
@@ -40,30 +43,34 @@ def _run(settings: RunSettings, access: WorkloadAccess) -> int:
         refuse_unread_input(INPUT_SECONDS)
     if settings.dry_run:
         _check_permissions(settings, access)
-    leases = partial(leases_for, access, settings, force=settings.force)
-    turns = TurnTaking(access, leases, Candidate(execution, settings.force), settings.shell)
-    if (lock := turns.lock.lease.lock) != settings.lock:
+    find_leases = partial(leases_for, access, settings, force=settings.force)
+    leases = find_leases()
+    if (lock := leases[0].lock) != settings.lock:
         log.info("Taking the lock %s.", printable(lock))
+    step = Candidate(execution, settings.force)
+    turns = TurnTaking(access, leases, step, settings.shell, find_leases)
     kind = OneOff if settings.place == "one-off" else InPod
-    new_place = partial(kind, settings, access, execution, turns)
+    new_place = partial(kind, settings, access, execution)
     if settings.dry_run:
-        return _dry_run(settings, access, turns, new_place())
+        return _dry_run(settings, access, turns, new_place)
 
-    line, result = turns.run(new_place)
+    line, result, work, reading, is_own = turns.run(new_place)
     outcome = result.outcome if result else line.outcome
-    if outcome is Outcome.SUCCEEDED and not turns.has_started(line):
-        _check_content(settings, access, turns)
+    if outcome is Outcome.SUCCEEDED and not is_own:
+        _check_content(settings, access, work, reading)
     shown = "unknown" if outcome in UNKNOWN else outcome.value
     pod = line.pod if isinstance(line, Run) else ""
     access.report(ran=bool(result), outcome=shown, run=line.id, image=line.image, pod=pod)
-    return turns.messages.exit_code(line, result)
+    return Messages(access.cluster_flags).exit_code(line, result)
 
 
-def _check_content(settings: RunSettings, access: WorkloadAccess, turns: TurnTaking) -> None:
-    """Before the step ends as another's success did, see that its name has the same content."""
-    if not (turns.work and turns.work.recorded_content(turns.histories)):
+def _check_content(
+    settings: RunSettings, access: WorkloadAccess, work: Work | None, reading: Reading
+) -> None:
+    """Before the step reports an earlier success, check that the tag has not been pushed again."""
+    if not (work and work.recorded_content(reading.histories)):
         return
-    content = Content(settings, access, turns, turns.work)
+    content = Content(settings, access, reading, work)
     access.waiter.start_afresh()  # The step may have followed a long command.
     controller = access.waiter.until(
         lambda: content.to_pull(in_any_case=settings.wait_for == "rollout")
@@ -72,7 +79,7 @@ def _check_content(settings: RunSettings, access: WorkloadAccess, turns: TurnTak
         look = partial(content.in_pods, None if settings.wait_for == "nothing" else controller)
         content.check(look() if settings.dry_run else access.waiter.until(look))
     elif settings.dry_run:
-        raise NotYet(f"a pull to show whether {turns.work.name} has the content that it has run in")
+        raise NotYet(f"a pull to show whether {work.name} has the content that it has run in")
     else:
         content.check([content.by_pulling(controller)])
 
@@ -86,18 +93,20 @@ def _check_permissions(settings: RunSettings, access: WorkloadAccess) -> None:
 
 
 def _dry_run(
-    settings: RunSettings, access: WorkloadAccess, turns: TurnTaking, place: InPod | OneOff
+    settings: RunSettings, access: WorkloadAccess, turns: TurnTaking, new_place: NewPlace
 ) -> int:
+    messages = Messages(access.cluster_flags)
     try:
-        match turns.preview(place):
-            case Action.RUN, _:
+        turn, work, reading, place = turns.preview(new_place)
+        match turn:
+            case Action.RUN, _ if isinstance(place.line, Run):
                 say(f"Would run {where(place.line, place.has_several_containers)}.")
             case Action.REPORT, Line() as earlier:
                 if earlier.outcome is Outcome.SUCCEEDED:
-                    _check_content(settings, access, turns)
-                return turns.messages.exit_code(earlier)
+                    _check_content(settings, access, work, reading)
+                return messages.exit_code(earlier)
             case Action.STOP, Run() as unknown:
-                raise turns.messages.stopped_by(unknown, turns.lock.lease.lock)
+                raise messages.stopped_by(unknown, reading.lease.lock)
             case _, (Run() | Change()) as holder:
                 raise NotYet(lock_held(holder))
     except NotYet as waiting:

@@ -16,7 +16,7 @@ from ..nodes.routes import Route, asked_by, granted
 from ..settings.source import Selection, Source
 from ..text import as_text, closest, printable, sanitize, some
 from ..workloads.pod import Labels, Pod
-from ..workloads.workload import IDLE, ONE_OFF, PodContainer, containers_of, has_finished
+from ..workloads.workload import IDLE, PodContainer, containers_of, has_finished, is_one_off
 from .ranking import Group, LabelGroup, Numbering, number_all
 
 # These are rightly missing for as long as all is well.
@@ -104,7 +104,7 @@ def identity_of(inventory: Inventory, replica: PodContainer, numbering: Numberin
 
 def why_left_out(replica: PodContainer, selection: Selection) -> str | None:
     _, pod, container, app = replica
-    if ONE_OFF in pod.labels:
+    if is_one_off(pod):
         return "it is a one-off pod of the run step"
     if container.native_sidecar and not selection.include_sidecars:
         return "it is a native sidecar, and include_sidecars is off"

@@ -51,11 +51,17 @@ class Numbering(NamedTuple):
     is_best: bool
 
 
-def group_of(replica: PodContainer, keys: Sequence[str]) -> Group:
+def group_label(pod: Pod, keys: Sequence[str]) -> str:
+    """The first label of group_by that the pod has, as key=value, or a blank if it has none."""
     for key in keys:
-        if value := replica.pod.labels.get(key):
-            return LabelGroup(replica.pod.namespace, f"{key}={value}")
-    return replica.workload
+        if value := pod.labels.get(key):
+            return f"{key}={value}"
+    return ""
+
+
+def group_of(replica: PodContainer, keys: Sequence[str]) -> Group:
+    label = group_label(replica.pod, keys)
+    return LabelGroup(replica.pod.namespace, label) if label else replica.workload
 
 
 def revisions_behind(pods: Iterable[Pod]) -> dict[str | None, int]:

@@ -1,14 +1,14 @@
 """The controllers and pods that status needs, in few requests and little memory."""
 
 import json
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from ..errors import BadSetting, NothingRan
 from ..kube.client import Api
 from ..kube.errors import Forbidden, NotFound, Resource
+from ..kube.owners import Ownership
 from ..kube.paging import list_all
 from ..kube.resources import NoSuchWorkload, get_controller, list_pods, with_revisions
 from ..record.which_lock import LOCK_LABEL, TASK_LABEL, label
@@ -16,7 +16,7 @@ from ..settings.reading import workload_id
 from ..text import Json
 from ..workloads.controller import Controller, number_of
 from ..workloads.pod import Pod
-from ..workloads.workload import KINDS, ONE_OFF, Kind, Workload, workload_of
+from ..workloads.workload import KINDS, Kind, Workload
 
 
 class About(NamedTuple):
@@ -55,10 +55,13 @@ class Lookup:
         """By namespace, the workloads that have the task label."""
         found: dict[str, list[str]] = {}
         for kind in (each for each in KINDS if each.api_version):
-            # A role may leave out a custom kind that its cluster does not have.
-            with suppress(*[] if kind.is_built_in else [Forbidden]):
+            try:
                 for workload in self._list(kind, TASK_LABEL):
                     found.setdefault(workload.namespace, []).append(workload.id)
+            except Forbidden:
+                # A role may leave out a custom kind that its cluster does not have.
+                if kind.is_built_in:
+                    raise
         return found
 
     def with_revision(self, controller: Controller) -> Controller:
@@ -72,16 +75,20 @@ class Lookup:
         newest = self._newest[kind.revisions_in].get(controller.uid)
         return controller._replace(revisions=(json.loads(newest[1]),) if newest else ())
 
-    def pods(self, workload: str) -> list[Pod]:
+    def pods(self, about: About) -> list[Pod]:
+        if not about.workload:
+            return []
         if self._many or self._given_pods:
-            return self._all_pods.get(workload, [])
-        selector = controller.selector if (controller := self.about(workload).controller) else ""
-        return _by_workload(list_pods(self.api, self.namespace, [selector])).get(workload, [])
+            return self._all_pods.pods_of(about.workload)
+        selector = about.controller.selector if about.controller else ""
+        listed = list_pods(self.api, self.namespace, [selector])
+        return Ownership(self.api, listed).pods_of(about.workload)
 
     @cached_property
-    def _all_pods(self) -> dict[str, list[Pod]]:
+    def _all_pods(self) -> Ownership:
         listing = self._given_pods or partial(list_pods, self.api, self.namespace, may_be_many=True)
-        return _by_workload(each for each in listing() if self.namespace in ("", each.namespace))
+        pods = (pod for pod in listing() if self.namespace in ("", pod.namespace))
+        return Ownership(self.api, pods)
 
     def _about(self, name: str) -> About:
         about = About()
@@ -134,10 +141,3 @@ class Lookup:
 def _as_text(item: Json) -> str:
     item["metadata"].pop("managedFields", None)
     return json.dumps(item)
-
-
-def _by_workload(pods: Iterable[Pod]) -> dict[str, list[Pod]]:
-    found: dict[str, list[Pod]] = {}
-    for pod in (each for each in pods if ONE_OFF not in each.labels):
-        found.setdefault(workload_of(pod).id, []).append(pod)
-    return found

@@ -196,7 +196,7 @@ class _Namespace:
         if row.state == RUNNING and any(silent):
             return row._replace(remark=f"its step has been silent since {max(silent)}")
         if row.state == DONE and work.recorded_content(histories):
-            digests = digests_in(self._lookup.pods(row.workload), last.container, work.name)
+            digests = digests_in(self._lookup.pods(about), last.container, work.name)
             if work.new_content(digests, histories):
                 for new in work.new_content(digests, [each.whole() for each in records]):
                     remark = f"its image is now {new[:19]}, which the task has not run in"

@@ -18,9 +18,10 @@ from ..kube.resources import find_pod
 from ..settings.reading import read_settings
 from ..settings.steps import StepSettings
 from ..text import fingerprint
+from ..workloads.controller import Controller
 from ..workloads.workload import Workload, containers_named
+from .live_workload import LiveWorkload
 from .node import RememberedPod, StepNode, node_for_workload, read_node
-from .pick import LiveWorkload
 from .sign_in import method_for
 from .waiting import Waiter
 
@@ -55,8 +56,8 @@ class WorkloadAccess:
         name = os.environ.get("RD_NODE_NAME", "")
         return fingerprint(name, self.node.pod, self.node.container, length=8)
 
-    def live(self) -> LiveWorkload:
-        return LiveWorkload(self.api, self.node)
+    def live(self, known: Controller | None = None) -> LiveWorkload:
+        return LiveWorkload(self.api, self.node, known)
 
     def report(self, **values: object) -> None:
         if self.prints_data:
@@ -142,7 +143,7 @@ def _access_by_node(settings: StepSettings) -> WorkloadAccess:
     LiveWorkload(waiter.api, node).check_route_of_workload()
     pod = RememberedPod(os.environ, listed).recall() if listed.stands_for_workload else listed.pod
     flags = ("--context", method.context) if node.config_file == UNLOADABLE else ()
-    return WorkloadAccess(node, waiter, False, settings.print_data, flags, pod or "")
+    return WorkloadAccess(node, waiter, False, settings.print_data, flags, pod)
 
 
 def _own_method(settings: StepSettings, in_terminal: bool) -> SignInMethod:

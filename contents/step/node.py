@@ -92,10 +92,10 @@ class RememberedPod:
         can_move = node.stands_for_workload
         self._file = Path(folder, FOLDER, name) if folder and execution and can_move else None
 
-    def recall(self) -> str | None:
+    def recall(self) -> str:
         with suppress(OSError):
-            return self._file.read_text() if self._file else None
-        return None
+            return self._file.read_text() if self._file else ""
+        return ""
 
     def record(self, pod: str) -> None:
         if not self._file:

@@ -1,222 +1,288 @@
-"""Which pod a step enters or reads from."""
+"""Which pod and container a step enters or reads from.
+
+Each kind of step has a function here that says what it wants, and why it fails if there is none.
+They all choose in the same way, which is at the end of this file.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from typing import NamedTuple
 
 from ..errors import NothingRan, log
-from ..kube.client import Api
-from ..kube.owners import with_owners
-from ..kube.resources import controller_if_readable, labels_by_name, list_pods
-from ..nodes.routes import asked_by, check_route
+from ..settings.steps import ReadSettings, RunSettings
 from ..source.node_list import why_left_out
-from ..source.ranking import best_first, best_pods, group_of
-from ..workloads.controller import Controller
-from ..workloads.not_yet import NotYet
-from ..workloads.pod import Pod, read_pod
+from ..source.ranking import best_first, best_pods
+from ..workloads.images import is_copy_of
+from ..workloads.not_yet import NotYet, Stuck
+from ..workloads.pod import Pod
 from ..workloads.workload import (
-    ONE_OFF,
     Health,
     PodContainer,
     containers_named,
     containers_of,
     has_finished,
 )
+from .live_workload import LiveWorkload
 from .node import StepNode
 from .waiting import diagnosed
-from .why_not_up import held_up
+from .why_not_up import held_up, one_off_hint, suspects
+
+Condition = Callable[[PodContainer], bool]
 
 
-class LiveWorkload:
-    """One look at the pods that a node stands for now."""
+class Picked(NamedTuple):
+    replica: PodContainer
+    # The pods from which it was chosen.
+    among: list[Pod]
 
-    def __init__(self, api: Api, node: StepNode) -> None:
-        self.api, self.node = api, node
-        namespace, selector = node.workload.namespace, node.listed_by.selection.namespace_selector
-        found = labels_by_name(api, "Namespace", selector, namespace) if selector else {}
-        if selector and namespace not in found:
-            raise NothingRan(f"The namespace {namespace} no longer matches the source's selector.")
-        self._namespace_labels = found.get(namespace, {})
 
-    @cached_property
-    def controller(self) -> Controller | None:
-        """A group has no controller of its own."""
-        node = self.node
-        return None if node.listed_by.group else controller_if_readable(self.api, node.workload)
+class Code(NamedTuple):
+    """The code that a run needs. A blank field allows any."""
 
-    @cached_property
-    def pods(self) -> list[Pod]:
-        """The pods of the workload or the group that the source's selectors still match."""
-        return self.own_pods(self.selected(self._labels))
+    revision: str
+    image: str
+    # The container that is to have the image. A blank stands for the main container.
+    container: str
 
-    def pods_with(self, labels: str) -> list[Pod]:
-        return self.own_pods(self.selected(",".join(filter(None, [self._labels, labels]))))
+    def is_in(self, replica: PodContainer) -> bool:
+        if self.revision:
+            return replica.pod.revision == self.revision
+        return not self.image or is_copy_of(replica.container.image or "", self.image)
 
-    def own_pods(self, pods: list[Pod]) -> list[Pod]:
-        node, through = self.node, self.node.workload.traits.owns_pods_through
 
-        def is_own(replica: PodContainer) -> bool:
-            return group_of(replica, node.listed_by.selection.group_by).id == node.group.id
+class _Wanted(NamedTuple):
+    will_do: Condition
+    # The step's own settings.
+    container: str = ""
+    selector: str = ""
+    only_one: bool = False
+    all_pods: bool = False
+    # The container to take if the step names none. A blank stands for the main container.
+    container_of_node: str = ""
+    # A container that meets this condition is taken before a better one that does not.
+    is_preferred: Condition = lambda _: False
+    # The pod that an earlier step of the execution has entered. It is taken if it will do.
+    earlier_pod: str = ""
 
-        mains = containers_named(pods, "")
-        likely = [each.pod for each in mains if is_own(each) or each.workload.kind == through]
-        # A node that names a Job or a ReplicaSet keeps its pods, whoever may own that.
-        if through or node.listed_by.group:
-            likely = with_owners(self.api, likely, past=node.workload.traits.runs_jobs)
-        return [each.pod for each in containers_named(likely, "") if is_own(each)]
 
-    def of_its_app(self, pods: list[Pod], container: str, selector: str) -> list[Pod]:
-        """The pods of the node's app, unless the step's own settings name another."""
-        return [
-            main.pod
-            for main in containers_named(pods, "")
-            if selector or container == main.app or self.node.is_of_its_app(main)
-        ]
+def for_a_command(live: LiveWorkload, earlier_pod: str = "") -> Picked:
+    """For the executor and the copier: a workload node's best pod, or a pod node's own pod."""
+    node, selection = live.node, live.node.listed_by.selection
+    if not node.stands_for_workload:
+        return _in_the_nodes_own_pod(live)
 
-    def pod_named(self, name: str) -> Pod | None:
-        return next(iter(self.selected(name=name)), None)
-
-    def selected(self, labels: str = "", name: str = "", *, cached: bool = False) -> list[Pod]:
-        """The pods that the node's source would list now, narrowed by more labels or a name."""
-        listed_by = self.node.listed_by
-        prefix, _, key = listed_by.route_by.partition(":")
-        pods = list_pods(
-            self.api,
-            self.node.workload.namespace,
-            [listed_by.selection.label_selector, labels],
-            [listed_by.selection.field_selector, name and f"metadata.name={name}"],
-            annotations=[key] if prefix == "annotations" else (),
-            use_cache=cached,
-            may_be_many=not (labels or name),
-        )
-        return [pod for pod in pods if ONE_OFF not in pod.labels]
-
-    def from_cache(
-        self, labels: str, choose: Callable[[list[Pod]], PodContainer | None]
-    ) -> PodContainer | None:
-        """Choose from the API server's cache, and confirm by name that the pod is still just so.
-
-        For a fresh list, an older cluster reads the whole namespace from etcd, whatever the labels.
-        So steps list afresh only if this gives nothing.
-        """
-        # The cache does not page, so it is never asked for a whole namespace.
-        if not (labels and (chosen := choose(self.selected(labels, cached=True)))):
-            return None
-        fresh = self.selected(labels, chosen.pod.name)
-        same = (
-            each._replace(generation=chosen.pod.generation, owner=chosen.pod.owner)
-            for each in fresh
-        )
-        return chosen if chosen.pod in same else None
-
-    def running_container(self, earlier_pod: str | None = None) -> PodContainer:
-        """A workload node's best pod. A pod node's own, and never another."""
-        replica = self._best(earlier_pod) if self.node.stands_for_workload else self._own()
-        self.check_route(replica.pod)
-        return replica
-
-    def held_up(self, what: str, pods: list[Pod]) -> NotYet:
-        selection, none = self.node.listed_by.selection, "it has no pods"
-        if selection.label_selector or selection.field_selector:
-            none += ", or none that match the source's selectors"
-        return held_up(what, self.controller, pods, "" if pods else none)
-
-    def check_route(self, pod: Pod) -> None:
-        listed_by = self.node.listed_by
-        check_route(pod, self._namespace_labels, listed_by.route_by, listed_by.route)
-
-    def check_route_of_workload(self) -> None:
-        """For a step that acts on the workload as a whole, and so may enter no pod."""
-        if not (route_by := self.node.listed_by.route_by):
-            return
-        pods = [pod for pod in self.pods if not has_finished(pod) and not pod.deleting]
-        if (controller := self.controller) and "workloadRef" not in controller.spec:
-            template = read_pod(controller.template, ["*"])
-            # Pods may be labelled one by one, so a template that asks for nothing says little.
-            if not pods or asked_by(template, self._namespace_labels, route_by) is not None:
-                pods.append(template._replace(name=f"The template of {controller.workload.id}"))
-        for pod in pods:
-            self.check_route(pod)
-
-    @property
-    def _labels(self) -> str:
-        return self.controller.selector if self.controller else self.node.listed_by.group
-
-    def _best_in_cache(self, earlier_pod: str | None) -> PodContainer | None:
-        cached: list[Pod] = []
-
-        def choose(pods: list[Pod]) -> PodContainer | None:
-            cached.extend(self.own_pods(pods))
-            replica = self._best_of(cached, earlier_pod)
-            # Only a fresh list may part an execution from its pod.
-            return replica if replica and earlier_pod in (None, replica.pod.name) else None
-
-        if replica := self.from_cache(self._labels, choose):
-            self.pods = cached
-        return replica
-
-    def _best_of(self, pods: list[Pod], earlier_pod: str | None) -> PodContainer | None:
-        """The best pod now, unless an earlier step of the execution chose one that still runs."""
-        node = self.node
+    def will_do(replica: PodContainer) -> bool:
         # One failed readiness probe must not part a script from the pod that it was copied to.
-        earlier = [m for m in _candidates(node, pods, running=False) if m.pod.name == earlier_pod]
-        others = _candidates(node, pods, running=node.listed_by.selection.running)
-        return next((each for each in (*earlier, *others) if each.health <= Health.RUNNING), None)
+        rules = replace(selection, running=False) if replica.pod.name == earlier_pod else selection
+        return _takes_commands(replica) and not why_left_out(replica, rules)
 
-    def _best(self, earlier_pod: str | None) -> PodContainer:
-        node = self.node
-        if replica := self._best_in_cache(earlier_pod) or self._best_of(self.pods, earlier_pod):
-            return replica
-        wanted = "its main container" if node.is_main else f"the container {node.container}"
-        if node.app and not (node.listed_by.group or node.workload.traits.is_one_app):
-            wanted = f"the container {node.container}" + f" beside {node.app}" * (not node.is_main)
-        what = f"{node.group.id} has no pod that runs {wanted}"
-        cause = self.held_up(what, self.pods)
+    # Such a node stands for the main container, whatever that is called in the pod that is picked.
+    follows_main = node.is_main and (node.listed_by.group or selection.main_container_only)
+    container = "" if follows_main else node.container
+    best, pods = _best(live, _Wanted(will_do, container_of_node=container, earlier_pod=earlier_pod))
+    if best:
+        return Picked(best, pods)
+    cause = live.held_up(f"{node.group.id} has no pod that runs {_container_of(node)}", pods)
+    raise NothingRan(
+        f"{diagnosed(live.api, node.workload, cause)}\nRun the job again when it has one, "
+        "or use the step kubernetes-workloads-run with place=one-off."
+    )
+
+
+def _container_of(node: StepNode) -> str:
+    """A workload node's container, for a message."""
+    is_one_of_several_apps = not (node.listed_by.group or node.workload.traits.is_one_app)
+    names_its_app = node.app and is_one_of_several_apps
+    if node.is_main and not names_its_app:
+        return "its main container"
+    beside = f" beside {node.app}" if names_its_app and not node.is_main else ""
+    return f"the container {node.container}{beside}"
+
+
+def _in_the_nodes_own_pod(live: LiveWorkload) -> Picked:
+    node = live.node
+    name = f"{node.workload.namespace}/{node.pod}"
+    if not (pod := live.pod_named(node.pod)):
         raise NothingRan(
-            f"{diagnosed(self.api, node.workload, cause)}\nRun the job again when it has one, "
-            "or use the step kubernetes-workloads-run with place=one-off."
+            f"The pod {name} is gone, or no longer matches the source's selectors. Refresh the "
+            "nodes, or turn on one_per_workload for nodes that follow a rollout."
         )
-
-    def _own(self) -> PodContainer:
-        node = self.node
-        name = f"{node.workload.namespace}/{node.pod}"
-        if not (pod := self.pod_named(node.pod)):
-            raise NothingRan(
-                f"The pod {name} is gone, or no longer matches the source's selectors. Refresh the "
-                "nodes, or turn on one_per_workload for nodes that follow a rollout."
-            )
-        if pod.deleting:
-            log.warning("The pod %s is being deleted, and may stop at any moment.", pod.name)
-        for replica in named([pod], node.container):
-            if replica.container.state == "running":
-                return replica
-        what = f"The node {name} has no running container {node.container}".rstrip()
-        raise NothingRan(diagnosed(self.api, node.workload, held_up(what, None, [pod])))
+    if pod.deleting:
+        log.warning("The pod %s is being deleted, and may stop at any moment.", pod.name)
+    if found := _pick(live, [pod], _Wanted(lambda each: each.is_running, node.container)):
+        return Picked(found[0], [pod])
+    what = f"The node {name} has no running container {node.container}".rstrip()
+    raise NothingRan(diagnosed(live.api, node.workload, held_up(what, None, [pod])))
 
 
-def _candidates(node: StepNode, pods: list[Pod], *, running: bool) -> list[PodContainer]:
-    """The live containers that a workload node stands for, from the best to the worst."""
-    selection, group = replace(node.listed_by.selection, running=running), node.listed_by.group
+def for_a_run(
+    live: LiveWorkload, settings: RunSettings, code: Code, is_preferred: Condition
+) -> PodContainer:
+    """For the run step: the workload's best pod that has this code. NotYet means there is none."""
+    node, workload = live.node, live.node.workload
+    wanted = _Wanted(
+        lambda each: _takes_commands(each) and code.is_in(each),
+        code.container,
+        settings.selector,
+        settings.only_one,
+        is_preferred=is_preferred,
+    )
+    best, pods = _best(live, wanted)
+    pods = _of_its_app(node, pods, wanted)
+    named = containers_named(pods, code.container)
+    apps = {each.app for each in named if not has_finished(each.pod)}
+    if len(apps) > 1 and not (workload.traits.is_one_app or settings.selector):
+        raise NothingRan(
+            f"{workload.id} has pods of several apps: {', '.join(sorted(apps))}. "
+            "Choose one with container or selector."
+        )
+    if best:
+        return best
 
-    def is_wanted(replica: PodContainer) -> bool:
-        # A rollout may rename the main container, and each workload of a group names its own.
-        goes_by_name = not (group or selection.main_container_only)
-        if not node.is_main or (goes_by_name and replica.pod.container(node.container)):
-            return replica.container.name == node.container
-        return replica.is_main
-
-    kept = [each for each in containers_of(pods) if not why_left_out(each, selection)]
-    kept = [each for each in kept if group or node.is_of_its_app(each)]
-    wanted = {each.pod.name: each for each in kept if is_wanted(each)}
-    return [wanted[each.pod.name] for each in best_pods(kept) if each.pod.name in wanted]
-
-
-def check_only_one(replicas: list[PodContainer]) -> None:
-    if len(replicas) > 1:
-        names = ", ".join(replica.pod.name for replica in replicas)
-        raise NothingRan(f"only_one is on, but {len(replicas)} pods match: {names}.")
+    controller = live.controller if workload.traits.rolls_out else None
+    if controller and pods and not named:
+        controller.container(code.container)  # This refuses a name that no new pod will have.
+    what = f"a running pod of {workload.id}"
+    if code.revision:
+        what += f" at revision {code.revision}"
+    elif code.image:
+        what += f" of the image {code.image}"
+    if settings.selector:
+        what += f" with {settings.selector}"
+    in_the_way = suspects(controller, pods, code.revision or None)
+    raise held_up(what, controller, in_the_way, one_off_hint(workload).strip(" ."))
 
 
-def named(pods: list[Pod], container: str) -> list[PodContainer]:
-    """Each pod's container of this name, or its main one, from the best to the worst."""
-    return best_first(containers_named(pods, container))
+def for_reading(
+    live: LiveWorkload,
+    settings: ReadSettings,
+    nodes_pod: str,
+    will_do: Condition,
+    what: str,
+    *,
+    all_pods: bool = False,
+) -> list[PodContainer]:
+    """For logs and fetch: the node's own container or, if its pod is gone, the workload's best.
+
+    what describes a container that will do, for the message if there is none.
+    """
+    node = live.node
+    sidecar = "" if node.is_main else node.container
+    container = settings.container or sidecar
+    wanted = _Wanted(
+        will_do, settings.container, settings.selector, settings.only_one, all_pods, sidecar
+    )
+    expected = "" if all_pods or settings.selector else nodes_pod
+    if own := live.pod_named(expected) if expected else None:
+        pods = [own]
+        if settings.only_one:
+            _refuse_several(_containers(node, live.pods, wanted))
+    elif expected and node.workload.traits.has_ordinals:
+        # A StatefulSet's pod comes back under the same name, and no other pod has its data.
+        raise NotYet(f"the pod {expected} to come back")
+    else:
+        pods = _of_its_app(node, live.pods_with(settings.selector), wanted)
+    if pods and not containers_named(pods, container):
+        names = ", ".join(each.name for each in pods[0].all_containers)
+        raise NothingRan(f'{pods[0].name} has no container "{container}". It has: {names}.')
+    if not (chosen := _pick(live, pods, wanted)):
+        labels = f" with {settings.selector}" if settings.selector else ""
+        cause = live.held_up(f"{what} of {node.workload.id}{labels}", pods)
+        if all(map(has_finished, pods)) and not (live.controller and live.controller.wants_pods):
+            raise Stuck(f"Cannot find {cause}", pod=cause.pod)
+        raise cause
+    if expected and not own:
+        log.info("Using %s in place of %s, which is gone.", chosen[0].where, expected)
+    elif not container and len(chosen[0].pod.containers) > 1:
+        log.info("Using %s.", chosen[0].where)
+    return chosen
+
+
+def _takes_commands(replica: PodContainer) -> bool:
+    # A pod need not be ready, since it may be waiting for this very command.
+    return replica.health <= Health.RUNNING
+
+
+def _best(live: LiveWorkload, wanted: _Wanted) -> tuple[PodContainer | None, list[Pod]]:
+    """The workload's best container that will do, if there is one, and the workload's pods."""
+    pods = _from_cache(live, wanted) or live.pods_with(wanted.selector)
+    chosen = _pick(live, _of_its_app(live.node, pods, wanted), wanted)
+    return next(iter(chosen), None), pods
+
+
+def _from_cache(live: LiveWorkload, wanted: _Wanted) -> list[Pod]:
+    """The pods in the API server's cache, if a fresh read confirms the one that would be picked.
+
+    The cache is tried first because, for a fresh list, an older cluster reads the whole namespace
+    from etcd, whatever the labels.
+    """
+    # Only a fresh list can show that no second pod matches.
+    pods = [] if wanted.only_one else live.cached_pods_with(wanted.selector)
+    if not (fitting := _fitting(live.node, _of_its_app(live.node, pods, wanted), wanted)):
+        return []
+    best = fitting[0].pod
+    # Only a fresh list can show that the execution's earlier pod is no longer of use.
+    moves_the_execution = wanted.earlier_pod not in ("", best.name)
+    return pods if not moves_the_execution and live.is_unchanged(best, wanted.selector) else []
+
+
+def _pick(live: LiveWorkload, pods: list[Pod], wanted: _Wanted) -> list[PodContainer]:
+    """The best container that will do, or with all_pods each of them. Every choice ends here."""
+    fitting = _fitting(live.node, pods, wanted)
+    chosen = fitting if wanted.all_pods else fitting[:1]
+    for replica in chosen:
+        live.check_route(replica.pod)
+    return chosen
+
+
+def _of_its_app(node: StepNode, pods: list[Pod], wanted: _Wanted) -> list[Pod]:
+    """The pods of the node's own app, unless its group or the step's settings ask for others."""
+    if node.listed_by.group or wanted.selector or wanted.all_pods:
+        return pods
+    mains = containers_named(pods, "")
+    return [main.pod for main in mains if wanted.container == main.app or node.is_of_its_app(main)]
+
+
+def _fitting(node: StepNode, pods: list[Pod], wanted: _Wanted) -> list[PodContainer]:
+    """The containers that will do, from the best to the worst."""
+    replicas = _in_order(node, pods, _containers(node, pods, wanted))
+    if wanted.only_one:
+        _refuse_several(replicas)
+
+    def is_second_choice(replica: PodContainer) -> bool:
+        return not (replica.pod.name == wanted.earlier_pod or wanted.is_preferred(replica))
+
+    return sorted(filter(wanted.will_do, replicas), key=is_second_choice)
+
+
+def _containers(node: StepNode, pods: list[Pod], wanted: _Wanted) -> list[PodContainer]:
+    """The wanted container of each pod that has it."""
+
+    def name_in(pod: Pod) -> str:
+        # A rollout may rename the main container, and its node then follows it.
+        is_renamed = node.is_main and not pod.container(wanted.container_of_node)
+        return wanted.container or ("" if is_renamed else wanted.container_of_node)
+
+    return [each for pod in pods for each in containers_named([pod], name_in(pod))]
+
+
+def _in_order(node: StepNode, pods: list[Pod], replicas: list[PodContainer]) -> list[PodContainer]:
+    """Running containers come first, in the order of the index that the source gives their pods."""
+    selection = node.listed_by.selection
+    listed = best_pods(each for each in containers_of(pods) if not why_left_out(each, selection))
+    index = {each.pod.name: position for position, each in enumerate(listed)}
+
+    def rank(replica: PodContainer) -> tuple[bool, Health, int]:
+        if has_finished(replica.pod):
+            # Of a CronJob's past runs, the last is the one of interest.
+            return True, Health.DOWN, -replica.pod.created
+        position = index.get(replica.pod.name, len(index)) if replica.is_running else 0
+        return False, replica.health, position
+
+    return sorted(best_first(replicas), key=rank)
+
+
+def _refuse_several(replicas: list[PodContainer]) -> None:
+    names = [each.pod.name for each in replicas if _takes_commands(each)]
+    if len(names) > 1:
+        raise NothingRan(f"only_one is on, but {len(names)} pods match: {', '.join(names)}.")

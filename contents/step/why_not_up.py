@@ -4,7 +4,7 @@ from ..text import excerpt
 from ..workloads.controller import Controller
 from ..workloads.not_yet import NotYet
 from ..workloads.pod import Container, Pod, Problem
-from ..workloads.workload import has_finished
+from ..workloads.workload import Workload, has_finished
 
 STARTING = ("ContainerCreating", "PodInitializing")
 
@@ -42,6 +42,10 @@ def _holds_up_its_successor(controller: Controller, pod: Pod) -> bool:
     is_old = pod.revision != controller.status.get("updateRevision", pod.revision)
     is_broken = not (pod.ready or pod.deleting)
     return controller.workload.traits.has_ordinals and is_old and is_broken
+
+
+def one_off_hint(workload: Workload) -> str:
+    return f" To run a {workload.kind} now, set place=one-off." if workload.traits.runs_jobs else ""
 
 
 def why_not_up(pod: Pod) -> str:

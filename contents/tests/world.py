@@ -10,9 +10,23 @@ from greenlet import GreenletExit, getcurrent, greenlet
 from contents import deadline
 from contents.kube import events
 from contents.kube.errors import Conflict, NetworkError, NotFound
-from contents.record import lifecycle, lock, turns
+from contents.record import lifecycle, lock, watch
+from contents.record.marks import add_mark
+from contents.record.messages import Messages
+from contents.record.turns import TurnTaking
 from contents.step import waiting
 from contents.workloads.pod import read_pod
+
+
+def take_a_turn(access, lease, candidate, new_place):
+    """The exit code of a step that takes its turn at this Lease."""
+    ended = TurnTaking(access, [lease], candidate).run(lambda _: new_place())
+    return Messages(()).exit_code(ended.line, ended.result)
+
+
+def make_a_mark(access, lease, work, mark):
+    watching = watch.Watch(access, [lease])
+    add_mark(watching, access.waiter, access.waiter.until(watching.read), work, mark)
 
 
 def access_in(world, timeout):
@@ -35,10 +49,10 @@ class World:
         monkeypatch.setattr(lock, "Thread", self.thread)
         monkeypatch.setattr(lock, "Event", self.event)
         monkeypatch.setattr(waiting, "diagnosed", lambda *_: "")
-        monkeypatch.setattr(turns, "find_pod", lambda *_: self.pod and read_pod(self.pod))
+        monkeypatch.setattr(watch, "find_pod", lambda *_: self.pod and read_pod(self.pod))
         monkeypatch.setattr(events, "list_all", lambda *_: [self.pod])
-        monkeypatch.setattr(turns, "as_it_stands", lambda _, record: record.history)
-        monkeypatch.setattr(turns, "command_of", lambda _, line, __: command_of(line))
+        monkeypatch.setattr(watch, "as_it_stands", lambda _, record: record.history)
+        monkeypatch.setattr(watch, "command_of", lambda _, line, __: command_of(line))
 
     def spawn(self, work, delay=0, process=None):
         thread = greenlet(work, self.scheduler)

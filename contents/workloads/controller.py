@@ -14,7 +14,7 @@ from ..text import QUANTITY, Json, fingerprint
 from .images import of_same_repository
 from .main_container import main_container
 from .not_yet import NotYet
-from .pod import DEFAULT_CONTAINER, HASH, Container, Labels, Pod, read_pod, whole_number
+from .pod import DEFAULT_CONTAINER, HASH, Container, Labels, read_pod, whole_number
 from .workload import Workload
 
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
@@ -148,11 +148,6 @@ class Controller(NamedTuple):
                     f"has: {listed}. Or name the app in the annotation {DEFAULT_CONTAINER}."
                 )
         return found
-
-    def owns(self, pod: Pod) -> bool:
-        """It goes by UID, since a deleted workload of the same name may still have pods."""
-        owners = {self.uid, *(each["metadata"]["uid"] for each in self.revisions)}
-        return pod.owner is not None and pod.owner.uid in owners
 
 
 def labels_of(manifest: Json) -> Labels:

@@ -168,14 +168,19 @@ class PodContainer(NamedTuple):
         return self.container.name == self.app
 
     @property
+    def is_running(self) -> bool:
+        return self.container.state == "running"
+
+    @property
     def where(self) -> str:
         """The pod's name for a message, with the container's if there is a choice."""
-        has_a_choice = len(self.pod.containers) > 1 or not self.is_main
-        return f"the container {self.container.name} of " * has_a_choice + self.pod.name
+        if len(self.pod.containers) > 1 or not self.is_main:
+            return f"the container {self.container.name} of {self.pod.name}"
+        return self.pod.name
 
     @property
     def health(self) -> Health:
-        if self.container.state != "running":
+        if not self.is_running:
             return Health.IDLE if self.pod.phase == IDLE else Health.DOWN
         # A pod reports running and ready for as long as it takes to shut down.
         if self.pod.deleting:
@@ -190,6 +195,10 @@ class PodContainer(NamedTuple):
 
 def has_finished(pod: Pod) -> bool:
     return pod.phase in ("Succeeded", "Failed")
+
+
+def is_one_off(pod: Pod) -> bool:
+    return ONE_OFF in pod.labels
 
 
 def ordinal_of(pod: Pod) -> float:

@@ -15,17 +15,16 @@ from contents.errors import Failure
 from contents.kube.errors import OUTAGE, NetworkError
 from contents.record import lock, messages
 from contents.record.decision import Candidate, Execution, Work
+from contents.record.execution import stamped
 from contents.record.format import leases_of
 from contents.record.history import Mark, Run
 from contents.record.lifecycle import Place
-from contents.record.turns import TurnTaking, stamped
-from contents.run.mark import add_mark
 from contents.step import waiting
 from contents.step.outcome import Command, Interrupted, Outcome, Result
 from contents.workloads.workload import Workload
 
 from ..leases import HISTORY
-from ..world import World, access_in
+from ..world import World, access_in, make_a_mark, take_a_turn
 
 WORKLOAD = Workload("prod", "Deployment", "web")
 [LEASE, *_] = leases_of("migrate", WORKLOAD, "workload", "db")
@@ -167,12 +166,13 @@ class Anywhere(Place):
 
 def exit_code(scene, step):
     access, place = access_in(scene, step.timeout), Anywhere(scene, step)
-    turns = TurnTaking(access, lambda: [LEASE], Candidate(step.who, step.force))
     if step.marks:
         mark = stamped(replace(place.work().as_a(Mark), outcome=step.marks), step.who)
-        access.waiter.until(lambda: add_mark(turns, place.work(), mark))
+        make_a_mark(access, LEASE, place.work(), mark)
         return 0
-    return turns.messages.exit_code(*turns.run(lambda: type(place)(scene, step)))
+    return take_a_turn(
+        access, LEASE, Candidate(step.who, step.force), lambda: Anywhere(scene, step)
+    )
 
 
 @pytest.fixture

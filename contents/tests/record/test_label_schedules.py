@@ -12,11 +12,11 @@ from greenlet import getcurrent
 
 from contents.errors import Failure
 from contents.kube.errors import OUTAGE, Conflict, NotFound
-from contents.record import turns, which_lock
+from contents.record import which_lock
 from contents.record.decision import Execution, Work
+from contents.record.execution import stamped
 from contents.record.history import Run
 from contents.record.lifecycle import Place
-from contents.record.turns import stamped
 from contents.run import step as run_step
 from contents.settings.steps import RunSettings
 from contents.step.outcome import Outcome
@@ -82,9 +82,9 @@ class Namespace(World):
 
 
 class Simulated(Place):
-    def __init__(self, settings, access, execution, taking):
+    def __init__(self, settings, access, execution, reading):
         self.world, self.step = access.api, getcurrent().process.step
-        self.once_per = settings.under(taking.lock.lease.lock).once_per
+        self.once_per = settings.under(reading.lease.lock).once_per
         self.digest = self.world.digest()
 
     def work(self):
@@ -111,7 +111,7 @@ def play(seed, trouble, monkeypatch):
     world = Namespace(seed, trouble)
     world.replace_the_real_one(monkeypatch, lambda line: command_of(world, line))
     monkeypatch.setattr(which_lock, "read_leases", world.read_leases)
-    monkeypatch.setattr(turns, "now", lambda: f"{world.now:012.3f}")
+    monkeypatch.setattr("contents.record.execution.now", lambda: f"{world.now:012.3f}")
     monkeypatch.setattr(run_step, "this_execution", lambda: getcurrent().process.step.who)
     monkeypatch.setattr(run_step, "InPod", Simulated)
     choose = world.random.choice

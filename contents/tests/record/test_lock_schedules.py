@@ -17,19 +17,18 @@ from contents.exec.live_connection import Ending
 from contents.exec.one_off_status import result_of
 from contents.kube.errors import OUTAGE, NetworkError, NotFound
 from contents.record.decision import Candidate, Execution, Work
+from contents.record.execution import stamped
 from contents.record.format import leases_of
 from contents.record.history import Change, Mark, Run
 from contents.record.lifecycle import Place
-from contents.record.turns import TurnTaking, stamped
 from contents.rollout.apply import NothingToChange
-from contents.run.mark import add_mark
 from contents.step.outcome import Command, Interrupted, Outcome, Result
 from contents.workloads.pod import read_pod
 from contents.workloads.workload import Workload, containers_named
 
 from ..kubelet import ended
 from ..pods import make_pod
-from ..world import World, access_in
+from ..world import World, access_in, make_a_mark, take_a_turn
 
 WORKLOAD = Workload("prod", "Deployment", "web")
 
@@ -175,14 +174,15 @@ class Simulated(Place):
 
 def exit_code(world, step, lease):
     access = access_in(world, step.timeout)
-    taking = TurnTaking(access, lambda: [lease], Candidate(step.who, step.force))
     place = Simulated(world, step)
     if step.does in ("succeeded", "failed"):
         mark = stamped(replace(place.work().as_a(Mark), outcome=Outcome(step.does)), step.who)
         step.mark = mark.id
-        access.waiter.until(lambda: add_mark(taking, place.work(), mark))
+        make_a_mark(access, lease, place.work(), mark)
         return 0
-    return taking.messages.exit_code(*taking.run(lambda: type(place)(world, step)))
+    return take_a_turn(
+        access, lease, Candidate(step.who, step.force), lambda: Simulated(world, step)
+    )
 
 
 class Watched(World):
