@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from contents.record.decision import Execution, Work
+from contents.record.execution import stamped
 from contents.record.format import HISTORY, OWNER, encode, leases_of
 from contents.record.history import Run
 from contents.record.lock import Record
 from contents.record.search import PAGE_SIZE
-from contents.record.turns import stamped
 from contents.record.which_lock import LOCK_LABEL, TASK_LABEL
 from contents.step.outcome import Result
 from contents.text import Json
@@ -48,7 +48,7 @@ def _status(title: str, namespaces: int, *, is_labelled: bool) -> Iterator[bool]
         _load(server, pods, is_labelled=is_labelled)
         account = ("--url", server.url, "--token", server.token, "--ssl-ca-cert", server.ca_file)
         ours = python(SOURCE, "status", "--check", *account)
-        requests = [*REQUESTS, *[UNLABELLED] * (not is_labelled)]
+        requests = REQUESTS if is_labelled else [*REQUESTS, UNLABELLED]
         floor = python(ROOT / "bench/download.py", *server[:3], *requests)
         programs = {"status": ours, "the same requests": floor}
         cost, least = in_turns(f"1,000 workloads of 200 runs, {title}", programs).values()

@@ -60,14 +60,14 @@ class MissingSoftware(Exception):
 def source() -> NoReturn:
     """The terminal program. Without one of its commands, it is the node source."""
     words, position = sys.argv, 1
-    while words[position:]:
+    while position < len(words):
         flag = LEADING_FLAG.fullmatch(words[position])
         if not flag:
             break
         has_its_value = any(flag.groups())
         position += 1 if has_its_value else 2
     command = "source"
-    if words[position:] and words[position] in COMMANDS:
+    if position < len(words) and words[position] in COMMANDS:
         command = words.pop(position)
         words.insert(1, command)
     start(command, str(HERE / "pods-resource-model.py"))

@@ -51,6 +51,11 @@ def closest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | Non
     return next(iter(get_close_matches(word, known, 1, likeness)), None)
 
 
+def did_you_mean(near: str | None) -> str:
+    """A sentence to add to a message, or a blank if there is nothing to suggest."""
+    return f" Did you mean {near}?" if near else ""
+
+
 def some(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

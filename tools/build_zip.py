@@ -60,7 +60,7 @@ def write_zip(name: str, files: dict[str, bytes]) -> Path:
 
 def main(arguments: list[str]) -> None:
     name, files = f"kubernetes-workloads-{VERSION}", plugin_files()
-    if arguments[:1] == ["--bundle"]:
+    if arguments and arguments[0] == "--bundle":
         name, files = f"{name}-bundle", files | package_files(arguments[1:])
     elif arguments:
         sys.exit(__doc__)

@@ -51,8 +51,11 @@ class Cluster:
                 return
             matching = labels_by_name(account.api, "Namespace", source.namespace_selector)
             self._namespaces = [name for name in matching if is_wanted(name, source)]
-        wanted = [roles.PODS, *[roles.IDLE] * source.include_idle]
-        wanted += [roles.TASKS] * source.include_tasks
+        wanted = [roles.PODS]
+        if source.include_idle:
+            wanted.append(roles.IDLE)
+        if source.include_tasks:
+            wanted.append(roles.TASKS)
         for role in (*wanted, roles.OWNERS):
             # One question may settle it for many namespaces.
             if len(self._namespaces) == 1 or account.lacks(role, ALL_NAMESPACES):
@@ -65,7 +68,8 @@ class Cluster:
         usual = ListedBy(for_steps(self._method, self._source), key_path=key_path)
         if workload and self.nodes and not self.nodes_in(""):
             yield from attempt(_about_no_node(workload, asked, project))
-        for namespace in [workload.namespace] if workload else self._namespaces:
+        namespaces = [workload.namespace] if workload else self._namespaces
+        for namespace in namespaces:
             # With routes, the nodes of one namespace may have several accounts.
             texts = sorted({as_text(node[LISTED_BY]) for node in self.nodes_in(namespace)})
             for listed_by in [*map(ListedBy.decode, texts)] or [usual]:

@@ -99,7 +99,7 @@ class _SetUp:
 def _listing(source: str, count: int) -> Finding:
     if not count:
         return Finding(FAULT, f"{source} lists no nodes. {PROGRAM} --explain says why.")
-    return Finding(OK, f"{source} lists {count} node{'s' * (count > 1)}")
+    return Finding(OK, f"{source} lists {count} {'node' if count == 1 else 'nodes'}")
 
 
 def _about_python(path: str) -> Finding:

@@ -50,7 +50,9 @@ class Report(logging.Filter):
             self._findings.append(finding)
 
     def show(self, output: str) -> int:
-        findings = dict.fromkeys(a._replace(text=printable(a.text)) for a in self._findings)
+        findings = dict.fromkeys(
+            each._replace(text=printable(each.text)) for each in self._findings
+        )
         if output == "json":
             say(json.dumps([each._asdict() for each in findings], indent=2))
         else:

@@ -32,8 +32,10 @@ def write(stream: int, data: bytes, meanwhile: Callable[[], None] = lambda: None
 
 
 def write_or_fail(stream: int, data: bytes, meanwhile: Callable[[], None] = lambda: None) -> None:
-    if data:
-        (_mid_line.discard if data.endswith(b"\n") else _mid_line.add)(stream)
+    if data.endswith(b"\n"):
+        _mid_line.discard(stream)
+    elif data:
+        _mid_line.add(stream)
     rest = memoryview(data)
     while rest and stream not in _given_up:
         if select.select([], [stream], [], TICK_SECONDS)[1]:

@@ -96,10 +96,15 @@ class Channel:
                 self._keep_alive(silent_ticks, silence or SILENCE_SECONDS)
                 continue
             silent_ticks = 0
-            if len(frame) > 1 and frame[0] == STATUS:
-                return _exit_status(frame[1:])
-            if len(frame) > 1 and frame[0] in (STDOUT, STDERR):
-                (stdout if frame[0] == STDOUT else stderr)(frame[1:])
+            if len(frame) <= 1:
+                continue
+            stream, data = frame[0], frame[1:]
+            if stream == STATUS:
+                return _exit_status(data)
+            if stream == STDOUT:
+                stdout(data)
+            elif stream == STDERR:
+                stderr(data)
         return None
 
     def close(self) -> None:

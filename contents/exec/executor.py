@@ -105,7 +105,8 @@ def _warn_if_outdated(live: LiveWorkload, picked: pick.Picked) -> None:
             log.warning(
                 "The pod %s is not of the newest revision of %s. "
                 "For a command that needs the new code, use the step kubernetes-workloads-run.",
-                *(replica.pod.name, replica.workload.id),
+                replica.pod.name,
+                replica.workload.id,
             )
 
 

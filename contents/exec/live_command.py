@@ -134,9 +134,12 @@ class LiveCommand(Command):
             with suppress(*EXPECTED):
                 is_whole = self.look() is not None
         self._output.has_gaps |= not is_whole
-        # If the cluster does not say now how the pod is, a visit asks again.
-        with suppress(*EXPECTED if runner.has_folder else ()):
+        try:
             return self._result(ending)
+        except EXPECTED:
+            # The cluster did not say how the pod is. If the ending is kept, a visit can ask again.
+            if not runner.has_folder:
+                raise
         return None
 
     def _come_back(self, may_stop: Callable[[], bool]) -> Result:
@@ -168,8 +171,8 @@ class LiveCommand(Command):
             return self._result(found)
         if found is Found.ALIVE:
             return None
-        self._output.has_gaps |= found is Found.NO_TRACE
         if found is Found.NO_TRACE:
+            self._output.has_gaps = True
             cause = f"The pod {self._where[1]} has no trace of the command, which may have run on."
             return self._unknown(Outcome.VANISHED, cause)
         cause = f"The command in the pod {self._where[1]} was killed, or died with its container."
@@ -198,7 +201,9 @@ class LiveCommand(Command):
             replica = replica._replace(container=replica.container._replace(id="", started=started))
         # Only the executor, which keeps no record, sends a command that is not strict.
         is_a_run = not self._runner or self._launch.strict
-        return (run_result_of if is_a_run else result_of)(self._api, replica, ending)
+        if is_a_run:
+            return run_result_of(self._api, replica, ending)
+        return result_of(self._api, replica, ending)
 
     def _unknown(self, outcome: Outcome, cause: str) -> Result:
         code = self._runner.script_exit_code if self._runner else None

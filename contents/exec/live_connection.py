@@ -155,7 +155,8 @@ class Visit:
         deadline = Deadline(PATIENCE_SECONDS + (self._grace if kill else 0))
 
         def is_answered() -> bool:
-            return parts[-1][0][:1] == ["state"]
+            last_message, _ = parts[-1]
+            return bool(last_message) and last_message[0] == "state"
 
         verb, counts = "kill" if kill else "look", self._output.counts
         self.channel.send(f"{verb} {counts[STDOUT]} {counts[STDERR]}\n".encode())
@@ -174,9 +175,10 @@ class Visit:
 
 
 def _state(life: str, *notes: str) -> Ending | Found:
-    if notes[:1] == ("cancelled",):
+    first_note = notes[0] if notes else ""
+    if first_note == "cancelled":
         raise _never_started("late")
-    if notes[:1] != ("started",):
+    if first_note != "started":
         return Found.NO_TRACE
     if "ended" in notes:
         return Ending.of(notes[notes.index("ended") :])

@@ -84,7 +84,8 @@ def own_ending(pod: Pod | None, container: str) -> Result | None:
 
 def result_of(pod: Pod | None, container: str) -> Result:
     """How a command ended, by its pod's last state. Of several containers, the worst counts."""
-    results = [_result_in(pod, name) for name in (workers(pod, container) if pod else [container])]
+    names = workers(pod, container) if pod else [container]
+    results = [_result_in(pod, name) for name in names]
     worst = max(results, key=lambda each: (each.outcome in UNKNOWN, bool(each.exit_code)))
     found = pod and pod.container(container)
     return worst._replace(digest=found.digest if found else "")

@@ -242,7 +242,7 @@ def parse_object(body: bytes, kinds: tuple[str, ...], server: str) -> Json:
             found = json.loads(body)
     except ValueError:
         # Without a length or chunks, a cut connection looks like the end of the body.
-        if body.lstrip()[:1] in (b"", b"{"):
+        if not body.strip() or body.lstrip().startswith(b"{"):
             raise errors.CutOff(server) from None
         found = None
     if isinstance(found, dict) and found.get("kind") in kinds:

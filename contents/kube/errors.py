@@ -206,7 +206,7 @@ def _message_in(body: bytes) -> str:
             return protobuf.status_message(body)
         return str(json.loads(body)["message"])
     except (ValueError, LookupError, TypeError, RecursionError):
-        is_marked_up = body.lstrip()[:1] in (b"<", b"{", b"[")
+        is_marked_up = body.lstrip().startswith((b"<", b"{", b"["))
         return "" if is_marked_up else body.decode(errors="replace")
 
 

@@ -72,7 +72,8 @@ def _seconds_of_doubt(pod: Pod, spec: Json, name: str, events: list[Json]) -> in
     # A hook may run for the whole grace period, but then the pod's status shows the stop.
     hook = own.get("lifecycle", {}).get("preStop", {})
     grace: int = probe.get("terminationGracePeriodSeconds", pod.grace_seconds)
-    return EVENT_SECONDS + grace * ("exec" in hook or "httpGet" in hook)
+    does_more_than_sleep = "exec" in hook or "httpGet" in hook
+    return EVENT_SECONDS + grace if does_more_than_sleep else EVENT_SECONDS
 
 
 def _seconds_to_fail(probe: Json) -> int:

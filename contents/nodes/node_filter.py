@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..errors import BadSetting, log
-from ..text import as_text, closest, printable, some
+from ..text import as_text, closest, did_you_mean, printable, some
 from .attributes import Attributes, full_name, tags_of
 
 # Quotes count only in a word that starts with one, and a doubled quote stands for itself.
@@ -32,12 +32,13 @@ class Term(NamedTuple):
     excludes: bool
 
     def __str__(self) -> str:
-        return f"{'!' * self.excludes}{self.key}: {self.value}"
+        sign = "!" if self.excludes else ""
+        return f"{sign}{self.key}: {self.value}"
 
     @property
     def fault(self) -> BadSetting | None:
         parts = re.split("[,+]", self.value) if self.key == "tags" else [self.value]
-        return next((a for a in map(_pattern, parts) if isinstance(a, BadSetting)), None)
+        return next((each for each in map(_pattern, parts) if isinstance(each, BadSetting)), None)
 
     def values_in(self, node: Attributes) -> list[str]:
         if self.key == "tags":
@@ -48,7 +49,7 @@ class Term(NamedTuple):
     def matches(self, node: Attributes) -> bool:
         values = self.values_in(node)
         if self.key != "tags":
-            return any(_fits(self.value, a) or a in self.value.split(",") for a in values)
+            return any(_fits(self.value, each) or each in self.value.split(",") for each in values)
         return bool(values) and any(
             all(any(_fits(wanted, tag) for tag in values) for wanted in _split(clause, "+"))
             for clause in _split(self.value, ",")
@@ -60,9 +61,10 @@ def selected(nodes: list[Attributes], text: str) -> list[Attributes]:
         raise BadSetting(f'--filter: "{text}" has no key with a value, such as index: 1.')
     steps = [[term] for term in terms if not term.excludes]
     # A node is left out only if it matches all the terms that have a "!".
-    steps += filter(None, [[term for term in terms if term.excludes]])
+    if excluding := [term for term in terms if term.excludes]:
+        steps.append(excluding)
     for step in steps:
-        left = [n for n in nodes if all(term.matches(n) for term in step) != step[0].excludes]
+        left = [node for node in nodes if _passes(node, step)]
         if not left:
             log.warning("%s", printable(_why_nothing(text, step, nodes)))
             return []
@@ -72,6 +74,11 @@ def selected(nodes: list[Attributes], text: str) -> list[Attributes]:
                 log.warning("%s So it leaves out no node.", fault)
         nodes = left
     return nodes
+
+
+def _passes(node: Attributes, step: Sequence[Term]) -> bool:
+    matches = all(term.matches(node) for term in step)
+    return not matches if step[0].excludes else matches
 
 
 def _terms(text: str) -> list[Term]:
@@ -135,8 +142,15 @@ def _refuse_comparisons(text: str, terms: Sequence[Term]) -> None:
     """Rundeck takes index == 1 for three names, and labels:app=web for the key labels."""
     for key, value, _ in terms:
         if "=" in key or ("=" in value and key in ("name", "labels", "default", "tasks")):
-            better = _COMPARISON.sub(lambda m: f" {'!' * (m[1] != m[3])}{m[2]}: ", text)
+            better = _COMPARISON.sub(_as_a_term, text)
             raise BadSetting(f'--filter: Rundeck has no "=". Write: {" ".join(better.split())}')
+
+
+def _as_a_term(comparison: re.Match[str]) -> str:
+    """The start of the term that a comparison is meant to be. Two negations cancel out."""
+    before_key, key, before_equals = comparison.groups()
+    sign = "" if before_key == before_equals else "!"
+    return f" {sign}{key}: "
 
 
 def _why_nothing(text: str, step: Sequence[Term], nodes: list[Attributes]) -> str:
@@ -155,4 +169,4 @@ def _why_nothing(text: str, step: Sequence[Term], nodes: list[Attributes]) -> st
         return f"{said} None has a task. That takes include_tasks, and a task's label or a run."
     likely = (each for each in (full_name(term.key, ()), f"labels:{term.key}") if each in known)
     near = next(likely, None) or closest(term.key, known, 0.6)
-    return f"{said} None has {term.key}." + f" Did you mean {near}?" * bool(near)
+    return f"{said} None has {term.key}.{did_you_mean(near)}"

@@ -175,11 +175,12 @@ def _warn_of_renames(made_up: list[Claim], *, in_place_of_given: bool) -> None:
     if made_up:
         levels = sorted({level for claim in made_up for level in claim.suffixed})
         missing = [LEVELS[level] for level in levels] or ["default:name"]
+        also = ", and set no nodename in a mapping or Default attributes"
         log.warning(
             "Node names were not unique, so %d got a suffix, as in %s. "
             "To choose the names yourself, add %s to nodename_format%s.",
             len(made_up),
             made_up[0].name,
             " and ".join(f"${{{attribute}}}" for attribute in missing),
-            ", and set no nodename in a mapping or Default attributes" * in_place_of_given,
+            also if in_place_of_given else "",
         )

@@ -74,19 +74,25 @@ class Messages(NamedTuple):
         return 0
 
     def warn_of_unknown(self, line: Holder, histories: list[History]) -> None:
-        for unknown in unsettled_in(histories)[-1:]:
-            if not (isinstance(line, Run) and line.answers(unknown)):
-                log.warning(
-                    "A run before this one, started %s, has an unknown outcome: %s. %s",
-                    *(_when(unknown), UNKNOWN[unknown.outcome], self._how_to_mark(unknown)),
-                )
+        if not (unsettled := unsettled_in(histories)):
+            return
+        unknown = unsettled[-1]
+        if not (isinstance(line, Run) and line.answers(unknown)):
+            log.warning(
+                "A run before this one, started %s, has an unknown outcome: %s. %s",
+                _when(unknown),
+                UNKNOWN[unknown.outcome],
+                self._how_to_mark(unknown),
+            )
 
     def killed(self, line: Holder, is_ours: bool) -> None:
         unless = "" if is_ours else ", unless the step that started it comes back"
         if isinstance(line, Run):
             log.error(
                 "The job was killed. Ending %s%s. Its outcome is then unknown. %s",
-                *(where(line), unless, self._advice(line)),
+                where(line),
+                unless,
+                self._advice(line),
             )
 
     def stopped_by(self, unknown: Run, lock: str) -> OutcomeUnknown:
@@ -101,11 +107,15 @@ class Messages(NamedTuple):
         if run.is_unknown:
             ending, advice = "its outcome is unknown.", f"\n{self._how_to_mark(run)}"
         lines = [printable(line) for line in output.decode(errors="replace").splitlines()[-10:]]
+        last_lines = "\n  ".join([" Its last lines:", *lines]) if lines else ""
         log.log(
             logging.INFO if run.outcome is Outcome.SUCCEEDED else logging.WARNING,
             "Nobody was following %s, started %s: %s%s%s",
-            *(where(run), _when(run), ending),
-            *("\n  ".join([" Its last lines:", *lines]) if lines else "", advice),
+            where(run),
+            _when(run),
+            ending,
+            last_lines,
+            advice,
         )
 
     def _of_own(self, run: Run, result: Result) -> int:
@@ -136,7 +146,8 @@ class Messages(NamedTuple):
         return f"{start}, and {UNKNOWN[run.outcome]}. {self._advice(run)}"
 
     def _advice(self, run: Run) -> str:
-        place = f"the pod {run.pod}" + f" (container {run.container})" * bool(run.container)
+        container = f" (container {run.container})" if run.container else ""
+        place = f"the pod {run.pod}{container}"
         also = f", and that it no longer runs in {place}" if run.may_still_run else ""
         return printable(f"Check what it changed{also}. ") + self._how_to_mark(run)
 

@@ -95,7 +95,8 @@ class Changing:
         log.warning(
             "%s still has this plugin among its managedFields, so helm upgrade may report a "
             "conflict until this step has run again. %s",
-            *(self._workload.id, cause),
+            self._workload.id,
+            cause,
         )
 
 

@@ -18,6 +18,7 @@ from ..workloads.pod import whole_number
 from ..workloads.workload import DEPLOYMENT
 
 KEPT_CHANGES = 20
+# The length of each of the two fingerprints in a receipt's change.
 _HALF = 6
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 MANAGER = "kubernetes-workloads"
@@ -29,6 +30,7 @@ class Receipt(NamedTuple):
 
     # A digest of the execution, and then one of what it asks for.
     change: str
+    # A fingerprint of the Rundeck node whose step made the change.
     node: str
     # The start of the change's id, and the time. A step that lost its reply looks for the id.
     id_and_time: str
@@ -39,8 +41,12 @@ class Receipt(NamedTuple):
         return cls(change, node, f"{change_id[:8]}.{time}")
 
     def undone(self, change_id: str) -> "Receipt":
-        change = self.change[:_HALF] + fingerprint("undone", self.change, length=_HALF)
+        change = self.execution + fingerprint("undone", self.change, length=_HALF)
         return Receipt(change, self.node, f"{change_id[:8]}.{self.time}")
+
+    @property
+    def execution(self) -> str:
+        return self.change[:_HALF]
 
     @property
     def time(self) -> int:
@@ -64,7 +70,7 @@ def made_by_another(controller: Controller, ours: Receipt, action: str, node_beg
     or if the execution has set another state since. The exception is a node that waited while one
     other went through the whole job, unless its next step relies on a stop.
     """
-    own = [each for each in receipts(controller) if each.change[:_HALF] == ours.change[:_HALF]]
+    own = [each for each in receipts(controller) if each.execution == ours.execution]
     for position, made in enumerate(own):
         if made.change == ours.change and made.node != ours.node and node_began <= made.time:
             later = {each.node for each in own[position + 1 :]}
@@ -77,7 +83,7 @@ def made_by_another(controller: Controller, ours: Receipt, action: str, node_beg
 def was_undone(controller: Controller, ours: Receipt) -> bool:
     undone = ours.undone("").change
     ours_or_undone = [r.change for r in receipts(controller) if r.change in (ours.change, undone)]
-    return ours_or_undone[-1:] == [undone]
+    return bool(ours_or_undone) and ours_or_undone[-1] == undone
 
 
 class Plan(NamedTuple):
@@ -103,6 +109,7 @@ class Plan(NamedTuple):
         return bool(self.spec) and not are_alike(controller.template, after.template)
 
     def may_end(self, controller: Controller, pod: str) -> bool:
+        """Whether this change could make the controller delete the pod of this name."""
         kind, size = controller.workload.traits, self.applied_to(controller).replicas
         # A StatefulSet shrinks from its last pod, and replaces none below its partition.
         position = controller.position_of(pod) if kind.has_ordinals else controller.replicas
@@ -150,7 +157,7 @@ def planned(controller: Controller, settings: RolloutSettings, now: str) -> Plan
 def back_to(controller: Controller, earlier: Controller) -> Plan:
     template = without_hash(earlier.template)
     main = earlier.container("")
-    image = f"{main.image}" + f" in {main.name}" * earlier.has_several_containers
+    image = f"{main.image} in {main.name}" if earlier.has_several_containers else main.image
     said = f"Put {controller.workload.id} back to its previous template, with the image {image}."
     change = Plan(said, {"template": _difference(controller.template, template)})
     # As with kubectl, only a Deployment gets its earlier cause back. Its controller would

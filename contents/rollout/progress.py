@@ -72,7 +72,9 @@ def delete_stuck_pods(access: WorkloadAccess, undone: Controller) -> None:
                 log.warning(
                     "The broken pod %s holds up the undo, and this account may not delete it. "
                     "Run: kubectl -n %s delete pod %s",
-                    *(pod.name, pod.namespace, pod.name),
+                    pod.name,
+                    pod.namespace,
+                    pod.name,
                 )
 
 
@@ -98,9 +100,9 @@ def check_rolled_out(
     if reason := _why_given_up(controller, revision):
         cause = held_up(f"The rollout of {name} failed ({reason})", controller, new)
         raise Stuck(str(cause), pod=cause.pod)
-    for pod in pods if fail_fast else ():
+    for pod in pods:
         is_broken = any(map(_is_broken, pod.all_containers))
-        if is_broken and pod.revision == revision and not pod.deleting:
+        if fail_fast and is_broken and pod.revision == revision and not pod.deleting:
             reason = f"the pod {pod.name} {why_not_up(pod)}"
             raise Stuck(f"The rollout of {name} failed", reason, pod)
 

@@ -149,7 +149,9 @@ def _without_traffic(container: Json) -> Json:
     """The container with no ports or restarts. Its startup probe stays, to be waited for."""
     numbers = {port.get("name"): port["containerPort"] for port in container.get("ports", ())}
     for check in (*map(container.get, PROBES), *container.get("lifecycle", {}).values()):
-        for action in check.values() if isinstance(check, dict) else ():
+        if not isinstance(check, dict):
+            continue
+        for action in check.values():
             if isinstance(action, dict) and "port" in action:
                 action["port"] = numbers.get(action["port"], action["port"])
     _delay_probes(container, "livenessProbe")
@@ -174,8 +176,10 @@ def _main_container(container: Json, settings: RunSettings, program: list[str]) 
         container |= {"stdin": True, "stdinOnce": True}
         container["terminationMessagePath"] = "/dev/termination-log"
     for name, quantity in (("memory", settings.memory), ("cpu", settings.cpu)):
-        for side in ("requests", "limits") if quantity else ():
-            container.setdefault("resources", {}).setdefault(side, {})[name] = quantity
+        if quantity:
+            resources = container.setdefault("resources", {})
+            resources.setdefault("requests", {})[name] = quantity
+            resources.setdefault("limits", {})[name] = quantity
     # With the other policy, the end of the output would be copied into the pod's status.
     return container | {"terminationMessagePolicy": "File"}
 
@@ -218,6 +222,8 @@ def _drop_labels(pod: Json, keys: Collection[str]) -> None:
 def _field_references(part: object) -> Iterator[Json]:
     if isinstance(part, dict) and isinstance(part.get("fieldRef"), dict):
         yield part["fieldRef"]
-    elif isinstance(part, dict | list):
-        for each in part.values() if isinstance(part, dict) else part:
+    elif isinstance(part, dict):
+        yield from _field_references(list(part.values()))
+    elif isinstance(part, list):
+        for each in part:
             yield from _field_references(each)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BadSetting, MissingPackage, log
-from ..text import closest, items, printable
+from ..text import closest, did_you_mean, items, printable
 from .reading import Settings, boolean, read_settings, setting
 from .source import ExecutorSettings, Options, SignInSettings, Source
 
@@ -44,7 +44,7 @@ class Project:
         self._flags = {name: value for name, value in flags.items() if name != "token"}
         given = items(flags.get("token") or os.environ.get("RD_CONFIG_TOKEN", ""))
         # By the key that each stands in for. One that names no key is under a blank.
-        self._tokens = dict(a.partition("=")[::2] if "keys/" in a[:6] else ("", a) for a in given)
+        self._tokens = dict(map(_key_and_token, given))
         pairs = _pairs(path)
         self._values, self._counts = _expanded(dict(pairs)), Counter(key for key, _ in pairs)
         self._referred_to = {key for _, text in pairs for key in _REFERENCE.findall(text)}
@@ -54,12 +54,17 @@ class Project:
         self.numbers = [number for number, name in types.items() if name == PLUGIN]
         self._kinds = {_prefix(name): kind for name, (_, kind) in PROVIDERS.items()}
         self._kinds |= {f"resources.source.{number}.config.": Source for number in self.numbers}
-        self._real = {a + each.name: each for a in self._kinds for each in fields(self._kinds[a])}
+        self._real = {
+            prefix + each.name: each
+            for prefix, kind in self._kinds.items()
+            for each in fields(kind)
+        }
         faults = [printable(fault) for key in self._values for fault in self._faults_of(key)]
         if not self.numbers:
+            likely_cause = f"{faults[0]} " if faults else ""
             raise BadSetting(
                 f"Rundeck would find no node source of the type {PLUGIN} in {path}. "
-                + " ".join([*faults[:1], "It must be a project's whole configuration, in ASCII."])
+                f"{likely_cause}It must be a project's whole configuration, in ASCII."
             )
         for fault in faults:
             log.warning("%s", fault)
@@ -152,11 +157,19 @@ class Project:
             else:
                 near = closest(key, self._real, 0.8 if is_ours else 0.95)
             if near or is_ours:
-                yield f"A project has no setting {key}." + f" Did you mean {near}?" * bool(near)
+                yield f"A project has no setting {key}.{did_you_mean(near)}"
 
     def _with_a_prefix(self, key: str) -> str | None:
         keys = (f"resources.source.{number}.config.{key}" for number in self.numbers)
         return next(filter(self._real.__contains__, keys), None)
+
+
+def _key_and_token(item: str) -> tuple[str, str]:
+    """Read keys/PATH=TOKEN. An item that names no key is just a token."""
+    if not item.removeprefix("/").startswith("keys/"):
+        return "", item
+    key, _, token = item.partition("=")
+    return key, token
 
 
 def _prefix(provider: str) -> str:

@@ -260,7 +260,11 @@ def input_text(text: str) -> bytes:
 
 def variables(text: str) -> dict[str, str]:
     lines = enumerate(shell_text(text).removeprefix("\ufeff").split("\n"), 1)
-    return dict(variable(line, n) for n, line in lines if line.strip()[:1] not in ("", "#"))
+    return dict(
+        variable(line, number)
+        for number, line in lines
+        if line.strip() and not line.strip().startswith("#")
+    )
 
 
 def variable(text: str, number: int) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from ..nodes.mapping import customise
 from ..nodes.nodename import Identity
 from ..nodes.routes import Route, asked_by, granted
 from ..settings.source import Selection, Source
-from ..text import as_text, closest, printable, sanitize, some
+from ..text import as_text, closest, did_you_mean, printable, sanitize, some
 from ..workloads.pod import Labels, Pod
 from ..workloads.workload import IDLE, PodContainer, containers_of, has_finished, is_one_off
 from .ranking import Group, LabelGroup, Numbering, number_all
@@ -54,7 +54,9 @@ class Nodes(Mapping[Identity, Attributes]):
         self._private = [f"annotations:{key}" for key in settings.private_annotations]
         default = nodename.DEFAULT_ACROSS_CLUSTERS if settings.contexts else nodename.DEFAULT
         is_usual = not (settings.nodename_format or settings.attributes or settings.mapping)
-        unnamed = ((a, self._usual(a) if is_usual else self._made(a, {})) for a in self._listed)
+        unnamed = (
+            (each, self._usual(each) if is_usual else self._made(each, {})) for each in self._listed
+        )
         self._names = nodename.names_of(unnamed, settings.nodename_format or default, default)
         self._listed = {key: each for key, each in self._listed.items() if key in self._names}
         warn_of_absent(settings.attributes_read, partial(map, self._named, self._listed))
@@ -244,4 +246,4 @@ def _hint(name: str, nodes: list[Attributes]) -> str:
     if name in known:
         return " It comes with a setting that is off."
     near = closest(f"default:{name}", DEFAULT_NAMES, 0.9) or closest(name, known, 0.6)
-    return f" Did you mean {near}?" if near else ""
+    return did_you_mean(near)

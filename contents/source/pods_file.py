@@ -66,8 +66,10 @@ def _check_depth(text: str) -> None:
     """libyaml's loader would overflow the stack, and end the process without a word."""
     depth = 0
     for event in yaml.parse(text, _TextLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > YAML_DEPTH:
             raise RecursionError
 

@@ -134,10 +134,11 @@ def number_all(replicas: list[PodContainer], selection: Selection) -> list[Numbe
         for pods in by_app.values():
             pod_count, templates = sum(pod.phase != IDLE for pod in pods), 0
             for position, pod in enumerate(pods, 1):
-                # A template is no pod, and so takes no number from one.
-                number, count = (
-                    (position, 0) if pod.phase == IDLE else (position - templates, pod_count)
-                )
-                templates += pod.phase == IDLE
-                found[id(pod)] = Numbering(group, number, count, pod is in_order[0].pod)
+                is_best = pod is in_order[0].pod
+                if pod.phase == IDLE:
+                    found[id(pod)] = Numbering(group, position, 0, is_best)
+                    templates += 1
+                else:
+                    # An idle workload's template is not a pod, so the pods' numbers leave it out.
+                    found[id(pod)] = Numbering(group, position - templates, pod_count, is_best)
     return [found[id(replica.pod)] for replica in replicas]

@@ -45,7 +45,9 @@ def rows_of(lookup: Lookup, wanted: Wanted) -> list[Row]:
             for name, its in groupby(leases, lambda each: each["metadata"]["namespace"])
         }
         others = [lookup.namespace] if wanted.workload else lookup.with_a_task
-        found |= {a: _Namespace(a, lookup, wanted).rows(()) for a in others if a not in found}
+        found |= {
+            each: _Namespace(each, lookup, wanted).rows(()) for each in others if each not in found
+        }
         return list(chain(*found.values()))
 
     # Under a label's lock, the records of other workloads may count too.
@@ -72,8 +74,9 @@ class _Namespace:
 
     def rows(self, leases: Iterable[Json]) -> list[Row]:
         rows = [row for each in leases for row in self._read(each)]
-        for each in [self._named] if self._named else self._lookup.with_a_task.get(self._name, ()):
-            self._expect(each)
+        expected = [self._named] if self._named else self._lookup.with_a_task.get(self._name, [])
+        for workload in expected:
+            self._expect(workload)
         found = [
             (lease, row)
             for lines in self._newest.values()
@@ -132,7 +135,10 @@ class _Namespace:
             shared = (
                 a for its, a in self._kept.items() if (its.lock if wanted.lock else not its.owner)
             )
-            tasks += [wanted.task, *(line.task for a in shared for line in a.history.task_lines)]
+            tasks += [
+                wanted.task,
+                *(line.task for each in shared for line in each.history.task_lines),
+            ]
             lock = wanted.lock or lock
         for task in filter(None, dict.fromkeys(tasks)):
             untried = Run(task=task, once_per="revision", once_for="", workload=workload)
@@ -197,10 +203,12 @@ class _Namespace:
             return row._replace(remark=f"its step has been silent since {max(silent)}")
         if row.state == DONE and work.recorded_content(histories):
             digests = digests_in(self._lookup.pods(about), last.container, work.name)
-            if work.new_content(digests, histories):
-                for new in work.new_content(digests, [each.whole() for each in records]):
-                    remark = f"its image is now {new[:19]}, which the task has not run in"
-                    return row._replace(state=PENDING, line=None, remark=remark)
+            if new := work.new_content(digests, histories):
+                # The task may have run in that digest under another name, in a line left out.
+                new = work.new_content(digests, [each.whole() for each in records])
+            if new:
+                remark = f"its image is now {new[0][:19]}, which the task has not run in"
+                return row._replace(state=PENDING, line=None, remark=remark)
         return row
 
     def _about(self, workload: str) -> About:

@@ -12,9 +12,8 @@ from ..workloads.controller import Controller, revision_names
 from ..workloads.not_yet import NotYet
 
 # The state that most needs a person comes first.
-STATES = DAMAGED, UNKNOWN, RUNNING, FAILED, PENDING, GONE, DONE = (
-    *("damaged", "unknown", "running", "failed", "pending", "gone", "done"),
-)
+STATES = ("damaged", "unknown", "running", "failed", "pending", "gone", "done")
+DAMAGED, UNKNOWN, RUNNING, FAILED, PENDING, GONE, DONE = STATES
 
 
 class Row(NamedTuple):
@@ -33,9 +32,9 @@ def decided(row: Row, work: Work, histories: Sequence[History], last: TaskLine) 
     state, line = _state_of(histories, work)
     # A one-off run for an image that is not deployed yet counts until it has succeeded.
     if state == DONE and last.one_off and last.counted_name not in ("", row.image):
-        for ahead in Work.of(last).lines_in(*histories)[-1:]:
-            if ahead.outcome is not Outcome.SUCCEEDED:
-                state, line = _state_of([History(lines=[ahead])], Work.of(ahead))
+        ahead = Work.of(last).lines_in(*histories)
+        if ahead and ahead[-1].outcome is not Outcome.SUCCEEDED:
+            state, line = _state_of([History(lines=[ahead[-1]])], Work.of(ahead[-1]))
     remark = ""
     if state == UNKNOWN and line:
         of_task = f" of {line.task}" if line.task != row.task else ""

@@ -36,8 +36,10 @@ def main(arguments: list[str]) -> int:
 def _of_one_workload(settings: StatusSettings, access: WorkloadAccess) -> int:
     workload = access.node.workload
     states = [_state_object(row, "") for row in _rows_of(access.api, workload, settings)]
-    runs = runs_of(access.api, workload, settings) if settings.history else []
-    for each in states if settings.history else ():
+    if not settings.history:
+        return _show(settings, states)
+    runs = runs_of(access.api, workload, settings)
+    for each in states:
         each["history"] = [run for run in runs if run["task"] == each["task"]]
     code = _show(settings, states)
     if runs and settings.output == "table":

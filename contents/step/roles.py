@@ -36,7 +36,11 @@ class Role(NamedTuple):
 
     def permissions(self, workload: Workload | None) -> list[Permission]:
         kinds = [workload.traits] if workload else [each for each in KINDS if each.is_built_in]
-        own = {f"{a.name}s.{a.api_version.partition('/')[0]}": a for a in kinds if a.api_version}
+        own = {
+            f"{kind.name}s.{kind.api_version.partition('/')[0]}": kind
+            for kind in kinds
+            if kind.api_version
+        }
         meanings = {
             "WORKLOAD": own,
             "CHANGEABLE": [name for name, kind in own.items() if kind.actions != ("wait",)],
@@ -44,13 +48,12 @@ class Role(NamedTuple):
             "REVISIONS": [f"{each.revisions_in}s.apps" for each in kinds if each.revisions_in],
             "JOBS": ["jobs.batch" for each in kinds if each.runs_jobs],
         }
-        found = (
-            Permission(verb, *resource.lower().partition(".")[::2], name if resource in own else "")
-            for name in [workload.name if workload else ""]
-            for *verbs, word in map(str.split, self.needs)
-            for resource in meanings.get(word, [word])
-            for verb in verbs
-        )
+        found: list[Permission] = []
+        for *verbs, word in map(str.split, self.needs):
+            for resource in meanings.get(word, [word]):
+                plural, _, group = resource.lower().partition(".")
+                name = workload.name if workload and resource in own else ""
+                found += (Permission(verb, plural, group, name) for verb in verbs)
         return list(dict.fromkeys(found))
 
 

@@ -41,7 +41,8 @@ class World:
         self.wake_at, self.scheduler, self.is_over = {}, getcurrent(), False
         self.lease, self.version, self.threads, self.pod = None, 0, [], None
         start = self.random.uniform(0, 40)
-        self.outage = (start, start + self.random.choice([0, 5, 50, 200]) * bool(trouble))
+        length = self.random.choice([0, 5, 50, 200])
+        self.outage = (start, start + length if trouble else start)
 
     def replace_the_real_one(self, monkeypatch, command_of):
         for module in (deadline, lock, lifecycle, waiting):

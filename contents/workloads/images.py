@@ -84,4 +84,5 @@ def digests_in(pods: Sequence[Pod], container: str, image: str) -> list[str]:
     # A sidecar that a webhook has added may pass for the main container.
     found = [each for each in alike if each.is_main] or alike
     found.sort(key=lambda each: (each.pod.created, each.container.started), reverse=True)
-    return [*{a.container.digest: a for a in found if a.pod.revision == found[0].pod.revision}]
+    newest = (each for each in found if each.pod.revision == found[0].pod.revision)
+    return list(dict.fromkeys(each.container.digest for each in newest))

@@ -63,7 +63,9 @@ class Kind(NamedTuple):
 
 
 DEPLOYMENT = Kind(
-    *("Deployment", "deploy", "apps/v1"),
+    "Deployment",
+    "deploy",
+    "apps/v1",
     revisions_in="ReplicaSet",
     hash_label=HASH,
     counts=("updatedReplicas", "availableReplicas"),
@@ -72,7 +74,9 @@ DEPLOYMENT = Kind(
 KINDS = (
     DEPLOYMENT,
     Kind(
-        *("StatefulSet", "sts", "apps/v1"),
+        "StatefulSet",
+        "sts",
+        "apps/v1",
         revisions_in="ControllerRevision",
         revision_field="updateRevision",
         counts=("updatedReplicas", "readyReplicas"),
@@ -80,7 +84,9 @@ KINDS = (
         has_ordinals=True,
     ),
     Kind(
-        *("DaemonSet", "ds", "apps/v1"),
+        "DaemonSet",
+        "ds",
+        "apps/v1",
         revisions_in="ControllerRevision",
         counts=("updatedNumberScheduled", "numberAvailable"),
         size_field="desiredNumberScheduled",
@@ -88,7 +94,9 @@ KINDS = (
         adopts_pods=True,
     ),
     Kind(
-        *("Rollout", "ro", "argoproj.io/v1alpha1"),
+        "Rollout",
+        "ro",
+        "argoproj.io/v1alpha1",
         revisions_in="ReplicaSet",
         revision_field="currentPodHash",
         hash_label=ROLLOUT_HASH,

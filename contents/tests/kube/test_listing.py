@@ -244,7 +244,7 @@ def test_protobuf_is_asked_for_and_either_answer_is_read(cluster, canned):
 
 @pytest.mark.parametrize("is_cut_off", [False, True])
 def test_the_next_page_is_asked_for_while_this_one_arrives(source, serve, is_cut_off):
-    token, was_asked, cuts = b"eyJ2IjoxfQ", Event(), [True] * is_cut_off
+    token, was_asked, cuts = b"eyJ2IjoxfQ", Event(), [True] if is_cut_off else []
     first = protobuf_page(b"a", token)
 
     def respond(request):

@@ -176,4 +176,4 @@ def test_a_likely_slip_keeps_its_result_and_gets_one_warning(listed, settings, n
     run = listed([POD, make_pod("unlabelled")], **settings)
     assert len(run.nodes) == 2
     warnings = [line for line in run.stderr.splitlines() if "not unique" not in line]
-    assert [named in line for line in warnings] == [True] * bool(named)
+    assert [named in line for line in warnings] == ([True] if named else [])

@@ -222,9 +222,8 @@ def play(seed, trouble, monkeypatch, deletes=False):
         world.exits.append(SimpleNamespace(**vars(step), code=code, at=world.now))
 
     for _ in range(world.random.randint(2, 7)):
-        does = choose(
-            ["pod", "one-off"] * 5 + ["succeeded", "failed"] + ["rollout"] * 2 * world.has_lock
-        )
+        rollouts = ["rollout", "rollout"] if world.has_lock else []
+        does = choose(["pod", "one-off"] * 5 + ["succeeded", "failed"] + rollouts)
         task = "restart" if does == "rollout" else choose("aab") if world.has_lock else "a"
         execution, delay = choose("12345"), choose([0, 0, 0.05, 2, 50, 120, 300])
         step = SimpleNamespace(does=does, task=task, key=choose("112"), arrival=delay)
@@ -294,7 +293,7 @@ def check(world):
     # Never a false outcome, in an exit code or on record.
     for ending in (each for each in world.exits if each.does in ("pod", "one-off")):
         ended = [r.code for r in world.commands if work(r) == work(ending) and r.end <= ending.at]
-        marked = [0] * was_marked(ending, ["succeeded"], ending.at)
+        marked = [0] if was_marked(ending, ["succeeded"], ending.at) else []
         assert ending.code in (254, 255, *ended, *marked)
     true_outcomes = {0: "succeeded", 7: "failed", None: "died"}
     for ran in world.commands:

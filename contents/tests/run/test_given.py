@@ -98,7 +98,7 @@ def test_input_that_comes_late(live, without_the_flag, stdin_of, after_the_start
     ended = without_the_flag(stdin=stdin)
     assert (ended.code, words in ended.stderr) == (code, True)
     assert len(live.started) == after_the_start
-    assert outcomes(live) == [("unfed", 0)] * after_the_start
+    assert outcomes(live) == ([("unfed", 0)] if after_the_start else [])
 
 
 def test_half_of_the_input_runs_nothing(live, migrate):
