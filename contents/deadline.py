@@ -9,7 +9,8 @@ from typing import TypeVar
 
 Value = TypeVar("Value")
 
-# Enough to hide the round trips to many namespaces, without flooding a server's fair queue.
+# How many requests run side by side. This hides the round trips to many namespaces, and is too few
+# to fill the API server's queue.
 AT_ONCE = 16
 
 
@@ -36,8 +37,8 @@ class Deadline:
 def in_background(task: Callable[[], Value]) -> Future[Value]:
     """Run a task in a daemon thread.
 
-    Unlike a thread pool's, it cannot hold up the exit, whatever it waits for: a name lookup,
-    or a server that sends one byte a second.
+    A daemon thread cannot hold up the program's exit, as a pool's thread would while it waits for a
+    name lookup or a very slow server.
     """
     future: Future[Value] = Future()
 

@@ -1,6 +1,7 @@
-"""Get from whichever python3 Rundeck found to a provider, or say what is missing.
+"""Start a provider under the right Python, or say what is missing.
 
-An old Python must be able to read this file, so it keeps to the syntax of 3.6.
+Rundeck starts this with whichever python3 it finds. That may be old, so this file keeps to the
+syntax of Python 3.6.
 """
 
 import argparse
@@ -21,11 +22,11 @@ VENDOR = HERE / "vendor"
 PACKAGE = "kubernetes_workloads"
 HANDED_OVER = "KUBERNETES_WORKLOADS_HANDED_OVER"
 MISSING_SOFTWARE = 7
-# A step's exit code is its command's, so it has one code for every failure to start.
+# Most of a step's exit codes are its command's, so every failure to start has this one code.
 NOTHING_RAN = 255
 NODE_STEPS = ["executor", "copier"]
 COMMANDS = ["check", "run", "status", "history", "mark", "rollout", "logs", "fetch"]
-# Each takes the terminal's arguments, and returns an exit code.
+# The function behind each provider. It takes the terminal's arguments, and returns an exit code.
 PROVIDERS = {
     "source": "listing:main",
     "options": "listing:options",
@@ -41,7 +42,7 @@ PROVIDERS = {
     "check": "check.command:main",
     "packages": "auth.sign_in:check_packages",
 }
-# As with kubectl, these may come before the command.
+# As with kubectl, these flags may come before the command.
 LEADING_FLAG = re.compile(r"-[no](.+)?|--(?:namespace|context|kubeconfig|output)(=.*)?")
 PROPERTIES = {
     "executor": "project.plugin.NodeExecutor.kubernetes-workloads-executor",
@@ -58,7 +59,7 @@ class MissingSoftware(Exception):
 
 
 def source() -> NoReturn:
-    """The terminal program. Without one of its commands, it is the node source."""
+    """The terminal program. It runs the command that it is given, or else the node source."""
     words, position = sys.argv, 1
     while position < len(words):
         flag = LEADING_FLAG.fullmatch(words[position])
@@ -75,7 +76,8 @@ def source() -> NoReturn:
 
 def start(provider: str, script: str) -> NoReturn:
     signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))
-    # Imports and lists make many objects and hardly any garbage, so look for that only rarely.
+    # Imports and pod lists make many objects and hardly any garbage, so the garbage collector would
+    # only waste time. It runs rarely in a step, and never in the node source.
     gc.set_threshold(0 if provider == "source" else 100_000)
     try:
         _hand_over(script)
@@ -107,7 +109,7 @@ def _way_out(provider: str) -> str:
         return "The bundle runs under python3: clear the interpreter setting, or name its Python."
     if VENDOR.is_dir():
         return "Build the bundle for this server's Python (3.10 or newer), or use the plain zip."
-    # An executor that works beside a copier that does not would leave a job half done.
+    # Advise on the executor and the copier together, since a job needs both.
     providers = NODE_STEPS if provider in NODE_STEPS else [provider]
     return "\n  ".join(
         [
@@ -119,7 +121,10 @@ def _way_out(provider: str) -> str:
 
 
 def _hand_over(script: str) -> None:
-    """Start again under the interpreter setting, which Rundeck cannot apply to a node source."""
+    """If the interpreter setting names a Python, start this program again under that Python.
+
+    Rundeck cannot do that itself for a node source.
+    """
     parser = argparse.ArgumentParser("kubernetes-workloads", add_help=False, allow_abbrev=False)
     parser.add_argument("--interpreter", default=os.environ.get("RD_CONFIG_INTERPRETER", ""))
     wanted = parser.parse_known_args()[0].interpreter.strip() or _interpreter_of_node()
@@ -134,7 +139,10 @@ def _hand_over(script: str) -> None:
 
 
 def _interpreter_of_node() -> str:
-    """The Python that listed the step's node. The provider reports an attribute that is damaged."""
+    """The Python that listed the step's node, or a blank.
+
+    If the node's attribute is damaged, the provider reports that later.
+    """
     try:
         return str(json.loads(os.environ["RD_NODE_KUBERNETES_ROUTE"])["interpreter"])
     except (ValueError, LookupError, TypeError):
@@ -144,7 +152,7 @@ def _interpreter_of_node() -> str:
 def _use_bundled_packages() -> None:
     if not VENDOR.is_dir():
         return
-    # Such as cpython-312-x86_64-linux-gnu, from the names of compiled modules.
+    # This is a name such as cpython-312-x86_64-linux-gnu, which compiled modules have in theirs.
     running = importlib.machinery.EXTENSION_SUFFIXES[0].split(".")[1]
     built_for = (VENDOR / "BUILT_FOR").read_text()
     if built_for != running:
@@ -155,7 +163,8 @@ def _use_bundled_packages() -> None:
 def _register_package() -> None:
     """Make this folder a package, whatever name Rundeck unpacked it under."""
     if PACKAGE not in sys.modules:
-        # Left on the path, a module of ours could hide a library's of the same name.
+        # If this folder stayed on the path, one of our modules could hide a library of the same
+        # name.
         sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != HERE]
         spec = importlib.util.spec_from_file_location(PACKAGE, HERE / "__init__.py")
         assert spec

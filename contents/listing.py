@@ -65,7 +65,7 @@ def _print_nodes(flags: dict[str, str]) -> int:
     if "filter" in flags:
         from .nodes.node_filter import (
             selected,
-        )  # Rundeck has filters of its own, and is spared this.
+        )  # This is imported only for --filter, which Rundeck never gives.
 
         nodes = selected(list(nodes), flags["filter"])
     if flags["output"] == "json":
@@ -88,7 +88,7 @@ def _as_json(nodes: Iterable[Attributes]) -> Iterator[str]:
 
 
 def _print(pieces: Iterable[str]) -> int:
-    # End quietly when the reader is head or less.
+    # Exit without a message if the reader closes the pipe, as head and less do.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     sys.stdout.writelines(pieces)
     print()
@@ -96,10 +96,11 @@ def _print(pieces: Iterable[str]) -> int:
 
 
 def _sources(flags: dict[str, str]) -> tuple[list[Source], bool]:
-    """The sources, and whether nodes of one name are merged."""
+    """The settings of each source, and whether Rundeck merges nodes that have the same name."""
     if "project" not in flags:
         return [read_settings(Source, os.environ, flags)], True
-    from .settings.project import Project  # Rundeck gives the settings, and is spared this.
+    # This is imported only for --project, which Rundeck never gives.
+    from .settings.project import Project
 
     project = Project(flags["project"], flags)
     return [read() for read in project.sources.values()], project.merges
@@ -112,7 +113,8 @@ def _explained(settings: Source) -> Iterator[str]:
 
 def _nodes(settings: Source) -> Nodes:
     if program := shutil.which(os.path.expanduser(settings.interpreter)):
-        # Steps inherit it, and may have neither this PATH nor this folder.
+        # The nodes pass the interpreter on to their steps, which may have another PATH and another
+        # working folder. So its path is made absolute.
         settings = replace(settings, interpreter=os.path.abspath(program))
     if not (nodes := Nodes(take_inventories(settings, _task_states), settings)):
         log.warning("No pod matched, so there are no nodes. Check: %s.", _selection(settings))
@@ -129,7 +131,7 @@ def _task_states(
 
 
 def _merged(lists: list[Nodes], *, merges: bool) -> list[Attributes]:
-    """As in Rundeck, a later source's values win, but its tags are added."""
+    """Join several sources as Rundeck does: a later source's values win, and its tags are added."""
     by_name: dict[object, Attributes] = {}
     for node in (node for nodes in lists for node in nodes.values()):
         if merges and (earlier := by_name.get(node["nodename"])):
@@ -186,7 +188,7 @@ def _print_options() -> int:
     nodes = list(Nodes(take_inventories(settings, _task_states), settings).values())
     warn_of_absent({attribute: "attribute"}, lambda: nodes)
     values = {as_text(node.get(attribute)).strip() for node in nodes} - {""}
-    # Rundeck would cut the first kind short, and take the second for a comment.
+    # Rundeck would cut a value short at a colon, and take one that starts with # for a comment.
     unfit = {value for value in values if ":" in value or value.startswith("#")}
     if unfit:
         log.warning(

@@ -9,7 +9,8 @@ from typing import Any
 VALUE_LIMIT = 4096
 # A number and its unit, as Kubernetes writes an amount of memory or CPU.
 QUANTITY = r"([0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]{1,2})?)([KMGTPE]i|[numkMGTPE])?"
-# Rundeck saves its last good node list as XML, and one of these makes that copy unreadable.
+# Control characters. Rundeck saves its last good node list as XML, and a single one of these makes
+# that file unreadable.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 Json = dict[str, Any]
 
@@ -19,7 +20,7 @@ def printable(text: str) -> str:
 
 
 def sanitize(text: str) -> str:
-    """Sanitize text from a cluster: Rundeck would expand ${private.x} in it to a secret."""
+    """Make a cluster's text safe for Rundeck, which would expand ${private.x} to a secret."""
     if text.isprintable() and "$" not in text and len(text) <= VALUE_LIMIT:
         return text
     return printable(text).replace("${", "$ {")[:VALUE_LIMIT]
@@ -46,7 +47,8 @@ def items(text: str) -> tuple[str, ...]:
 
 def closest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | None:
     """The known word, if any, of which this one may be a misspelling."""
-    from difflib import get_close_matches  # Most runs meet no unknown word.
+    # This is imported only now, because most runs meet no unknown word.
+    from difflib import get_close_matches
 
     return next(iter(get_close_matches(word, known, 1, likeness)), None)
 
@@ -67,7 +69,7 @@ def fingerprint(*parts: str, length: int = 32) -> str:
 
 
 def slug(text: str, length: int) -> str:
-    """What is left of a text in the name of a Kubernetes object."""
+    """A short form of a text that may be part of the name of a Kubernetes object."""
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:length].rstrip("-")
 
 

@@ -11,7 +11,10 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file is readable only by its owner. One that was there keeps its mode and owner."""
+    """Give a file to write, which replaces path once the block has ended without an error.
+
+    A new file is readable only by its owner. A file that was there keeps its mode and its owner.
+    """
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".kubernetes-workloads-")
     try:
         with open(descriptor, "wb") as file:

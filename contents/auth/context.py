@@ -1,6 +1,6 @@
-"""The credentials of a kubeconfig's context, with its helper, or of a pod.
+"""Get credentials from a kubeconfig's context, from its credential helper, or from a pod.
 
-Where fields compete, kubectl's choice is made.
+If a kubeconfig gives several ways to sign in, the one that kubectl would take is taken.
 """
 
 import atexit
@@ -24,7 +24,8 @@ from .kubeconfig import Faulty, Kubeconfig
 from .loader import ConfigException, Configuration, KubeConfigLoader, load_incluster_config
 
 IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
-# The client shares its temporary certificate files, and names one before it has written it.
+# The kubernetes package shares its temporary certificate files between loads. A second thread could
+# be given the name of a file that the first has not written yet.
 _ONE_LOAD_AT_A_TIME = Lock()
 CLUSTER_EXTENSION = "client.authentication.k8s.io/exec"
 
@@ -33,15 +34,18 @@ def credentials_of(kubeconfig: Kubeconfig, context: str, deadline: Deadline) -> 
     server, user = kubeconfig.server(context), kubeconfig.user(context)
     cluster, account = kubeconfig.cluster(context).fields, dict(user.fields)
     if is_exposed(server, cluster.get("proxy-url")):
-        # No token will be sent, so none is fetched. Impersonation only takes rights away.
+        # No token is sent over a connection that others can read, so none is fetched. The fields
+        # for impersonation stay, because they can only take rights away.
         account = {key: value for key, value in account.items() if key in IMPERSONATION}
     with kubeconfig.reading():
-        helper = account.pop("exec", None)  # Taken out, so that the client does not run it.
+        # We run the helper ourselves. The kubernetes package would run it with no time limit.
+        helper = account.pop("exec", None)
         if token := _token(account):
             account["token"] = token
             account.pop("auth-provider", None)
         elif account.get("auth-provider", {}).get("name") == "oidc":
-            from .oidc import id_token  # Other accounts are spared the import of requests.
+            # This import is slow, and only an account that uses OIDC needs it.
+            from .oidc import id_token
 
             account["token"] = id_token(user, deadline)
             del account["auth-provider"]
@@ -81,12 +85,12 @@ def of_service_account() -> Credentials:
 
 
 def _authorization_in(loaded: Configuration) -> str:
-    # The key that the client files it under has changed between versions.
+    # The kubernetes package keeps the token under a key that differs between its versions.
     return str(next(iter(loaded.api_key.values()), "")).strip()
 
 
 def _token(account: Json) -> str:
-    """The file wins, since it is the one that is kept fresh."""
+    """The user's token. A tokenFile wins over an inline token, since the file is kept fresh."""
     inline, file = str(account.get("token", "")), account.get("tokenFile")
     try:
         return (Path(file).read_text("utf-8").strip() if file else "") or inline
@@ -134,7 +138,7 @@ def _impersonation(account: Json, context: str) -> tuple[tuple[str, str], ...]:
 def with_helper(
     credentials: Credentials, helper: Json, cluster: Json, folder: Path, deadline: Deadline
 ) -> Credentials:
-    """Complete credentials with what the helper, run in its kubeconfig's folder, hands out."""
+    """Run a credential helper in its kubeconfig's folder, and add its token or certificate."""
     output = _output_of(helper, _helper_environment(helper, cluster), folder, deadline)
     try:
         status = {key: value for key, value in json.loads(output)["status"].items() if value}
@@ -162,7 +166,7 @@ def _helper_environment(helper: Json, cluster: Json) -> dict[str, str]:
         spec["cluster"] = _cluster_info(cluster)
     request = {"apiVersion": helper.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
     return {
-        # Rundeck's variables hold other tokens, and the job's secure options.
+        # The helper does not get Rundeck's variables, which hold tokens and secure options.
         **{name: value for name, value in os.environ.items() if not name.startswith("RD_")},
         **{each["name"]: as_text(each.get("value")) for each in helper.get("env") or []},
         "KUBERNETES_EXEC_INFO": json.dumps(request, default=str),
@@ -202,7 +206,8 @@ def _output_of(helper: Json, variables: dict[str, str], folder: Path, deadline: 
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
-    # This thread may be abandoned: when time is up, another cluster fails, or the job is killed.
+    # The program may exit while this thread still waits, as on a timeout or a kill. The helper must
+    # not be left running then.
     atexit.register(kill)
     try:
         output, complaint = process.communicate(timeout=deadline.remaining())

@@ -25,7 +25,7 @@ class Credentials:
     compresses: bool = True
 
     def __post_init__(self) -> None:
-        # Left to the HTTP library, this would fail with the token in the message.
+        # The HTTP library would refuse such a token too, but would print it in its message.
         if not re.fullmatch(r"(\w+ [!-~]+)?", self.authorization):
             raise BadCredentials(
                 "The token has a space, a line break or a non-ASCII character in it. Copy it again."
@@ -48,7 +48,7 @@ class Credentials:
         # urllib3 and websocket-client each have a package of their own for SOCKS.
         if proxy.startswith("socks") and not all(map(find_spec, ["socks", "python_socks"])):
             raise MissingPackage("A SOCKS proxy needs: pip install PySocks python-socks")
-        # kubectl lets the proxy resolve names, which these libraries call socks5h.
+        # kubectl lets a SOCKS proxy resolve host names. Our libraries call that mode socks5h.
         proxy = re.sub("^socks5:", "socks5h:", proxy)
         return urlsplit(proxy if "://" in proxy else f"http://{proxy}")
 
@@ -58,7 +58,7 @@ class Credentials:
 
 
 def is_exposed(url: str, proxy_url: str | None = None) -> bool:
-    """Whether others could read a request to it, which must then carry no credentials."""
+    """Whether others could read a request to this URL. Such a request must carry no credentials."""
     return urlsplit(url).scheme != "https" and bool(proxy_url or not _is_loopback(url))
 
 
@@ -67,10 +67,10 @@ def _is_loopback(url: str) -> bool:
 
 
 def ambient_proxy(server: str) -> str | None:
-    """As in kubectl, the environment's proxy is never used to reach this machine."""
+    """The proxy that the environment names. As in kubectl, none is used to reach this machine."""
     if _is_loopback(server) or not any(name.lower().endswith("_proxy") for name in os.environ):
         return None
-    import requests.utils  # It is slow to import, and most servers have no proxy.
+    import requests.utils  # requests is slow to import, and most Rundeck servers have no proxy.
 
     return requests.utils.select_proxy(server, requests.utils.get_environ_proxies(server))
 
@@ -78,7 +78,8 @@ def ambient_proxy(server: str) -> str | None:
 def tls_context(
     ca_file: str | None, *, verify: bool, cert_file: str | None = None, key_file: str | None = None
 ) -> ssl.SSLContext:
-    # Not create_default_context: from Python 3.13 it refuses older cluster CAs that kubectl takes.
+    # ssl.create_default_context would not do. From Python 3.13, it refuses the certificates of
+    # older clusters, which kubectl accepts.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # As in kubectl, the CA need not be a root.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
@@ -105,7 +106,7 @@ def tls_context(
 
 def add_client_certificate(context: ssl.SSLContext, cert_file: str, key_file: str | None) -> None:
     try:
-        # With no password given, an encrypted key would wait for one on the terminal.
+        # Without a password here, OpenSSL would ask on the terminal for that of an encrypted key.
         context.load_cert_chain(cert_file, key_file, password="")
     except OSError as error:
         raise BadCredentials(

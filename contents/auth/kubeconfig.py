@@ -55,7 +55,8 @@ class Kubeconfig:
 
     @property
     def current_context(self) -> str:
-        # Of several files, kubectl believes the first and the Python client the last.
+        # If the files name different current contexts, kubectl takes the first and the Python
+        # client the last. We refuse to guess which one the operator means.
         if len(self._current) != 1:
             raise BadCredentials(
                 f"The kubeconfig {self.paths} has {'more than one' if self._current else 'no'} "
@@ -76,7 +77,10 @@ class Kubeconfig:
             return self._entry("cluster", self._entry("context", context).fields["cluster"])
 
     def user(self, context: str) -> Entry:
-        """A context needs no user where a local proxy signs in."""
+        """The context's user.
+
+        A context may have none, as when a local proxy does the signing in.
+        """
         with self.reading():
             name = self._entry("context", context).fields.get("user")
             return self._entry("user", name) if name else Entry("", "", {})
@@ -93,7 +97,10 @@ class Kubeconfig:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Report a faulty file without quoting it, as the libraries' own messages do."""
+        """Turn any fault in the file into a message that does not quote the file.
+
+        The libraries' own messages do quote it, and it may hold a token.
+        """
         try:
             yield
         except (Faulty, BadSetting) as error:
@@ -112,9 +119,10 @@ class Kubeconfig:
 
 @lru_cache(maxsize=4)
 def parsed(paths: str, _stamps: object) -> tuple[set[str], dict[str, dict[str, tuple[str, Json]]]]:
-    """The current contexts, and each entry's file and text by its kind and name.
+    """The names of the current contexts, and each context, cluster and user with its file.
 
-    The first file to have a name wins, as in kubectl. They are read again on a change.
+    If two files have an entry of the same name, the first wins, as in kubectl. The result is
+    cached, and _stamps makes the cache miss once a file has changed.
     """
     files = {path: _document(path) for path in paths.split(os.pathsep) if os.path.exists(path)}
     entries: dict[str, dict[str, tuple[str, Json]]] = {"context": {}, "cluster": {}, "user": {}}
@@ -126,8 +134,8 @@ def parsed(paths: str, _stamps: object) -> tuple[set[str], dict[str, dict[str, t
 
 
 def _document(path: str) -> Json:
-    """kubectl reads JSON as JSON, which may have tabs, and only the first document of YAML."""
-    import yaml  # Signing in with a token is spared this import.
+    """Read a file as kubectl does: as JSON if it is JSON, or else as its first YAML document."""
+    import yaml  # This import is slow, and a step that signs in with a token does not need it.
 
     data = Path(path).read_bytes()
     with suppress(ValueError):
@@ -143,6 +151,6 @@ def _document(path: str) -> Json:
 
 
 def _without_blanks(fields: Json) -> Json:
-    """kubectl cannot tell an empty field from one that is absent."""
+    """Leave out the fields that are empty, which kubectl treats as absent."""
     given = {k: _without_blanks(v) if isinstance(v, dict) else v for k, v in fields.items()}
     return {key: value for key, value in given.items() if value}

@@ -1,7 +1,8 @@
 """What a node tells its steps about its cluster and its source. It holds no secret.
 
-It travels as one attribute, because Rundeck merges same-named nodes of two sources key by key:
-one value cannot end up with the URL of one cluster and the certificate of another.
+All of it is in one attribute. Rundeck merges nodes of the same name from two sources attribute by
+attribute, so separate attributes could mix the URL of one cluster with the certificate of another.
+
 Rundeck caches nodes across an upgrade, so a key that was ever written must stay readable.
 """
 
@@ -14,7 +15,8 @@ from ..settings.source import Selection
 LISTED_BY = "kubernetes:route"
 CONFIG_FILE = "kubernetes:config_file"
 KEY_PATH = "kubernetes:token_storage_path"
-# The official plugin's steps know no contexts and would act on the current one. Better they fail.
+# The official plugin's steps cannot choose a context, and would act on the current one, which may
+# be the wrong cluster. With this as the node's kubeconfig, they fail instead.
 UNLOADABLE = "/dev/null/this-node-needs-the-kubernetes-workloads-executor"
 
 
@@ -24,30 +26,33 @@ class SignInMethod:
 
     kubeconfig: str = ""
     context: str = ""
-    # Checked at each step, since a context can be pointed elsewhere after the pods were listed.
+    # The server that the pods were listed from. Each step checks it, because the context may have
+    # been pointed at another server since.
     server: str = ""
     url: str = ""
     ca_file: str = ""
     insecure: bool = False
     in_cluster: bool = False
-    # Up to Rundeck 5.5, an executor gets none of the server's environment.
+    # The variables that signing in needs. The node has to carry them, because up to Rundeck 5.5 an
+    # executor gets none of the server's environment.
     environment: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ListedBy:
     method: SignInMethod = field(default_factory=SignInMethod)
-    # The source's own values of two attributes, to tell when another source has replaced them.
+    # The values that the source gave to the node's attributes for these two settings. If the node
+    # has other values, a second source has overwritten them.
     config_file: str = ""
     key_path: str = ""
     selection: Selection = field(default_factory=Selection)
-    # For steps that have none of their own. launch.py reads it.
+    # The Python that listed the node. launch.py uses it for a step that names no interpreter.
     interpreter: str = ""
     # The label of group_by, as key=value, whose pods the node stands for.
     group: str = ""
-    # For a sidecar in a workload of several apps: the main container of its pod.
+    # If the node is a sidecar in a workload of several apps, this names its pod's main container.
     app: str = ""
-    # The attribute that picks a route, and the value that was granted or why none was.
+    # The attribute that picks a route, the route that was granted, and why if none was granted.
     route_by: str = ""
     route: str = ""
     route_error: str = ""

@@ -1,12 +1,13 @@
-"""The kubernetes package's kubeconfig loader, without the parts of the package that it never uses.
+"""Import the kubernetes package's kubeconfig loader, and skip the parts that the loader never uses.
 
-They would take half of a step's time, and a third of its memory.
+Importing those parts would take half of a step's time, and a third of its memory.
 """
 
 import sys
 from types import ModuleType
 
-# The loader needs the last three only to renew an OIDC token, which oidc.py does in its place.
+# The loader uses the last three of these only to renew an OIDC token, and oidc.py does that
+# instead.
 _UNUSED = (
     *(f"kubernetes.{each}" for each in ("dynamic", "informer", "leaderelection", "stream")),
     *("kubernetes.utils", "kubernetes.watch"),

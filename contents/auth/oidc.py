@@ -1,6 +1,7 @@
-"""kubectl's oidc auth-provider: renew an expired ID token, and save the new pair.
+"""Renew the expired ID token of kubectl's oidc auth-provider, and save it in the kubeconfig.
 
-An issuer may accept a refresh token only once, so this is the one write to a kubeconfig.
+This is the only time that the plugin writes to a kubeconfig. It has to, because an issuer may
+accept each refresh token only once.
 """
 
 import base64
@@ -35,7 +36,8 @@ REQUEST_SECONDS = 30
 def id_token(user: Entry, deadline: Deadline) -> str:
     if _is_fresh(token := (user.fields["auth-provider"].get("config") or {}).get("id-token")):
         return str(token)
-    # Exiting waits for a pool's thread, so no token is spent and then lost.
+    # Python waits for a pool's thread before it exits. So a timeout cannot end the program after
+    # the old refresh token is used up and before the new one is saved.
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(_renewed, Path(user.file).resolve(), user.name, deadline).result()
 
@@ -49,19 +51,20 @@ def _is_fresh(token: object) -> bool:
 
 
 def _renewed(file: Path, user: str, deadline: Deadline) -> str:
-    # The folder is locked, since a lock on the file would be lost when that is replaced.
+    # The folder is locked and not the file, because saving replaces the file with a new one.
     folder = os.open(file.parent, os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
         data = file.read_bytes()
-        # It is read as YAML nodes and not as values, so all else is written back as it was spelt.
+        # The file is edited as YAML nodes, so that all other values keep their spelling.
         document: Any = next(yaml.compose_all(_untabbed(data), yaml.SafeLoader))
         entry = next(e for e in _child(document, "users").value if _child(e, "name").value == user)
         config = _child(entry, "user", "auth-provider", "config")
         old = yaml.safe_load(yaml.serialize(config))
         if _is_fresh(old.get("id-token")):
             return str(old["id-token"])
-        # Only a real write is proof: a file that is mounted by itself, for one, cannot be replaced.
+        # Before the refresh token is used up, prove by a real write that the file can be saved. Its
+        # permissions are no proof: a file that is mounted by itself cannot be replaced.
         _save(file, data, "so it was not renewed")
         new = _exchange(old, deadline)
         config.value = [pair for pair in config.value if pair[0].value not in new]
@@ -70,7 +73,7 @@ def _renewed(file: Path, user: str, deadline: Deadline) -> str:
         _save(file, text.encode(), "and you may have to sign in to its issuer again")
         return new["id-token"]
     except yaml.YAMLError:
-        raise ValueError from None  # Its message would quote the file.
+        raise ValueError from None  # YAML's own message would quote the file, which holds tokens.
     finally:
         os.close(folder)
 
@@ -88,7 +91,7 @@ def _save(file: Path, data: bytes, consequence: str) -> None:
 
 def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
     session = requests.Session()
-    session.trust_env = False  # A login in .netrc would go to the issuer.
+    session.trust_env = False  # Otherwise requests would send a login from .netrc to the issuer.
     session.mount("https://", _CaAdapter(_issuers_tls(config)))
 
     def ask(url: str, form: Json | None = None, auth: Any = None) -> requests.Response:
@@ -117,18 +120,18 @@ def _exchange(config: Json, deadline: Deadline) -> dict[str, str]:
             basic = tuple(quote_plus(str(value or "")) for value in client.values())
             replies = [ask(endpoint, form, basic)]
             if not replies[0].ok:
-                # Some issuers take the client's name only in the form.
+                # Some issuers ignore basic authentication, and want the client's id in the form.
                 replies.append(ask(endpoint, form | {k: v for k, v in client.items() if v}))
         if replies[-1].status_code < HTTPStatus.MULTIPLE_CHOICES:
             tokens = replies[-1].json()
             refresh_token = tokens.get("refresh_token") or refresh_token
             return {"id-token": str(tokens["id_token"]), "refresh-token": str(refresh_token)}
-        # Some issuers repeat the token that they refuse.
+        # Some issuers quote the refresh token in their refusal, and it must not reach the log.
         cause = ", then ".join(dict.fromkeys(map(_refusal, replies)))
         cause = cause.replace(refresh_token, "[token]")
     except KeyError as error:
         cause = f"there is no {error.args[0]}"
-    except requests.exceptions.InvalidURL:  # Its message may quote a proxy's password.
+    except requests.exceptions.InvalidURL:  # This error's own message may quote a proxy's password.
         cause = "the address of the issuer or of the proxy is malformed"
     except (OSError, ValueError, TypeError) as error:
         cause = str(error)
@@ -155,7 +158,10 @@ def _issuers_tls(config: Json) -> ssl.SSLContext:
 
 
 class _CaAdapter(HTTPAdapter):
-    """Trust what kubectl does. requests alone knows no system CAs, and no partial chains."""
+    """Make requests trust the same certificates as kubectl.
+
+    By itself, requests ignores the system's CAs, and refuses a CA that is not a root.
+    """
 
     def __init__(self, tls: ssl.SSLContext) -> None:
         super().__init__()
@@ -166,7 +172,7 @@ class _CaAdapter(HTTPAdapter):
 
 
 def _untabbed(data: bytes) -> bytes:
-    """JSON is YAML, except for the tabs that it may be indented with."""
+    """Make a JSON kubeconfig readable as YAML, which does not allow tabs for indenting."""
     return data.replace(b"\t", b" ") if data.lstrip().startswith(b"{") else data
 
 

@@ -19,7 +19,8 @@ from .credentials import Credentials, ambient_proxy, tls_context
 from .kubeconfig import Kubeconfig, absolute
 from .listed_by import CONFIG_FILE, SignInMethod
 
-# Where a credential helper is, and which identity it takes. None of these holds a secret.
+# The variables that tell where a credential helper is and which identity it takes. They are copied
+# into a node's attribute, so none of them may hold a secret.
 HELPER_VARIABLES = (
     *("PATH", "HOME", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
     *("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_CONFIG_FILE"),
@@ -30,7 +31,8 @@ HELPER_VARIABLES = (
 SERVICE_VARIABLES = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
 OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _OWN_CLUSTER = re.compile(r"https://kubernetes(\.default(\.svc(\.cluster\.local\.?)?)?)?")
-# By module: the package's name, and a version that is no newer than Ubuntu 22.04's.
+# For each module, the name of its package and the lowest version that works. Ubuntu 22.04 has these
+# versions or newer ones.
 LOWEST = {
     "kubernetes": ("kubernetes", "12.0.1"),
     "requests": ("requests", "2.25.1"),
@@ -47,7 +49,7 @@ def token_in(settings: SignInSettings) -> str:
 def methods_by_cluster(
     settings: SignInSettings, contexts: tuple[str, ...] = ()
 ) -> dict[str, SignInMethod]:
-    """Name each cluster, and say how to reach it. The first way that applies is taken."""
+    """Name each cluster, and say how to reach it. The first way of signing in that is set wins."""
     if settings.config_file:
         return _from_kubeconfig(Kubeconfig(settings.config_file), contexts)
     by_token = settings.url or token_in(settings)
@@ -61,7 +63,8 @@ def methods_by_cluster(
     in_a_pod = bool(_variables(SERVICE_VARIABLES))
     if named or contexts or os.path.exists(usual):
         default = Kubeconfig(named or usual)
-        # kubectl config set-context leaves a file with no cluster, and kubectl passes over it.
+        # kubectl config set-context can leave a file with no cluster. In a pod, kubectl then uses
+        # the service account, and so do we.
         if default.has_clusters or contexts or not in_a_pod:
             return _from_kubeconfig(default, contexts)
     if in_a_pod:
@@ -73,7 +76,10 @@ def methods_by_cluster(
 
 
 def for_steps(listed: SignInMethod, settings: Source) -> SignInMethod:
-    """Default attributes may give steps a stronger account in the cluster that was listed."""
+    """How steps sign in to a cluster that the source has listed.
+
+    They use the source's account, unless Default attributes name another kubeconfig for them.
+    """
     if not (kubeconfig := as_text(settings.attributes.get(CONFIG_FILE))):
         return listed
     return SignInMethod(
@@ -87,7 +93,10 @@ def for_steps(listed: SignInMethod, settings: Source) -> SignInMethod:
 def for_routes(
     methods: Mapping[str, SignInMethod], settings: Source
 ) -> dict[str, dict[Route, SignInMethod]]:
-    """Each cluster's routes. They are contexts in the kubeconfig that its steps use."""
+    """For each cluster, how to sign in for each route.
+
+    A route is a context in the steps' kubeconfig.
+    """
     found: dict[str, dict[Route, SignInMethod]] = {cluster: {} for cluster in methods}
     for route in settings.routes:
         for cluster, listed in methods.items():
@@ -177,7 +186,7 @@ def _variables(names: tuple[str, ...]) -> dict[str, str]:
 
 def _proxy_variable(server: str) -> dict[str, str]:
     proxy = ambient_proxy(server)
-    # One with a password in it must not reach an attribute.
+    # The variable is copied into a node's attribute, so a proxy with a password is left out.
     return {f"{urlsplit(server).scheme}_proxy": proxy} if proxy and "@" not in proxy else {}
 
 
@@ -201,7 +210,8 @@ def is_listed_server(method: SignInMethod, server: str) -> bool:
 
 def _by_the_client(method: SignInMethod, deadline: Deadline) -> Credentials:
     try:
-        # Importing kubernetes takes longer than all else that a step with a token does.
+        # Importing kubernetes is slow, so it is put off until here. A step with a token never needs
+        # it.
         from .context import credentials_of, of_service_account
     except ImportError as error:
         raise MissingPackage(
@@ -248,7 +258,10 @@ def check_versions() -> None:
 
 
 def check_packages(_arguments: list[str]) -> int:
-    """For check, which runs this under each Python that a project names."""
+    """Exit with a message if this Python lacks a package.
+
+    check runs this in each Python it finds.
+    """
     try:
         for module in LOWEST:
             import_module(module)

@@ -28,7 +28,7 @@ class Cluster:
         self, source: Source, name: str, methods: Methods, api: Api, workload: Workload | None
     ) -> None:
         self._source, self._method, self.workload = source, (method := methods[name]), workload
-        # Only one of several clusters is named.
+        # Findings name the cluster only if the source has several.
         self._name = name if len(methods) > 1 else ""
         self._own = Account(api)
         self._accounts = {repr((method, token_in(source) if method.url else "")): self._own}
@@ -57,7 +57,7 @@ class Cluster:
         if source.include_tasks:
             wanted.append(roles.TASKS)
         for role in (*wanted, roles.OWNERS):
-            # One question may settle it for many namespaces.
+            # If the account has the role in the whole cluster, no namespace needs asking about.
             if len(self._namespaces) == 1 or account.lacks(role, ALL_NAMESPACES):
                 for namespace in self._namespaces:
                     state = MISSING if role in wanted else NOTE
@@ -140,7 +140,7 @@ def _settings_of(step: str, project: Project) -> SignInSettings:
 
 
 def _may_name_a_workload(own: SignInSettings) -> bool:
-    """A workflow step with an account of its own needs no node."""
+    """Whether this is a workflow step with an account of its own, which can do without a node."""
     return bool(own.config_file or own.url) and not isinstance(own, ExecutorSettings)
 
 

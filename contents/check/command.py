@@ -25,7 +25,7 @@ from ..step.access import with_namespace
 from .cluster import Cluster
 from .findings import FAULT, MISSING, OK, Finding, Findings, Report, attempt
 
-# Every provider starts in this way, and so would meet the same missing packages.
+# This starts a Python just as Rundeck starts a provider, so it meets the same missing packages.
 _START = "import sys; sys.path[0] = sys.argv[1]; import launch; launch.start('packages', '')"
 
 
@@ -54,7 +54,7 @@ class _SetUp:
         usual = {"The node source": partial(read_settings, Source, os.environ, self._flags)}
         for name, read in (project.sources if project else usual).items():
             yield from attempt(self._about_source(name, read))
-        # Of several clusters, those that list the workload are meant.
+        # If some of the clusters have nodes of the named workload, only those clusters are checked.
         listing_it = [each for each in self._clusters if each.workload and each.nodes_in("")]
         for cluster in listing_it or self._clusters:
             yield from cluster.about_steps(asked, project)

@@ -10,14 +10,15 @@ from ..errors import log
 from ..kube.errors import EXPECTED, advise
 from ..text import printable
 
-# A note is about something that works, but could work better. The last two fail the check.
+# The states of a finding. A note is about something that works, but could work better. MISSING and
+# FAULT make the check fail.
 OK, NOTE, MISSING, FAULT = "ok", "note", "missing", "fault"
 
 
 class Finding(NamedTuple):
     state: str
     text: str
-    # It puts the matter right.
+    # A shell command that fixes what was found.
     command: str | None = None
 
 
@@ -25,7 +26,7 @@ Findings = Iterator[Finding]
 
 
 def attempt(part: Findings, state: str = FAULT) -> Findings:
-    """A failure ends only its own part, so that one check finds them all."""
+    """The findings of one part of the check. A failure becomes a finding, and other parts go on."""
     try:
         yield from part
     except EXPECTED as error:
@@ -33,7 +34,7 @@ def attempt(part: Findings, state: str = FAULT) -> Findings:
 
 
 class Report(logging.Filter):
-    """It takes each warning for a fault, since a server would bury that in its log."""
+    """The findings so far. A warning in the log counts as a fault, since a server would hide it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -63,7 +64,7 @@ class Report(logging.Filter):
 def _lines(findings: Iterable[Finding]) -> Iterator[str]:
     printed = set()
     for state, text, command in findings:
-        # Run twice, a command would fail.
+        # Each command is printed only once, because it would fail if it were run a second time.
         fix = (
             ". A command above mends it"
             if command in printed

@@ -25,7 +25,11 @@ RECORDED = {"run", "one-off"}
 
 
 def about_workload(account: Account, workload: Workload, asked: CheckSettings) -> Findings:
-    """What a step that was asked about would refuse is a fault, and otherwise a note."""
+    """Check one workload.
+
+    A problem is a fault if one of the steps that are being checked would refuse it. Otherwise it is
+    a note.
+    """
     api, kind, steps, name = account.api, workload.traits, set(asked.steps), workload.id
 
     def may(role: roles.Role) -> bool:
@@ -34,7 +38,7 @@ def about_workload(account: Account, workload: Workload, asked: CheckSettings) -
     if not kind.api_version and (unfit := steps & {"one-off", "rollout"}):
         yield Finding(FAULT, f"{name} has no template, which {' and '.join(sorted(unfit))} needs.")
     if not may(roles.PODS):
-        return  # That has a finding of its own.
+        return  # The missing permission has already been reported.
     controller = get_controller(api, workload) if kind.api_version and may(roles.WORKLOAD) else None
     replica = None
     try:
@@ -93,7 +97,7 @@ def _about_shell(api: Api, replica: PodContainer, shell: str, said: str) -> Find
 
 
 def _misplaced_labels(controller: Controller) -> Findings:
-    """A lock that is misspelt or in the wrong place would let two commands run at once."""
+    """Find a lock or task label that is misspelt or misplaced, and that steps would ignore."""
     own = labels_of(controller.manifest)
     template = (controller.job_spec or controller.spec).get("template") or {}
     places = {"label": own, "annotation": controller.annotations, "pod label": labels_of(template)}

@@ -30,7 +30,7 @@ KUBECTL = {
     "follow": ["-f"],
     "previous": ["-p"],
 }
-# A setting that is not here is listed first.
+# The headings of --help, each with its settings. Any other setting is listed before the headings.
 HEADINGS = {
     "how often": "lock once_per key scope force dry_run",
     "where": "place image container wait_for selector only_one",
@@ -70,7 +70,10 @@ def add_flags(parser: argparse.ArgumentParser, kind: type[SignInSettings]) -> No
 
 
 def with_namespace_flag(flags: dict[str, Any]) -> dict[str, Any]:
-    """-n is the workload's namespace, or else the filter."""
+    """Apply -n.
+
+    It is the namespace of the workload if one is named, and otherwise namespace_filter.
+    """
     workload, given = flags.get("workload", ""), flags.pop("namespace", [])
     is_for_all = flags.pop("all_namespaces", False)
     if len(given) + is_for_all + (workload.count("/") > 1) + ("namespace_filter" in flags) > 1:
@@ -85,7 +88,7 @@ def with_namespace_flag(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def step_flags(kind: type[SignInSettings], arguments: list[str]) -> dict[str, Any]:
-    """Read COMMAND WORKLOAD --flag ... -- WORD ..."""
+    """Read a step's command line, which has the form COMMAND WORKLOAD --flag ... -- WORD ..."""
     name, *rest = arguments
     takes_words = "command" in [declared.name for declared in fields(kind)]
     words: list[str] = []
@@ -112,18 +115,21 @@ def step_flags(kind: type[SignInSettings], arguments: list[str]) -> dict[str, An
         parser.error(about_unknown(unknown[0], kind, takes_words=takes_words))
     if "steps" in flags:
         flags["steps"] = ",".join(flags["steps"])
-    # As a setting, a blank is the same as none. As a flag, it is a variable that was not set.
+    # A blank setting counts as not set. But a blank flag is most likely a shell variable that was
+    # not set, so it is refused.
     for key in ("image", "selector", "lock", "key", "project", "steps"):
         if not flags.get(key, "absent").strip():
             parser.error(f"--{key} is blank. Is a variable not set?")
     if words and "command" in flags:
         parser.error("give the command after --, or with --command, but not both")
     match words:
-        # This is kubectl's way to give shell text, and a failure in it must count as in any other.
+        # kubectl users write sh -c TEXT. TEXT is taken as the command, so that it gets -e and
+        # pipefail like any other.
         case [shell, "-c", text] if A_SHELL.fullmatch(shell) and text.strip():
             words = [text] if flags.setdefault("shell", shell) == shell else words
     if words:
-        # One word is shell text. Several were split by the user's shell, and must stay so.
+        # A single word is shell text. Several words were split by the user's shell, so they are
+        # quoted to keep them apart.
         flags["command"] = words[0] if len(words) == 1 else shlex.join(words)
     if "variables" in flags:
         try:
@@ -146,7 +152,7 @@ def refuse_unread_input(seconds: float = 0) -> None:
 
 
 def has_unread_input(seconds: float = 0) -> bool:
-    """Whether bytes wait in a file or a pipe, as with psql <file. None of them is taken."""
+    """Whether stdin is a file or a pipe with bytes waiting, as in psql <file. No byte is read."""
     with suppress(OSError):
         if (stdin := sys.__stdin__) and not stdin.isatty():
             select.select([stdin], [], [], seconds)
@@ -159,7 +165,11 @@ def _flag(setting: str) -> str:
 
 
 def _with_switches_closed(words: list[str], kind: type[SignInSettings]) -> list[str]:
-    """A switch may have a value, but must not take the workload or a path for one."""
+    """Write --force as --force=true where the next word has a slash.
+
+    A switch may be followed by a value, so argparse would otherwise take the workload for that
+    value.
+    """
     names = [each.name for each in fields(kind) if each.metadata["parse"] is boolean]
     switches = [flag for name in names for flag in (_flag(name), *KUBECTL.get(name, ()))]
     return [
@@ -172,7 +182,7 @@ def about_unknown(word: str, kind: type[SignInSettings], *, takes_words: bool = 
     if not word.startswith("-"):
         hint = ". The command goes after --" if takes_words else ""
         return f'"{word}" is not expected here{hint}'
-    word = word.partition("=")[0]  # The rest may be a token.
+    word = word.partition("=")[0]  # What follows the = is not repeated, since it may be a token.
     near = closest(word, [_flag(each.name) for each in fields(kind)])
     return f"there is no flag {word}" + (f". Did you mean {near}?" if near else "")
 

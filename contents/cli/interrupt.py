@@ -1,4 +1,4 @@
-"""What TERM and Ctrl-C do: end the step at once, or wait until it has dealt with its command."""
+"""What SIGTERM and Ctrl-C do. They end the step at once, unless it has a command to deal with."""
 
 import signal
 import sys
@@ -27,9 +27,9 @@ def was_killed() -> bool:
 
 @contextmanager
 def deferred(announce: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Only note a kill, since an exception could break into the middle of a write.
+    """Within this block, a signal is only noted, so that it cannot break off a write.
 
-    It is announced at once, because Rundeck closes the job's log a second later.
+    announce is called as the signal arrives, because Rundeck closes the job's log a second later.
     """
     _announcers.append(announce)
     try:
@@ -42,7 +42,7 @@ def _on_signal(number: int) -> None:
     is_insistent = number == signal.SIGINT and was_killed()
     _received.append(number)
     if is_insistent or not _announcers:
-        # An orderly exit ends credential helpers, and removes the client's temporary key files.
+        # sys.exit runs the exit handlers, which end credential helpers and remove temporary keys.
         sys.exit(128 + number)
     if len(_received) == 1:
         _announcers[-1]()

@@ -1,6 +1,6 @@
 """Write to stdout and stderr, and turn a failure into a message and an exit code.
 
-No trouble with the output changes a command's outcome.
+If the output cannot be written, the command still runs on, and its outcome is the same.
 """
 
 import logging
@@ -21,12 +21,15 @@ _mid_line: set[int] = set()
 
 
 def write(stream: int, data: bytes, meanwhile: Callable[[], None] = lambda: None) -> None:
-    """Wait for a slow reader, unless the job is killed. A failure loses only the output."""
+    """Write all the data, and wait for a slow reader unless the job is killed.
+
+    If the write fails, the output is lost and the step goes on.
+    """
     try:
         write_or_fail(stream, data, meanwhile)
     except OSError as error:
         _given_up.add(stream)
-        # Rundeck closes its end as it kills us, and so does head.
+        # A closed pipe needs no warning. Rundeck closes it when it kills a job, and so does head.
         if not isinstance(error, BrokenPipeError):
             log.warning("Cannot write the output, so the rest of it is lost: %s.", error.strerror)
 
@@ -40,7 +43,7 @@ def write_or_fail(stream: int, data: bytes, meanwhile: Callable[[], None] = lamb
     while rest and stream not in _given_up:
         if select.select([], [stream], [], TICK_SECONDS)[1]:
             try:
-                # A pipe that is ready takes this much without blocking.
+                # A pipe that is ready for writing accepts PIPE_BUF bytes without blocking.
                 rest = rest[os.write(stream, rest[: select.PIPE_BUF]) :]
             except BlockingIOError:
                 continue
@@ -50,19 +53,19 @@ def write_or_fail(stream: int, data: bytes, meanwhile: Callable[[], None] = lamb
 
 
 def say(text: str, stream: int = STDOUT) -> None:
-    """A line of the plugin's own."""
+    """Print a line of the plugin's own. On stdout, it first ends a command's unfinished line."""
     start = "\n" if stream in _mid_line and stream == STDOUT else ""
     write(stream, f"{start}{text}\n".encode(errors="backslashreplace"))
 
 
 def say_data(**values: object) -> None:
-    """Rundeck's key-value-data log filter hands these to later steps, as ${data.key}."""
+    """Print values for later steps. Rundeck's key-value-data log filter makes them ${data.key}."""
     for key, value in values.items():
         say(f"RUNDECK:DATA:{key}={sanitize(as_text(value))}")
 
 
 def show_debug(wanted: bool) -> None:
-    # Only our own logger: the libraries' debug output has the Authorization header in it.
+    # Only our own logger is changed, because the libraries' debug output would show the token.
     log.setLevel(logging.DEBUG if wanted else logging.INFO)
 
 
@@ -75,7 +78,7 @@ class _Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text = self.format(record)
-        # A warning may come up again with each namespace, each try or each new token.
+        # Each warning is printed once, although it may come up for each namespace or each try.
         if text in self._warned:
             return
         if record.levelno == logging.WARNING:
@@ -109,7 +112,10 @@ def reported(
 def reported_as_step(
     step: Callable[[], int], preface: str = "Nothing ran. ", progress_stream: int = STDERR
 ) -> int:
-    """A step's exit code is its command's, so all its own failures share two codes."""
+    """Run a step. Each failure of the plugin's own exits with 254 or 255.
+
+    All other exit codes are left for the step's command.
+    """
 
     def with_two_exit_codes() -> int:
         try:

@@ -19,7 +19,7 @@ RUN_COLUMNS = [
     *("id", "lock", "note"),
 ]
 STATE_COLUMNS = ["cluster", "workload", "task", "state", "image", "started", "by", "lock", "remark"]
-# These are left out of a table in which no row has them.
+# A table leaves out these columns if they are blank in every row.
 OPTIONAL = ("cluster", "lock", "note", "remark")
 
 
@@ -52,13 +52,14 @@ def states_table(states: list[Json]) -> str:
 
 
 def as_json(objects: list[Json]) -> str:
-    # It means the same in JSON, and Rundeck then finds nothing in it to expand.
+    # Rundeck would expand ${...} in the output. The escaped dollar means the same in JSON.
     return json.dumps(objects, indent=2).replace("${", "\\u0024{")
 
 
 def _outcome(run: Json) -> str:
     if (run["kind"], run["outcome"]) == ("rollout", "succeeded"):
-        return "changed (rollout)"  # The lock is given back before the pods are replaced.
+        # The record knows only that the change was made, and not whether the new pods came up.
+        return "changed (rollout)"
     failed_with = run["exit_code"] if run["outcome"] == "failed" else None
     detail = {"mark": "marked", "rollout": "rollout"}.get(run["kind"], failed_with)
     return f"{run['outcome']} ({detail})" if detail else str(run["outcome"])

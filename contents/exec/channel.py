@@ -17,12 +17,14 @@ from ..kube.logs import Sink
 from ..text import excerpt
 
 STDIN, STDOUT, STDERR, STATUS = range(4)
-# Only v5 can close stdin. Nothing here needs that, so both protocols behave alike.
+# Version 5 of the protocol only adds a way to close stdin, which we never use. So both versions
+# behave alike.
 PROTOCOLS = ["v5.channel.k8s.io", "v4.channel.k8s.io"]
-# Our scripts are full of these, and many proxies refuse a URL of more than 8 kB.
+# These characters are not escaped in the URL. Our scripts are full of them, and many proxies refuse
+# a URL of more than 8 kB.
 SAFE_IN_A_QUERY = "$/:=!*'(),?@"
 TICK_SECONDS = 0.25
-# Well inside the 60 seconds after which many load balancers drop an idle connection.
+# Many load balancers drop a connection that is idle for 60 seconds, so we ping much sooner.
 PING_SECONDS = 10
 SILENCE_SECONDS = 60
 
@@ -61,7 +63,8 @@ class Channel:
                 **_proxy_options(credentials.proxy),
             )
         except websocket.WebSocketBadStatusException as refusal:
-            body = getattr(refusal, "resp_body", None) or b""  # Older versions do not keep it.
+            # Older versions of websocket-client do not keep the reply's body.
+            body = getattr(refusal, "resp_body", None) or b""
             reply = refusal.status_code, refusal.resp_headers or {}, body
             error = status_error(credentials, "get", endpoint, *reply)
             # The pod or its container went away after it was listed, or the kubelet lags behind.
@@ -71,7 +74,7 @@ class Channel:
             raise error from None
         except (OSError, websocket.WebSocketException) as error:
             raise network_error(credentials, error) from None
-        # Older versions take a redirect that they may not follow for a success.
+        # Older versions of websocket-client report a redirect as a successful connection.
         if (status := self._socket.getstatus()) and status != HTTPStatus.SWITCHING_PROTOCOLS:
             self.close()
             raise status_error(credentials, "get", endpoint, status, {}, b"")
@@ -87,8 +90,9 @@ class Channel:
         until: Callable[[], bool] = lambda: False,
         silence: float | None = None,
     ) -> ExitStatus | None:
-        """Pass on output up to the exit status, or stop early and return None."""
-        # Counted in ticks, since time spent on a slow reader is no silence of the server's.
+        """Pass on the output and return the exit status. If until() is true first, return None."""
+        # Silence is counted in ticks of waiting and not by the clock. Otherwise the time spent
+        # writing to a slow reader would count as the server's silence.
         silent_ticks = 0
         while not until():
             if (frame := self._next_frame()) is None:
@@ -111,7 +115,10 @@ class Channel:
         self._socket.shutdown()
 
     def _next_frame(self) -> bytes | None:
-        """A control frame is empty here, and None is a tick without any frame."""
+        """The next frame's data.
+
+        It is empty for a control frame, and None if no frame came in time.
+        """
         try:
             self._socket.settimeout(TICK_SECONDS)
             opcode, data = self._socket.recv_data(control_frame=True)
@@ -127,7 +134,8 @@ class Channel:
         if silent_ticks * TICK_SECONDS >= silence:
             raise ConnectionLost(f"the connection was silent for {silence:g} seconds")
         if silent_ticks % round(PING_SECONDS / TICK_SECONDS) == 0:
-            # A ping proves the line. Only a message resets the server's own idle limit.
+            # The ping shows us that the connection works. The empty message resets the API server's
+            # idle timer, which a ping does not.
             self._send(b"", websocket.ABNF.OPCODE_BINARY)
             self._send(b"", websocket.ABNF.OPCODE_PING)
 
@@ -147,14 +155,15 @@ def _exit_status(frame: bytes) -> ExitStatus:
             return ExitStatus(0, "")
         message = excerpt(status.get("message", message))
         for cause in status["details"]["causes"]:
-            # Modulo 256, a larger code could pass for success.
+            # An exit code is taken modulo 256, so a code such as 256 would pass for success.
             if cause.get("reason") == "ExitCode" and 0 < int(cause["message"]) < 256:
                 return ExitStatus(int(cause["message"]), message)
     return ExitStatus(None, message)
 
 
 def _proxy_options(proxy: SplitResult | None) -> dict[str, Any]:
-    # Given no proxy or no list of exceptions, websocket-client would ask the environment again.
+    # Unless it is given both a proxy and a list of exceptions, websocket-client reads them from the
+    # environment. So it gets made-up values that change nothing.
     if not proxy:
         return {"http_proxy_host": "unused.invalid", "http_no_proxy": ["*"]}
     if proxy.scheme == "https":

@@ -15,7 +15,7 @@ from .channel import Channel, ConnectionLost
 from .executor import enter
 from .script import FRAME_BYTES, Tail, program, start_script
 
-# receive.sh failed as it wrote to a destination that it could not replace.
+# The exit code of receive.sh if it failed while it was overwriting the destination in place.
 PARTLY_WRITTEN = 79
 
 
@@ -78,7 +78,8 @@ def upload(channel: Channel, file: BinaryIO, size: int) -> None:
 
 
 def _send(channel: Channel, file: BinaryIO, size: int) -> None:
-    # Without this word, an empty file would be put in place as soon as the script was ready.
+    # The script waits for this word. Otherwise it would put an empty file in place as soon as it
+    # was ready, and a try that we had given up on could still change the destination.
     channel.send(b"go\n")
     while size:
         if not (chunk := file.read(min(size, FRAME_BYTES))):

@@ -1,4 +1,4 @@
-"""The node executor: enter a node's container, and make a command's output and exit code ours."""
+"""The node executor. It runs a command in a node's container, and exits with the command's code."""
 
 import os
 import secrets
@@ -72,7 +72,10 @@ def _execute() -> int:
 
 
 def enter(settings: ExecutorSettings, prepare: Callable[[Api, PodContainer], Script]) -> Script:
-    """prepare only leaves a script waiting in the container, so it is safe to try again."""
+    """Pick the node's container and call prepare for it, trying again after a passing failure.
+
+    prepare may only leave a script waiting in the container, so that repeating it is safe.
+    """
     node, deadline = read_node(os.environ), Deadline(ENTRY_SECONDS)
     remembered = RememberedPod(os.environ, node)
     earlier = remembered.recall()
@@ -88,9 +91,11 @@ def enter(settings: ExecutorSettings, prepare: Callable[[Api, PodContainer], Scr
         _warn_if_outdated(live, picked)
         return script, picked.replica
 
-    # A thread that is abandoned here cannot start anything: only the caller sends the input.
+    # On a timeout, this thread is abandoned. That cannot start a command, because the waiting
+    # script gets its input only from our caller.
     [(script, replica)] = gather({f"the pod {node.pod}": sign_in_and_enter}, deadline)
-    # A pod that could not be entered is not noted, so the next step is free to choose another.
+    # The pod is remembered only now that it has been entered. After a failure, the execution's next
+    # step is free to pick another pod.
     remembered.record(pod := replica.pod.name)
     if pod != (expected := earlier or node.pod):
         log.info("Using %s in place of %s for %s.", replica.where, expected, node.group.id)
@@ -99,7 +104,7 @@ def enter(settings: ExecutorSettings, prepare: Callable[[Api, PodContainer], Scr
 
 def _warn_if_outdated(live: LiveWorkload, picked: pick.Picked) -> None:
     replica = picked.replica
-    # Nothing that goes wrong in finding this out may stop the step.
+    # This is only a warning, so a failure to find out must not stop the step.
     with suppress(NotYet, *EXPECTED):
         if replica.pod.revision and _is_outdated(live, picked):
             log.warning(
@@ -117,7 +122,7 @@ def _is_outdated(live: LiveWorkload, picked: pick.Picked) -> bool:
     controller = live.controller if was_looked_at else controller_if_readable(api, workload)
     if controller and workload.traits.has_ordinals:
         return replica.pod.revision != current_revision(controller)
-    # The source's selectors may hide the very pods that are newer.
+    # The source's selectors may hide the newer pods, so then the pods are listed without them.
     has_selectors = listed_by.selection.label_selector or listed_by.selection.field_selector
     if has_selectors or not was_looked_at:
         labels = controller.selector if controller else _likely_selector(replica)
@@ -128,7 +133,7 @@ def _is_outdated(live: LiveWorkload, picked: pick.Picked) -> bool:
 
 
 def _likely_selector(replica: PodContainer) -> str:
-    """Labels that a pod's replicas very likely share, for an account that cannot ask."""
+    """A guess at the workload's selector, for an account that may not read the workload itself."""
     labels, name = replica.pod.labels, replica.workload.name
     own_revision = (*REVISION_LABELS, "pod-template-generation")
     keys = [key for key, value in labels.items() if len(value) > 1 and value in name]

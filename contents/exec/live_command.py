@@ -38,7 +38,8 @@ from .script import NO_PROGRAM, Launch, NoShell, Tail, open_exec, start_script
 
 REQUEST_SECONDS = 15
 PAUSE_SECONDS = 0.5
-# The cluster may be the very thing that is down, and the job is waiting.
+# How long to spend on finding out what became of a pod. It is short, because the cluster itself may
+# be down while the job waits.
 CHECK_SECONDS = 5
 
 
@@ -46,7 +47,10 @@ class LiveCommand(Command):
     def __init__(
         self, api: Api, run_id: str, where: tuple[str, str, str], shell: str, patience: float
     ) -> None:
-        """where is a namespace, a pod and a container. patience is how long an outage may last."""
+        """where is a namespace, a pod and a container.
+
+        patience is how many seconds an outage may last before the step gives up on the command.
+        """
         self._signed_in, self._id, self._where = api, run_id, where
         self._shell, self._patience = shell, patience
         self._replica: PodContainer | None = None
@@ -56,7 +60,10 @@ class LiveCommand(Command):
         self._output = Output(self._write)
 
     def prepare(self, replica: PodContainer, launch: Launch, grace: int, linger: int = 0) -> None:
-        """Leave a shell waiting in the container. Nothing runs until start."""
+        """Leave a shell waiting in the container.
+
+        The command does not run until start is called.
+        """
         words = runner_program(self._id, self._shell, grace, linger, replica.container.started)
         channel = start_script(self._api.credentials, replica, words)
         self._replica, self._launch = replica, launch
@@ -137,7 +144,8 @@ class LiveCommand(Command):
         try:
             return self._result(ending)
         except EXPECTED:
-            # The cluster did not say how the pod is. If the ending is kept, a visit can ask again.
+            # The cluster did not say how the pod is. If the container has kept the command's exit
+            # code, the step can come back and try again.
             if not runner.has_folder:
                 raise
         return None
@@ -179,7 +187,7 @@ class LiveCommand(Command):
         return self._unknown(Outcome.DIED, cause)
 
     def _enter(self) -> Visit | None:
-        """Connect to the container again. None means that it does not run."""
+        """Connect to the container again. None means that the container is not running."""
         namespace, name, container = self._where
         pod = find_pod(self._api, namespace, name)
         now = next(iter(containers_named([pod] if pod else [], container)), None)
@@ -187,7 +195,9 @@ class LiveCommand(Command):
             return None
         try:
             channel = start_script(self._api.credentials, now, visit_program(self._id, self._shell))
-        except NoShell:  # It may be this step's own, and not the command's.
+        # The missing shell may be from this step's setting, while the command was started with
+        # another.
+        except NoShell:
             channel = start_script(self._api.credentials, now, visit_program(self._id, "sh"))
         self._replica = self._replica or now
         self._visit = Visit(channel, self._id, self._output, now.pod.grace_seconds)
@@ -197,9 +207,9 @@ class LiveCommand(Command):
         assert self._replica
         replica, started = self._replica, ending.container_started
         if started is not None and started != replica.container.started:
-            # The command ran in an earlier container, whose stop may be what ended it.
+            # The container has been restarted since the command ran, and that may be what ended it.
             replica = replica._replace(container=replica.container._replace(id="", started=started))
-        # Only the executor, which keeps no record, sends a command that is not strict.
+        # The run step always sends a strict command. The executor never does, and keeps no record.
         is_a_run = not self._runner or self._launch.strict
         if is_a_run:
             return run_result_of(self._api, replica, ending)
@@ -213,7 +223,7 @@ class LiveCommand(Command):
 
 
 class BareCommand(Command):
-    """With shell=none, connecting starts the program, and nothing in the container can help us."""
+    """A command with shell=none. It starts as we connect, and no script of ours looks after it."""
 
     def __init__(self, api: Api, replica: PodContainer, words: list[str]) -> None:
         self._api, self._replica, self._words = api, replica, words
@@ -226,7 +236,8 @@ class BareCommand(Command):
         try:
             self._channel = open_exec(credentials, self._replica, self._words)
         except (NetworkError, ServerTrouble) as error:
-            # A gateway may give up on a request that it has passed on. A 429 went no further.
+            # After most errors, a gateway may already have passed the request on, so the command
+            # may be running. Only with no connection, or with a 429, has it surely not started.
             if isinstance(error, NotSent) or getattr(error, "status", None) == 429:
                 raise
             self._trouble = str(error)
@@ -264,7 +275,10 @@ class BareCommand(Command):
 
 
 def run_result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
-    """A preStop hook may signal the command, which then dies or exits 0 with half its work done."""
+    """The result for the run step, which also doubts an exit code if the pod was being stopped.
+
+    A preStop hook may signal the command, which may then exit 0 with half of its work done.
+    """
     result, (_, was, container, _) = result_of(api, replica, ending), replica
     if result.outcome in UNKNOWN or (code := ending.code) not in PERHAPS_INTERRUPTED:
         return result
@@ -279,13 +293,13 @@ def result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
         why = "The job was killed" if stopped == "killed" else "Its time_limit was reached"
         cause = f"{why}, and the command in the pod {replica.pod.name} was ended."
         return Result(Outcome.KILLED, None, cause, seconds)
-    # A command that dies with its pod has only a plain exit code to show for it. If the shell
-    # around it has died too, and so gave no time, the pod's status will soon say why.
+    # A command that dies with its pod just exits 137 or 143, so the pod is asked about. If no
+    # duration was reported, our script has died too, and the pod's status is worth waiting for.
     if code in (SIGKILLED, SIGTERMED) and (
         death := what_became_of(api, replica, is_suspect=seconds is None)
     ):
         return Result(Outcome.DIED, code, death, seconds)
-    # KILL leaves work half done, whoever sends it.
+    # SIGKILL gives a command no chance to clean up, so its work may be half done.
     if code == SIGKILLED:
         cause = "The command was killed (exit code 137), perhaps for lack of memory."
         return Result(Outcome.DIED, code, cause, seconds)
@@ -293,7 +307,7 @@ def result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
 
 
 def what_became_of(api: Api, replica: PodContainer, *, is_suspect: bool = False) -> str | None:
-    """Say what happened to the pod, if that is what ended the command."""
+    """A sentence on how the pod or container was stopped, or None if it seems to be running."""
     deadline = Deadline(CHECK_SECONDS if is_suspect else 0)
     with suppress(*EXPECTED):
         while True:

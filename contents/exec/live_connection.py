@@ -16,21 +16,24 @@ from .channel import STDERR, STDOUT, Channel, ConnectionLost
 from .script import program
 
 HEARTBEAT_SECONDS = 5
-# run.sh stops its output after 30 silent seconds, so by then it is time to come back anyway.
+# After this long with no reply, the step drops the connection and makes a new one. run.sh stops
+# sending output anyway once it has not heard from the step for 30 seconds.
 PATIENCE_SECONDS = 25
 # After a kill and its grace period, the script has this long to say that the command has ended.
 CONFIRMATION_SECONDS = 15
 CLEARING_SECONDS = 5
-# It is given the stream's number, the bytes, and what to do while it waits for a slow reader.
+# A function that writes output. It is given the stream's number, the bytes, and a function to call
+# while it waits for a slow reader.
 Writer = Callable[[int, bytes, Callable[[], None]], None]
 
 
 class Ending(NamedTuple):
     code: int
     seconds: int | None = None
-    # "killed" or "out-of-time", if one of our scripts ended it.
+    # "killed" or "out-of-time" if one of our scripts ended the command, and otherwise "no".
     stopped: str = "no"
-    # When its container had started. The notes outlive that, so a visit may be in a later one.
+    # When the command's container had started. The notes outlive a restart of the container, so a
+    # visit may find them in a later one.
     container_started: int | None = None
 
     @classmethod
@@ -40,7 +43,10 @@ class Ending(NamedTuple):
 
 
 class Output:
-    """Passes on each byte of both streams once, across connections."""
+    """The command's stdout and stderr.
+
+    Each byte is passed on once, even over several connections.
+    """
 
     def __init__(self, write: Writer) -> None:
         self._write, self.counts, self.has_gaps = write, {STDOUT: 0, STDERR: 0}, False
@@ -71,14 +77,18 @@ class Runner:
         self.channel, self._id, self._output, self._grace = channel, run_id, output, grace
         # Whether the container had somewhere to write, so that a visit can find the command.
         self.has_folder = channel.greeting.endswith(b"kept\n")
-        # The exit code of the script itself, if it ended without a word, as when its pod dies.
+        # The exit code of run.sh itself, if it ended without reporting the command's end. That
+        # happens when its pod dies.
         self.script_exit_code: int | None = None
         self._heard: list[list[str]] = []
         self._last_beat, self._was_stalled = time.monotonic(), False
         self._confirmation: Deadline | None = None
 
     def stream(self) -> tuple[Ending, bool]:
-        """Pass on the output up to the end. The flag says whether all of it came this way."""
+        """Pass on the output until the command ends.
+
+        The flag is false if some output is still missing.
+        """
         self._last_beat = time.monotonic()
         stdout, stderr = (
             MessageReader(
@@ -102,7 +112,10 @@ class Runner:
         raise ConnectionLost("the job was killed, but the pod did not confirm the end")
 
     def clear(self) -> bool:
-        """Remove the folder of a command that has ended on this connection, if that still holds."""
+        """Ask run.sh to remove the folder of a command that has ended.
+
+        False means it did not answer.
+        """
         deadline, answer = Deadline(CLEARING_SECONDS), bytearray()
         with suppress(ConnectionLost):
             if len(self._heard) == 2:
@@ -121,20 +134,22 @@ class Runner:
         self._was_stalled |= self.has_folder and since > PATIENCE_SECONDS
         if was_killed() and not self._confirmation:
             self._confirmation = Deadline(self._grace + CONFIRMATION_SECONDS)
-        # A kill is repeated, since the first may arrive before the command's first process.
+        # A kill is sent again each second, since the first may arrive before the command has
+        # started.
         elif since < (1 if self._confirmation else HEARTBEAT_SECONDS):
             return
         self._last_beat = time.monotonic()
-        # A lost connection is left for the next read to find, since output may be half written.
+        # A lost connection is not raised here, where output may be half written. The next read
+        # finds it.
         with suppress(ConnectionLost):
             self.channel.send(b"kill\n" if self._confirmation else b"here\n")
 
 
 class Found(Enum):
     ALIVE = auto()
-    # It started, and its processes are gone without an exit code.
+    # The command has started, but its processes are gone and have left no exit code.
     DEAD = auto()
-    # There is no folder, which proves nothing.
+    # The run's folder is missing. The command may or may not have run.
     NO_TRACE = auto()
 
 
@@ -145,7 +160,10 @@ class Visit:
         self.channel, self._id, self._output, self._grace = channel, run_id, output, grace
 
     def look(self, *, kill: bool = False) -> Ending | Found:
-        """Pass on the new output. A command that has not started by now never will."""
+        """Pass on the new output, and say what has become of the command.
+
+        If the command has not started yet, the visit cancels it, so that it can never start.
+        """
         parts: list[tuple[list[str], bytearray]] = [([], bytearray())]
         reader = MessageReader(
             self._id,

@@ -23,7 +23,8 @@ from . import one_off_status as status
 from .channel import Channel, ConnectionLost
 from .script import Launch
 
-# A deleted pod stays while its Kubernetes Node is down, so wait only this long past its grace.
+# A deleted pod stays for as long as its Kubernetes Node is down. So the step waits only this long
+# after the pod's grace period.
 STOP_SECONDS = 60
 TICK_SECONDS = 0.25
 # one-off.sh prints these around the command's output, so a log that lacks one is not whole.
@@ -36,7 +37,7 @@ class OneOffCommand(Command):
         self._name, self._container = pod, container
         self._namespace = access.node.workload.namespace
         self._output = OneOffOutput(access, pod, container, at_end=self._let_it_end)
-        # Only the step that has made the pod is attached to it.
+        # The attach connection. Only the step that has made the pod has one.
         self._channel: Channel | None = None
         # The pod as the watch last saw it.
         self._last: Pod | None = None
@@ -49,7 +50,8 @@ class OneOffCommand(Command):
             return self._result(pod)
         if self._was_seen_running:
             return None
-        # The pod may never start, and its own step is no longer there to give up on it.
+        # The pod may never start, and the step that made it is no longer there to give up on it. So
+        # delete it, unless the watch shows that it has started by now.
         self._watch(must_delete=lambda: not self._was_seen_running, is_followed=False)
         return self._result(self._last) if self._is_deleted and self._is_over else None
 
@@ -62,7 +64,7 @@ class OneOffCommand(Command):
             held_up = reason
 
         def must_delete() -> bool:
-            # A timeout ends only a pod that the watch shows not to have started.
+            # After a timeout, the pod is deleted only if the watch shows that it has not started.
             return may_stop() if was_killed() else bool(held_up) and not self._was_seen_running
 
         self._watch(must_delete, is_followed=True)
@@ -95,7 +97,10 @@ class OneOffCommand(Command):
             self._channel.close()
 
     def _let_it_end(self) -> None:
-        """one-off.sh stays until it hears that the end of its log has been read."""
+        """Tell one-off.sh that the end of its log has been read.
+
+        It waits for that before it exits.
+        """
         if self._channel:
             with suppress(ConnectionLost):
                 self._channel.send(b"\n")
@@ -130,7 +135,7 @@ class OneOffCommand(Command):
                 deadline = Deadline(pod.grace_seconds + STOP_SECONDS)
         if watching.done():
             watching.result()
-        # On a Kubernetes Node that is frozen or cut off, a deleted pod stays, and runs on.
+        # If its Kubernetes Node is frozen or cut off, a deleted pod stays and its command runs on.
         has_ended = self._last is not None and status.has_ended(self._last, self._container)
         self._is_over = has_ended or (watching.done() and deadline.remaining() > 0)
 
@@ -166,7 +171,10 @@ class OneOffCommand(Command):
 
 class NewOneOffCommand(OneOffCommand):
     def __init__(self, access: WorkloadAccess, manifest: Json, launch: Launch | None) -> None:
-        """With no launch, the command is in the manifest, and making the pod starts it."""
+        """A launch is sent to the pod once it runs.
+
+        With no launch, the command is in the manifest, and starts as soon as the pod is made.
+        """
         name, [main, *_] = manifest["metadata"]["name"], manifest["spec"]["containers"]
         super().__init__(access, name, main["name"])
         self._manifest, self._launch, self._may_exist = manifest, launch, False
@@ -189,14 +197,16 @@ class NewOneOffCommand(OneOffCommand):
             ) from error
 
     def _create(self, confirm: Callable[[], None]) -> None:
-        # A quota would refuse a repeat before the server noticed that the name is taken.
+        # If an earlier try may have made the pod, look for it first. A second create could fail on
+        # a full quota, and hide that the pod exists.
         if self._may_exist and self._find():
             return
         confirm()
         try:
             self._access.api.create(PODS.at(self._namespace), self._manifest)
         except Conflict as refusal:
-            # A Conflict means that our earlier request made the pod, or that a quota is busy.
+            # A Conflict means either that an earlier try has made the pod, or that other writers
+            # are updating a ResourceQuota just now.
             if not (self._may_exist and self._find()):
                 raise NotYet("the cluster to admit the one-off pod", refusal.said) from None
         except Transient as error:
@@ -234,7 +244,7 @@ class OneOffOutput:
         self._following = self._following or in_background(lambda: self._follow(self._container))
 
     def finish(self, pod: Pod, *, is_cut_short: bool) -> None:
-        """Wait for the rest, and then pass on the logs of a CronJob's other containers."""
+        """Wait for the rest of the log. Then pass on the logs of a CronJob's other containers."""
         self._ended.set()
         if not (following := self._following):
             return
@@ -268,7 +278,7 @@ class OneOffOutput:
 
     def _write(self, data: bytes) -> None:
         data = self._held + data
-        # An unfinished line may end in the first half of a marker.
+        # The end of an unfinished line is held back, since it may be the first half of a marker.
         cut = max(data.rfind(b"\n") + 1, len(data) - len(START))
         data, self._held = data[:cut], data[cut:]
         for marker in [each for each in self._unseen if each in data]:

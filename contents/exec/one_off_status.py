@@ -37,8 +37,8 @@ def workers(pod: Pod, container: str) -> list[str]:
 
 
 def has_run(pod: Pod, container: str) -> bool:
-    # The kubelet reports an end with no id both for a container that it never made and for one
-    # that it has lost, as in an eviction. Only the second has an earlier run.
+    # A container is reported as terminated with no id in two cases: the kubelet never made it, or
+    # has lost it, as in an eviction. Only a container that was lost also reports an earlier run.
     return any(
         found.ran_before or (found.id and found.state in ("running", "terminated"))
         for found in filter(None, map(pod.container, workers(pod, container)))
@@ -51,7 +51,7 @@ def has_ended(pod: Pod, container: str) -> bool:
 
 
 def why_never_started(pod: Pod | None, container: str, has_started: bool = False) -> str | None:
-    """For a pod that has ended or been deleted: the cause, if the command provably never began."""
+    """Why the command of a pod that has ended never began, or None if it may have begun."""
     if not pod:
         return None
     if not (has_started or has_run(pod, container)):
@@ -70,13 +70,17 @@ def why_never_started(pod: Pod | None, container: str, has_started: bool = False
 
 
 def _is_the_kubelets_last_word(pod: Pod) -> bool:
-    """On a Kubernetes Node that is cut off, a pod may run although its status says it waits."""
+    """Whether the kubelet itself has reported that the pod is over.
+
+    Any other status may be out of date: on a Kubernetes Node that is cut off, a pod may be running
+    although its status says that it waits.
+    """
     endings = (each.termination for each in pod.all_containers)
     return has_finished(pod) and bool(pod.failure or any(e and e.exit_code for e in endings))
 
 
 def own_ending(pod: Pod | None, container: str) -> Result | None:
-    """How the command ended, if it did so before anything began to stop its pod."""
+    """How the command ended, if it ended by itself before anything began to stop its pod."""
     ended = (found := pod and pod.container(container)) and found.termination
     said = _ENDED.match(ended.message or "") if ended else None
     return Result.of_exit_code(int(said[1]), ended.seconds) if ended and said else None
@@ -98,7 +102,7 @@ def _out_of_time(limit: str) -> Result:
 def _result_in(pod: Pod | None, container: str) -> Result:
     if result := own_ending(pod, container):
         return result
-    # The kubelet may say this before it says that the container has ended.
+    # The kubelet may report the missed deadline before it reports that the container has ended.
     if pod and pod.failure and pod.failure.reason == "DeadlineExceeded":
         return _out_of_time("time_limit or activeDeadlineSeconds")
     found = pod.container(container) if pod else None

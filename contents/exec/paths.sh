@@ -1,4 +1,5 @@
-# What receive.sh and send.sh share. $1 is a path that starts with / or ./, so it is no option.
+# What receive.sh and send.sh share. $1 is the file's path. It starts with / or ./, so no program
+# can take it for an option.
 # shellcheck disable=SC2015 # In "A && B || refuse", a failure of either is meant to refuse.
 refuse() { echo "$1" >&2; exit 78; }
 file=$1

@@ -1,13 +1,14 @@
-# What run.sh, visit.sh, one-off.sh and probe.sh share.
-# Variables start with k_ to keep clear of the container's own. Those that hold only our own ids,
-# numbers and paths have no quotes, which keeps the URL short. Every shell in use has test -ef.
+# What run.sh, visit.sh, one-off.sh and probe.sh share. Our variables start with k_, so that they do
+# not clash with the container's own. Those that hold only our own ids, numbers and paths are not
+# quoted, which keeps the URL short. test -ef is not in POSIX, but every shell in use has it.
 # shellcheck disable=SC2086,SC2046,SC2048,SC2231,SC2015,SC3013,SC2034,SC2317,SC2094
 k_shell='' k_limit=0 k_pipe_test='' k_leader=$$ k_places='/dev/shm /tmp' k_newline='
 '
 k_signals='HUP INT QUIT TERM USR1 USR2 PIPE'
-# run.sh needs these to keep a command's output.
+# run.sh needs these programs to keep a command's output.
 k_tools='cat dd tee wc tail rm'
-# Our own processes hold this open, and the command's do not. That tells them apart.
+# Our own processes have /proc/uptime open as descriptor 9, and the command's processes do not. That
+# is how k_signal tells them apart.
 exec 9</proc/uptime 6</dev/null
 k_has() { command -v $1 >/dev/null; }
 k_find_shell() { k_shell=$(command -v "${1:-bash}" || { [ -z "$1" ] && command -v sh; }); }
@@ -21,8 +22,9 @@ k_inspect() {
   set -- ${k_line##*) }
   k_state=$1 k_parent=$2 k_group=$3 k_session=$4 k_born=${20}
 }
-# Send the signal $1 to the command's processes, except the group $2. Succeed if it has any.
-# timeout, and shells with job control, start groups of their own within our session.
+# Send the signal $1 to each of the command's processes, except those in the process group $2.
+# Succeed if the command has any process. They are found by their session, because timeout and
+# shells with job control start process groups of their own.
 k_signal() {
   k_none=1
   for k_pid in /proc/[0-9]*; do
@@ -34,8 +36,9 @@ k_signal() {
   done 2>/dev/null
   return $k_none
 }
-# Read the input into the file $1, and leave it open as 6, with no name. A client that died looks
-# like a clean end of file, so the size is counted. If the disk fills up, the rest is dropped.
+# Save the command's input in the file $1, open that as descriptor 6, and delete the file's name.
+# The size is checked, because a client that died looks like a clean end of file. If the disk fills
+# up, the rest of the input is read and dropped.
 k_receive() {
   head -c $k_size | (umask 077; cat >$1 || cat >/dev/null)
   [ $(wc -c <$1) = $k_size ] && exec 6<$1 && k_size=0
@@ -43,9 +46,11 @@ k_receive() {
   [ $k_size = 0 ]
 }
 k_parses() { "$k_shell" $k_options -n -c "$1" </dev/null >/dev/null 2>&1; }
-# A program that is no shell may take these options for something else, and accept any text.
+# Succeed if the shell takes $k_options. A program that is no shell may accept any options and any
+# text, so the shell must also refuse a text that is wrong.
 k_takes_options() { k_parses : && ! k_parses 'fi'; }
-# Succeed if this container can run the command as it was asked to. If not, k_why says why.
+# Succeed if this container can run the command with its time limit and shell options. If it cannot,
+# k_why says why.
 k_check() {
   k_why='time_limit: the image has no sleep program'
   [ $k_limit = 0 ] || k_has sleep || return

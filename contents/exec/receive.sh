@@ -1,6 +1,6 @@
 # Receive one file, and replace the destination only once all of it is here.
 destination=$file name=$2 size=$3 mode=$4 in_place=
-# A link stays a link, and the file that it names is replaced.
+# If the destination is a link, the link stays, and the file that it points to is replaced.
 hops=0
 while [ -L "$destination" ]; do
   [ $((hops += 1)) -le 40 ] && target=$(readlink "$destination") ||
@@ -11,7 +11,7 @@ done
 folder=${destination%/*}/
 partial=$folder$name
 if [ -e "$destination" ] && [ ! -f "$destination" ]; then
-  # A device or a pipe has no content to replace: it is written to.
+  # A device or a pipe cannot be replaced, so the file is written into it.
   echo kubernetes-workloads-ready
   read -r _ || exit
   head -c "$size" | { cat >"$destination" || { cat >/dev/null; exit 79; }; }
@@ -29,9 +29,9 @@ fi
   refuse "$destination belongs to another user, and this one may not write it"
 echo kubernetes-workloads-ready
 read -r _ || exit
-# The size is counted because v4 cannot close stdin, and because a client that died looks like
-# a clean end of file. If the disk fills up, the rest is read and dropped: a script that left
-# early would cut the connection before its complaint got out.
+# The size is checked, because version 4 of the exec protocol cannot close stdin, and because a
+# client that died looks like a clean end of file. If the disk fills up, the rest is read and
+# dropped. To exit early would cut the connection before the error message got out.
 head -c "$size" | { cat >"$partial" || cat >/dev/null; }
 [ "$(wc -c <"$partial")" -eq "$size" ] || exit 1
 if [ "$in_place" ]; then

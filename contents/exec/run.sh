@@ -1,11 +1,12 @@
-# Run one command in a container that is already there, and keep its end for a later visit.
-# The first line of stdin defines k_become, which is the command: in the URL it would reach audit
-# logs, and in this script's arguments a command's own pkill -f would match.
+# Run one command in a running container, and keep its exit code and last output for visit.sh. The
+# command arrives on the first line of stdin, as the function k_become. In the URL it would reach
+# audit logs, and in this script's arguments the command's own pkill -f would match this script.
 k_find_shell "$5" || { echo "there is no shell $5" >&2; exit 78; }
 k_grace=$2 k_linger=$3 k_container=$4 k_umask=$(umask) k_stopped=no k_output=whole k_lost=
 exec 3<&0 4>&1 5>&2 2>/dev/null
 umask 077
-# This script needs up to 25 processes. If one failed to start, output or the exit code would be lost.
+# This script needs up to 25 processes. If one of them failed to start, output or the exit code
+# would be lost.
 (k_has_room 31) || { echo "it may not start 32 more processes. Use place=one-off" >&5; exit 78; }
 
 k_make_folder() {
@@ -28,15 +29,18 @@ k_may_start() {
   k_why=input
   [ $k_size = 0 ] || k_receive $k_folder/input && k_check || return
   k_why=late
-  # With no notes, only the clock can stop a start after another step has taken the lock.
+  # Without a folder, no other step can cancel this start. So it is refused once so much time has
+  # passed that another step may have taken the lock.
   [ "$k_folder" ] || { k_clock; [ $k_now -lt $k_end ]; return; }
   k_note started
   { read -r k_line; read -r k_line; } <$k_folder/notes && [ "$k_line" = started ]
 }
-# Pass on the stream $1, and keep its last 64 kB or more, in files named by where they start.
+# Pass on the stream $1, and keep at least its last 64 kB in the run's folder. Each file there is
+# named after the position in the stream at which it starts.
 k_keep() {
   k_total=0 k_start=0 k_old='' k_kept=$k_folder/$1
-  # If the command leaves no room for these processes, it must still be able to write.
+  # If the loop below cannot start its processes, a plain cat takes over, so that the command can
+  # still write.
   trap 'kill -PROF $$; exec cat >&8' EXIT
   exec 8>&1
   while k_size=$(dd bs=16384 count=24 | tee -a $k_kept.$k_start /dev/fd/8 | wc -c)
@@ -49,7 +53,8 @@ k_keep() {
   trap - EXIT
   true >>$k_kept.$k_total
 }
-# URG means that nobody reads any more. A full pipe would then freeze the command, so drain it.
+# Copy stdin to stdout until SIGURG says that the step no longer reads. From then on, drop the
+# output, since a full pipe would freeze the command.
 k_relay() {
   exec 8<&0
   cat <&8 &
@@ -57,7 +62,8 @@ k_relay() {
   wait $! || { trap '' URG; kill -URG $$; cat >/dev/null; wait; }
 }
 k_pass() { if [ "$k_folder" ]; then k_keep $1 | k_relay; elif k_has cat; then k_relay; fi; }
-# No later step looks for an executor's folder, so remove it after $k_linger seconds.
+# Exit. No later step will remove the folder of an executor's command, so if $k_linger is set, wait
+# that many seconds for the executor to come back, and then remove the folder.
 k_leave() {
   while [ $k_linger != 0 ] && [ -d "$k_folder" ] && sleep 1; do
     [ $((k_linger -= 1)) != 0 ] || rm -rf $k_folder
@@ -70,7 +76,8 @@ k_make_folder && echo kept
 echo kubernetes-workloads-ready
 k_may_start || { k_note cancelled; k_tell never "$k_why"; k_leave 78; }
 exec </dev/null >/dev/null
-# A command may signal its whole group, as with kill 0, and still choose its exit code.
+# This script ignores these signals, so that a command may run kill 0 and still report its own exit
+# code.
 trap '' $k_signals
 trap k_stopped=killed VTALRM
 trap k_stopped=out-of-time ALRM
@@ -78,7 +85,8 @@ trap k_output=cut URG
 trap k_lost=lost PROF
 k_clock
 k_began=$k_now
-# The timer keeps the time limit, and gives up on a client that has been silent for 30 seconds.
+# The timer enforces the time limit. It also sends SIGURG once the step has been silent for 30
+# seconds.
 (
   k_silent=0 k_over=
   trap k_over=1 ALRM
@@ -93,7 +101,7 @@ k_began=$k_now
   wait
 ) 4>&- 5>&- &
 k_timer=$!
-# The watcher hears the client. End of file means that the connection is lost.
+# The watcher reads what the step sends. End of file means that the connection is lost.
 (
   while read -r k_line; do
     case $k_line in
@@ -122,7 +130,7 @@ k_clock
 k_ending="ended ${k_code:=137} $((k_now - k_began)) $k_stopped $k_container"
 k_note $k_ending
 kill -ALRM $k_timer
-# The end is told in the background, since a write to a lost connection would block.
+# The end is reported in the background, since a write to a lost connection would block.
 { k_tell $k_ending $k_output >&5; k_tell $k_ending $k_output >&4; } &
 wait $k_watcher
 k_inspect $! && [ $k_session = $$ ] && kill -KILL $!

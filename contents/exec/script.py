@@ -22,21 +22,23 @@ from ..workloads.workload import PodContainer
 from .channel import CannotEnter, Channel, ConnectionLost
 
 READY = b"kubernetes-workloads-ready\n"
-# A script's own way to say that trying again would not help.
+# The exit code with which a script says that trying again would not help.
 REFUSED = 78
 READY_SECONDS = 30
 BOURNE_SHELLS = ("sh", "ash", "bash", "dash", "ksh")
-# Each runtime has its own words for a program that the image lacks.
+# How container runtimes say that an image lacks a program. Each has its own wording.
 NO_PROGRAM = re.compile("executable file .*not found|no such file or directory", re.IGNORECASE)
 FRAME_BYTES = 256 * 1024
 FORWARDED = re.compile("RD_(OPTION|JOB)_[A-Za-z0-9_]+")
-# Only comments and other set commands may come first, so this is never inside quotes.
+# This matches a "set +o pipefail" at the start of a command. Only comments and other set commands
+# may come before it, so the match is never inside quotes.
 _OPTS_OUT = re.compile(
     r"\A((?:\s|#.*\n|set [-+\w ]*(?:[;\n]|#.*\n))*set [-+\w ]*\+\w*o +)pipefail\b"
 )
 _TOKENS = re.compile(r"\\.|\|\||\||\b(?:eval|trap)\b")
-# "do" is a syntax error where a command starts, and plain text in quotes and in case patterns.
-# eval and trap run quoted text, so beside them any bar may be a pipe.
+# These replacements make any real pipe a syntax error, because "do" cannot start a command. In
+# quotes and in case patterns, "do" is harmless. eval and trap are replaced too, because they run
+# quoted text, in which any bar may be a pipe.
 _BREAKS_A_PIPE = {"|": "|do|", "eval": "do", "trap": "do"}
 
 
@@ -58,7 +60,10 @@ class Tail:
 
 
 def program(shell: str, scripts: tuple[str, ...], *arguments: str) -> list[str]:
-    """The words that run these .sh files as one. Comments stay behind, to keep the URL short."""
+    """The command line that runs these .sh files as one script.
+
+    Comments and indentation are left out, to keep the URL short.
+    """
     text = "".join(Path(__file__).with_name(name).read_text("utf-8") for name in scripts)
     interpreter = shell if PurePosixPath(shell).name in BOURNE_SHELLS else "sh"
     return [interpreter, "-c", re.sub(r"(?m)^ *(#.*\n|\n)?", "", text), "sh", *arguments]
@@ -117,7 +122,8 @@ class Launch(NamedTuple):
     input: bytes = b""
     # In seconds, and 0 for none.
     time_limit: int = 0
-    # Otherwise only the last command of the text decides its exit code, as with ssh.
+    # Whether the shell gets -e and pipefail. Without them, only the text's last command decides the
+    # exit code, as with ssh.
     strict: bool = False
 
     def send(self, channel: Channel) -> None:
@@ -128,7 +134,7 @@ class Launch(NamedTuple):
                     raise ConnectionLost("the job was killed")
                 channel.send(self.input[start : start + FRAME_BYTES])
         except ConnectionLost as lost:
-            # The end has not left this machine, and without it the command cannot start.
+            # The last bytes were never sent, and the script starts nothing until it has them all.
             raise Interrupted(f"The command could not be sent: {lost}.") from None
 
     @property
@@ -141,7 +147,8 @@ class Launch(NamedTuple):
             f"k_options={options} k_pipe_test={pipe_test}; "
             f'k_become() {{ {"".join(exports)}exec "$@" -c {text}; }}'
         )
-        # Every line break is inside single quotes, which are closed around the variable.
+        # The script reads a single line. Every line break in ours is inside single quotes, so it is
+        # replaced by closing the quotes, writing $k_newline, and opening them again.
         return os.fsencode(line.replace("\n", "'\"$k_newline\"'") + "\n")
 
 
@@ -151,12 +158,14 @@ def forwarded_options(wanted: bool) -> dict[str, str]:
 
 
 def strictly(text: str) -> tuple[str, str, str]:
-    """The text to run, the shell's options, and a text that parses only if this one has no pipe.
+    """The text to run, the shell's options, and a test text that parses only if there is no pipe.
 
     Older versions of dash have no pipefail, so they may run only a text that has no pipe. k_check
-    in prelude.sh asks the shell's own parser, since only that can tell a pipe from a quoted bar.
+    in prelude.sh gives the test text to the shell, since only its parser can tell a pipe from a
+    quoted bar.
     """
-    # Without pipefail, even turning it off is an error. No script is affected by ignoreeof.
+    # A shell that has no pipefail fails even on turning it off. So "set +o pipefail" becomes "set
+    # +o ignoreeof", which has no effect on a script.
     text, opts_out = _OPTS_OUT.subn(r"\1ignoreeof", text)
     if opts_out:
         return text, "-e", ""

@@ -1,4 +1,5 @@
-# End the command: TERM, and KILL after the grace period. The signal $1 tells the leader why.
+# End the command with SIGTERM, and with SIGKILL after the grace period. First, run.sh is sent the
+# signal $1, which tells it whether the job was killed or the time was up.
 k_stop() {
   k_signal 0 || return
   kill -$1 $k_leader

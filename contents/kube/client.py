@@ -15,7 +15,9 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote, urlencode
 
 import urllib3
-from urllib3._collections import HTTPHeaderDict  # Version 1.26 has it only there.
+
+# urllib3 1.26 has this class only in a private module.
+from urllib3._collections import HTTPHeaderDict
 
 from .. import __version__
 from ..auth.credentials import Credentials
@@ -31,7 +33,8 @@ from .errors import Resource
 Value = TypeVar("Value")
 
 if not hasattr(urllib3, "BaseHTTPResponse"):
-    # Version 1.26 keeps a server's IP address from Python, which then cannot check its certificate.
+    # urllib3 1.26 does not tell Python's ssl module the server's name if that is an IP address, and
+    # the certificate then cannot be checked. This makes it treat an address like any other name.
     urllib3.util.ssl_.is_ipaddress = lambda hostname: False
 
 Query = Mapping[str, str]
@@ -42,9 +45,10 @@ CONNECT_SECONDS = 10
 # The API server itself gives up on a list after 60 seconds.
 READ_SECONDS = 70
 RECOVERY_SECONDS = 10
-# Long enough to ride out a change of API server, and short enough to report a dead one soon.
+# The seconds between tries. In all, they are long enough to ride out a restart of one API server,
+# and short enough to report a dead cluster soon.
 PAUSES = (0.25, 0.5, 1, 2, 4)
-# 150,000 pods, which is Kubernetes' own limit, take about 1 GiB in one reply.
+# The largest reply that is read. Kubernetes' own limit of 150,000 pods takes about 1 GiB.
 MAX_BYTES = 2 * 1024**3
 CHUNK = 64 * 1024
 
@@ -61,7 +65,8 @@ class Connection:
         self._session = _open(sign_in(deadline))
         self.server = self._session.credentials.server
         self.has_answered = False
-        # For this long after losing the server, a Forbidden may only mean that it has restarted.
+        # Until this deadline, a Forbidden may only mean that the server has just restarted. It is
+        # set whenever the connection is lost.
         self.recovery = Deadline(0)
 
     def session(self, deadline: Deadline) -> Session:
@@ -73,7 +78,7 @@ class Connection:
 
     def renew(self, expired: Session, deadline: Deadline) -> Session:
         with self._signing_in:
-            # Another thread may have been first.
+            # Another thread may already have signed in again.
             if self._session is expired:
                 self._session = _open(self._sign_in(deadline))
             return self._session
@@ -93,7 +98,8 @@ def _open(credentials: Credentials) -> Session:
         return Session(credentials, urllib3.PoolManager(**options))
     user, password = (unquote(part or "") for part in (proxy.username, proxy.password))
     if proxy.scheme.startswith("socks"):
-        from urllib3.contrib.socks import SOCKSProxyManager  # Needs an optional package.
+        # This import needs PySocks, which is optional.
+        from urllib3.contrib.socks import SOCKSProxyManager
 
         return Session(credentials, SOCKSProxyManager(proxy.geturl(), user, password, **options))
     headers = urllib3.make_headers(proxy_basic_auth=f"{user}:{password}" if user else None)
@@ -162,11 +168,13 @@ class Api(NamedTuple):
             credentials = session.credentials
             if not (remaining := self.deadline.remaining()):
                 raise self.deadline.timed_out(self.server)
-            # http.client writes a header as Latin-1, and the server reads it as UTF-8.
+            # http.client encodes a header as Latin-1, but the server reads it as UTF-8. This round
+            # trip makes http.client send the UTF-8 bytes.
             added = [(key, value.encode().decode("latin-1")) for key, value in credentials.headers]
             if verb == "list" and credentials.compresses:
                 added.append(("Accept-Encoding", "gzip"))
-            # The socket gives up a second after the deadline, so that the error names the deadline.
+            # The socket's timeout is a second longer than the deadline. So the deadline comes
+            # first, and the message can name the setting.
             limits = (min(limit, remaining + 1) for limit in (CONNECT_SECONDS, READ_SECONDS))
             try:
                 response: Any = session.pool.urlopen(
@@ -241,7 +249,8 @@ def parse_object(body: bytes, kinds: tuple[str, ...], server: str) -> Json:
         with within_parser_limits(f"The reply of {server}"):
             found = json.loads(body)
     except ValueError:
-        # Without a length or chunks, a cut connection looks like the end of the body.
+        # If a reply has no Content-Length and no chunks, a cut connection looks like the end of its
+        # body. So JSON that stops short is taken for a cut connection.
         if not body.strip() or body.lstrip().startswith(b"{"):
             raise errors.CutOff(server) from None
         found = None

@@ -53,20 +53,20 @@ class Resource(NamedTuple):
 
 
 class ApiError(Exception):
-    """Its message states the fact. The advice and the exit code are added if it ends the work."""
+    """A request has failed. The message only states the fact, and advise adds the way out."""
 
     failure: type[Failure] = Unreachable
     advice = ""
 
 
 class Transient(ApiError):
-    """It may not happen again. If the request was a write, it may have taken effect."""
+    """A failure that may not happen again. If the request was a write, it may have taken effect."""
 
     retry_after: float = 0
 
 
 class KeptFailing(ApiError):
-    """Every try failed. The cause is the last failure."""
+    """Every try has failed. The failure of the last try is this exception's __cause__."""
 
 
 class NetworkError(Transient):
@@ -146,9 +146,9 @@ class Restarting(Forbidden, Transient):
     """An API server that has just started refuses everyone until it has read the roles."""
 
 
-# What an outage looks like, whether or not the request was tried again.
+# The errors that mean the cluster cannot be reached, whether or not the request was tried again.
 OUTAGE = (Transient, KeptFailing, TimedOut)
-# Every failure that has advice. Any other is a bug.
+# The errors that advise can turn into a message. Any other exception is a bug.
 EXPECTED = (Failure, ApiError, TimedOut)
 _BY_STATUS: dict[int, type[StatusError]] = {
     400: Invalid,
@@ -188,10 +188,10 @@ def status_error(
 
 
 def network_error(credentials: Credentials, error: BaseException) -> ApiError:
-    # The libraries wrap the socket's own error, which says it best.
+    # The libraries wrap the socket's own error, which has the clearest message.
     while (cause := error.__cause__ or error.__context__) and not isinstance(cause, ApiError):
         error = cause
-    # A proxy's address may hold a password.
+    # A proxy's address may hold a password, which is cut out of the message.
     said = excerpt(re.sub(r"//\S*@", "//", credentials.redact(str(error)))) or type(error).__name__
     if re.search(r"\[SSL: (?!UNEXPECTED_EOF)", said):
         return TlsError(f"TLS failed with {credentials.server}: {said}")
@@ -200,7 +200,10 @@ def network_error(credentials: Credentials, error: BaseException) -> ApiError:
 
 
 def _message_in(body: bytes) -> str:
-    """The message of a Kubernetes Status, or plain text. HTML would say nothing useful."""
+    """The message in an error's body, if that is a Status or plain text.
+
+    An HTML page gives a blank.
+    """
     try:
         if body.startswith(protobuf.MAGIC):
             return protobuf.status_message(body)
@@ -240,7 +243,7 @@ def _of_status(error: StatusError) -> Failure:
                 f"{server} did not accept the credentials ({answer}). They may be expired, "
                 "for another cluster, or still in base64 as a Secret holds them."
             )
-        # A quota or an admission rule forbids a write that RBAC allows.
+        # A write can be forbidden by a quota or an admission rule, although RBAC allows it.
         case Forbidden(verb="create" | "update" | "patch") if (
             f"cannot {error.verb} resource" not in error.said
         ):

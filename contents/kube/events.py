@@ -11,24 +11,27 @@ from .errors import Forbidden, Resource
 from .paging import list_all
 from .resources import PODS, find_pod
 
-# How late a kubelet's word may come and still be waited for.
+# How long to wait for an event that the kubelet may be late in sending.
 EVENT_SECONDS = 5
 
 
 def last_warning(api: Api, namespace: str, kind: str, name: str) -> str:
-    """The last warning event, which alone tells of trouble such as a volume that is not mounted."""
+    """The object's last warning event.
+
+    Some trouble, such as a failed mount, shows only in events.
+    """
     fields = f"involvedObject.kind={kind},involvedObject.name={name},type=Warning"
     events = _events(api, namespace, fields)
     return excerpt(events[-1].get("message", "")) if events else ""
 
 
 def why_stopped(api: Api, pod: Pod, container: Container) -> str:
-    """What the kubelet said as it stopped this run of the container, as for a probe."""
+    """What the kubelet's events give as the reason for stopping this container, such as a probe."""
     return _reason_in(_events_of(api, pod, container))
 
 
 def why_being_stopped(api: Api, was: Pod, container: Container) -> str:
-    """Why this run of the container is coming to an end, or nothing if it is not."""
+    """Why the container is being stopped, or a blank if nothing is stopping it."""
     query = {"fieldSelector": f"metadata.name={was.name}"}
     found = list_all(api, PODS.at(was.namespace), query, dict)
     if not found or (pod := read_pod(found[0])).is_leaving(was):
@@ -45,14 +48,17 @@ def _stop_in_status(pod: Pod, container: Container) -> str:
 
 
 def _await_a_probes_verdict(api: Api, pod: Pod, container: Container, deadline: Deadline) -> str:
-    """The kubelet acts on a probe first, and tells of it later."""
+    """Watch until the deadline for a sign that a probe is stopping the container.
+
+    The kubelet stops a container first, and sends the event about it later.
+    """
     if deadline.seconds > EVENT_SECONDS:
         log.info("Waiting %d seconds, in case a probe is stopping the container.", deadline.seconds)
     while not deadline.has_passed:
         time.sleep(1)
         api = api.within(api.deadline.seconds)
         why = why_stopped(api, pod, container)
-        # A pod that was deleted only meanwhile has ended nothing.
+        # If the pod was deleted only during this wait, that is not what ended the command.
         if not (now := find_pod(api, pod.namespace, pod.name)) or now.is_leaving(pod):
             return why if "will be restarted" in why else ""
         if why := why or _stop_in_status(now, container):
@@ -61,15 +67,17 @@ def _await_a_probes_verdict(api: Api, pod: Pod, container: Container, deadline: 
 
 
 def _seconds_of_doubt(pod: Pod, spec: Json, name: str, events: list[Json]) -> int:
-    """How long it may take to show that a probe has just failed. It is 0 if none can have."""
+    """How long to wait for a sign that a probe has just failed. It is 0 if no probe can have."""
     everyone = (*spec["containers"], *spec.get("initContainers", ()))
     own: Json = next((each for each in everyone if each["name"] == name), {})
     probe = own.get("livenessProbe") or (not pod.ready and own.get("startupProbe"))
     is_ailing = not pod.ready or any(e.get("message", "").startswith("Liveness") for e in events)
-    # A slow probe's first failure is known long before the one that stops the container.
+    # A slow probe has to fail for a long time before it stops the container. With no failure on
+    # record and a ready pod, such a probe cannot be stopping it now.
     if not (probe and (is_ailing or _seconds_to_fail(probe) <= EVENT_SECONDS)):
         return 0
-    # A hook may run for the whole grace period, but then the pod's status shows the stop.
+    # The pod's status shows the stop only after the preStop hook, which may take the whole grace
+    # period.
     hook = own.get("lifecycle", {}).get("preStop", {})
     grace: int = probe.get("terminationGracePeriodSeconds", pod.grace_seconds)
     does_more_than_sleep = "exec" in hook or "httpGet" in hook
@@ -95,7 +103,7 @@ def _events_of(api: Api, pod: Pod, container: Container) -> list[Json]:
         each
         for each in of_pod
         if each["involvedObject"].get("fieldPath", "").endswith(f"{{{container.name}}}")
-        # The end of its previous run may fall in the second of its start.
+        # An event in the very second of the container's start may be about its previous run.
         and _time_of(each) > container.started
     ]
 

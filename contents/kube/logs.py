@@ -19,9 +19,10 @@ from .resources import find_pod
 Sink = Callable[[bytes], object]
 
 REQUEST_SECONDS = 120
-# How long a log that has ended may stay unreadable.
+# How long the step keeps trying to read the rest of a log after its container has ended.
 LAST_TRY_SECONDS = 60
-# The kubelet says why it cannot read a log as if that were the log, but ends no line.
+# If the kubelet cannot read a log, it sends one of these messages as if that were the log. Unlike a
+# line of a log, the message has no line break at its end.
 _COMPLAINT = re.compile(rb'(unable to retrieve container logs for |failed to .* "/.*\.log": ).*')
 _TIMESTAMP = re.compile(rb"(\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-]\d\d:\d\d)) ")
 
@@ -35,14 +36,19 @@ def read_log(api: Api, resource: Resource, query: Query) -> Iterator[bytes]:
 
 
 def last_ended_log(api: Api, pod: Pod, query: Query) -> Iterator[bytes]:
-    """The kubelet keeps one ended run of a container, and calls it current until it backs off."""
+    """The log of the container's last run that has ended.
+
+    The kubelet serves that as the current log while the container is terminated, and as the
+    previous log once the container is waiting or running again.
+    """
 
     def begin() -> Iterator[bytes]:
         now = (find_pod(api, pod.namespace, pod.name) or pod).container(query["container"])
         previous = "" if now and now.state == "terminated" else "true"
         return _open_log(api, log_of(pod.namespace, pod.name), {**query, "previous": previous})
 
-    # A crash loop may move on between the two requests.
+    # A container that keeps crashing may change its state between the two requests, so both are
+    # tried again together.
     return retry(begin, api.deadline)
 
 
@@ -57,10 +63,14 @@ def _open_log(api: Api, resource: Resource, query: Query) -> Iterator[bytes]:
 def follow_log(
     api: Api, resource: Resource, query: Query, sink: Sink, has_ended: Callable[[], bool]
 ) -> bool:
-    """Pass on each byte once, from where the query says. False means that the log went first."""
+    """Pass on each byte of a log once, until the container has ended.
+
+    False means that the log was gone before its end could be read.
+    """
     cursor, last_try, began = _Cursor(resource.name, sink), None, None
     while True:
-        # A stream may stop early and look complete, so only one with no news proves the end.
+        # A stream may stop early and still look complete. The end is proved only by a stream that
+        # was opened after the container had ended, and that brought nothing new.
         was_over, before, pause = has_ended(), cursor.position, 0.2
         start = query
         if cursor.time:
@@ -90,7 +100,7 @@ def follow_log(
 
 
 class _Cursor:
-    """The time of the last line that was passed on, and how many bytes had that very time."""
+    """How far a log has been passed on: the time of its last line, and the bytes with that time."""
 
     def __init__(self, pod: str, sink: Sink) -> None:
         self._pod, self._sink = pod, sink
@@ -104,7 +114,10 @@ class _Cursor:
 
     @property
     def second(self) -> str:
-        """Where to resume: early enough for a later line that has an earlier time."""
+        """The time from which to ask for the log again.
+
+        It is a second early, because a later line may have an earlier time.
+        """
         moment = read_time(re.sub(r"\.\d+", "", self.time.decode()))
         return (moment - timedelta(seconds=1)).strftime("%Y-%m-%dT%H:%M:%SZ") if moment else ""
 
@@ -141,7 +154,9 @@ def _timed_pieces(chunks: Iterable[bytes]) -> Iterator[list[tuple[bytes, bytes]]
             elif moment is None and not is_last_of_line and len(piece) < 40:
                 head = piece
             elif moment is None:
-                moment = b""  # The kubelet's own complaint, or the rest of an earlier line.
+                # A line with no time is the kubelet's own error message, or the rest of an earlier
+                # line.
+                moment = b""
             if moment:
                 pieces.append((moment, piece))
             if is_last_of_line:

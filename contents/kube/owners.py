@@ -27,12 +27,12 @@ from .client import Api, Query
 from .errors import ApiError, Resource, is_refusal
 from .paging import METADATA_ONLY, list_all
 
-# By namespace, kind and name: an owner's revision number, and its own owner.
+# For each ReplicaSet or Job, by namespace, kind and name: its revision number, and its own owner.
 Answers = dict[tuple[str, str, str], tuple[int, Owner | None]]
 
 
 class Ownership:
-    """It sorts some pods by workload. A one-off pod of the run step belongs to none."""
+    """Some pods, and the workloads that own them. The run step's one-off pods belong to none."""
 
     def __init__(self, api: Api, pods: Iterable[Pod]) -> None:
         self._api = api
@@ -54,7 +54,10 @@ class Ownership:
         return [*self._by_name.get(workload.id, ()), *indirect.get(workload.id, ())]
 
     def _owned_through(self, namespace: str, kind: Kind) -> dict[str, list[Pod]]:
-        """The pods whose Job or ReplicaSet has a name that does not tell its owner of this kind."""
+        """By workload, the pods that a workload of this kind may own through a Job or a ReplicaSet.
+
+        These are the pods whose workload cannot be told from the name of that Job or ReplicaSet.
+        """
         if not kind.owns_pods_through:
             return {}
         in_doubt = [
@@ -73,9 +76,10 @@ def _by_workload(pods: list[Pod]) -> dict[str, list[Pod]]:
 
 
 def with_owners(api: Api, pods: list[Pod], at_once: int = 1, *, past: bool = False) -> list[Pod]:
-    """Give pods their ReplicaSet's revision number, and the workload that a name does not tell.
+    """Add what only a pod's ReplicaSet or Job knows: its revision number, and its workload.
 
-    With past, that is also asked for pods that have finished.
+    The cluster is asked only where the pods leave doubt. Pods that have finished are asked about
+    only with past.
     """
     asked_about = pods if past else [pod for pod in pods if not has_finished(pod)]
     tasks = {
@@ -120,7 +124,8 @@ def _ask(api: Api, resource: Resource, query: Query) -> Answers:
     except ApiError as error:
         if not is_refusal(error):
             raise
-    # A Job that cannot be read stays a workload of its own, which is true as far as it goes.
+    # A Job that cannot be read needs no warning. Its pods are listed with the Job as their
+    # workload, which is true, although a CronJob may own that Job.
     if resource.kind == "ReplicaSet":
         log.warning(
             "A Deployment has pods of several revisions, and the newest is guessed from their "

@@ -1,4 +1,4 @@
-"""List a collection page by page, in either encoding: all of it, or fail."""
+"""List a collection page by page, as JSON or as protobuf. A list is either whole or an error."""
 
 import codecs
 import json
@@ -24,7 +24,7 @@ METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 COMPACT = f"{protobuf.PROTOBUF},{JSON}"
 PAGE_SIZE = 500
 LIST_ATTEMPTS = 3
-# Enough to tell the encoding, the kind and the next page's token.
+# This much of a page is enough to tell its encoding, its kind and the next page's token.
 HEAD_BYTES = 4096
 _AS_AN_API_SERVER_STARTS = re.compile(
     rb'\{"kind":"(?P<kind>\w+)","apiVersion":"[\w./]+","metadata":\{[^{}]*\},"items":\[(?=\{)'
@@ -46,14 +46,14 @@ def through_all(
     accept: str,
     use: Callable[[Iterator[Item]], Whole],
 ) -> Whole:
-    """use gets the items in the server's order. It is called anew if the list must start again."""
+    """Call use with the items, in the server's order. If the list expires, use is called again."""
     if accept == COMPACT and not protobuf.can_decode(f"{resource.kind}List"):
         accept = JSON
     for _ in range(LIST_ATTEMPTS):
         try:
             return use(chain.from_iterable(_pages(api, resource, query, read, accept)))
         except Gone as error:
-            # The token that the server offers instead would skip or repeat items.
+            # The server offers a token to go on with, but that would skip or repeat items.
             log.debug("The list expired between pages. Starting it again.")
             expired = error
     raise KeptFailing(f"{api.server} dropped the list {LIST_ATTEMPTS} times") from expired
@@ -75,7 +75,8 @@ def _pages(
 
     def page_at(token: str) -> tuple[list[Item], str]:
         reply, head, chunks = ahead.pop(token).result() if token in ahead else begin(token)
-        # The server takes as long to write a page as we take to read one: do both at once.
+        # The server takes as long to write a page as we take to read one. So the next page is asked
+        # for now, while this one is read.
         if (guess := _peek_at_token(head)) and guess not in followed and guess not in ahead:
             ahead[guess] = in_background(partial(begin, guess))
         with closing(reply), within_parser_limits(f"The reply of {api.server}"):
@@ -85,14 +86,17 @@ def _pages(
         followed.add(token)
         records, token = retry(partial(page_at, token), api.deadline)
         yield records
-        # A short or empty page is not the end. Only a missing token is.
+        # A short or empty page is not the end of the list. Only a page with no token is.
         if not token:
             return
     raise UnexpectedReply(f"{api.server} repeats a continue token, so its list has no end")
 
 
 def _peek_at_token(head: bytes) -> str:
-    """Guess the next page's token from this one's first bytes. A wrong guess is never used."""
+    """Guess the next page's token from a page's first bytes.
+
+    If the token turns out to be another, the page that was fetched with the guess is not used.
+    """
     if head.startswith(protobuf.MAGIC):
         # The token is the field after the list's resourceVersion.
         match = re.search(rb"(?s)\x12.\d+\x1a..?(eyJ[\w-]+)", head[:1024])
@@ -104,7 +108,11 @@ def _peek_at_token(head: bytes) -> str:
 def _read_page(
     head: bytes, chunks: Iterator[bytes], kind: str, server: str, read: Callable[[Json], Item]
 ) -> tuple[list[Item], str]:
-    """Items are read as they arrive, so a page may be of any size. One that is cut off fails."""
+    """A page's items, and the next page's token.
+
+    The items are read as they arrive, so a page may be of any size. A page that is cut off is an
+    error.
+    """
     while len(head) < HEAD_BYTES and (chunk := next(chunks, None)) is not None:
         head += chunk
     if not head.startswith(protobuf.MAGIC):
@@ -140,9 +148,10 @@ def _of_json(
 
 
 def _take_leading(chunks: Iterator[bytes], server: str, take: Callable[[Json], None]) -> bytes:
-    """Read all items but the last one by one, and return the rest of the page.
+    """Parse a page's items one by one, except for the last, and return the rest of the page.
 
-    Parsed whole, a list from the cache would take many times its size in memory.
+    A list from the API server's cache is one huge page. Parsed all at once, it would take many
+    times its size in memory.
     """
     decoder, text, worth_a_try = json.JSONDecoder(), "", 0
     try:
@@ -154,7 +163,8 @@ def _take_leading(chunks: Iterator[bytes], server: str, take: Callable[[Json], N
                 while text.startswith(",{", (found := decoder.raw_decode(text, position))[1]):
                     take(found[0])
                     position = found[1] + 1
-            # Wait for twice as much text, or a long item would be parsed again with each chunk.
+            # What is left is an unfinished item. Try again only once the text has doubled, or a
+            # long item would be parsed anew with each chunk.
             worth_a_try = 2 * len(text := text[position:])
             if len(text) > protobuf.LARGEST_ITEM:
                 raise CutOff(server)

@@ -15,7 +15,8 @@ from .errors import OUTAGE, ApiError, NotFound, Resource, is_refusal
 from .paging import COMPACT, METADATA_ONLY, list_all
 
 PODS = Resource("v1", "Pod")
-# The server ends each watch before a silent connection would count as lost.
+# The server is asked to end each watch after this long, which is before a quiet connection would
+# time out.
 WATCH_SECONDS = 50
 
 
@@ -29,7 +30,7 @@ def list_pods(
     use_cache: bool = False,
     may_be_many: bool = False,
 ) -> list[Pod]:
-    """The pods that match all these selectors. No namespace stands for all."""
+    """The pods that match all these selectors. A blank namespace stands for all namespaces."""
     query = {
         "labelSelector": ",".join(filter(None, labels)),
         "fieldSelector": ",".join(filter(None, fields)),
@@ -41,7 +42,7 @@ def list_pods(
 
 
 def find_pod(api: Api, namespace: str, name: str) -> Pod | None:
-    # It is a list request, so that no role needs "get" as well.
+    # This lists by name and does not get the pod, so that no role needs "get" as well as "list".
     found = list_pods(api, namespace, fields=[f"metadata.name={name}"], annotations=[WORKERS])
     return next(iter(found), None)
 
@@ -111,7 +112,7 @@ def controller_if_readable(api: Api, workload: Workload) -> Controller | None:
 
 
 def with_revisions(api: Api, controller: Controller) -> Controller:
-    """Add the revisions, if it takes them to tell which is current or which pods are its own."""
+    """Add the controller's revisions, if they are needed to find its current one or its pods."""
     kind = controller.workload.traits
     is_plain = not kind.revisions_in or (kind.revision_field and not kind.hash_label)
     return controller if is_plain else controller._replace(revisions=revisions_of(api, controller))
@@ -123,7 +124,10 @@ def revisions_of(api: Api, controller: Controller) -> tuple[Json, ...]:
 
 
 def running_jobs(api: Api, controller: Controller) -> list[str]:
-    """A CronJob's status leaves out a Job that someone has made from it by hand."""
+    """The names of a CronJob's Jobs that have not ended.
+
+    The Jobs are listed, because the CronJob's status leaves out any that was made from it by hand.
+    """
     names = [job["name"] for job in controller.status.get("active") or ()]
     if controller.workload.traits.runs_jobs:
         for job in _owned(api, controller, Resource("batch/v1", "Job")):
@@ -143,6 +147,6 @@ def _owned(api: Api, controller: Controller, resource: Resource) -> list[Json]:
 
 
 def labels_by_name(api: Api, kind: str, selector: str = "", name: str = "") -> dict[str, Labels]:
-    """The labels of Namespaces or of Kubernetes Nodes, which is all that is needed of them."""
+    """The labels of each Namespace or Kubernetes Node, by its name. Only metadata is fetched."""
     query = {"labelSelector": selector, "fieldSelector": name and f"metadata.name={name}"}
     return dict(list_all(api, Resource("v1", kind), query, read_labels, METADATA_ONLY))

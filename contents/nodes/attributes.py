@@ -25,7 +25,8 @@ OUR_EXECUTOR: Attributes = {
     "node-executor": "kubernetes-workloads-executor",
     "file-copier": "kubernetes-workloads-copier",
 }
-# Without these, a node that is named like the Rundeck server runs its steps on that server.
+# Without these attributes, a node that has the same name as the Rundeck server would run its steps
+# on that server.
 NEVER_ON_THE_SERVER: Attributes = {f"local-{key}": value for key, value in OUR_EXECUTOR.items()}
 SIGNS = {"running": "\U0001f44d ", "waiting": "\u274c ", "ContainersNotReady": "\u274c "}
 POOL_LABELS = (
@@ -34,14 +35,14 @@ POOL_LABELS = (
     "kubernetes.azure.com/agentpool",
     "karpenter.sh/nodepool",
 )
-# How Rundeck's Nodes page marks a node that is not ready.
+# The icon and colour with which Rundeck's Nodes page marks a node that is not ready.
 MARKS = {
     Health.RUNNING: ("fa-exclamation-triangle", "orange"),
     Health.LEAVING: ("fa-hourglass-end", "gray"),
     Health.DOWN: ("fa-times-circle", "red"),
     Health.IDLE: ("fa-pause-circle", "gray"),
 }
-# How it marks a node whose workload has a task that is not done.
+# The icon and colour for a node whose workload has a task that is not done.
 TASK_MARKS = {
     "unknown": ("fa-question-circle", "red"),
     "failed": ("fa-times-circle", "red"),
@@ -62,7 +63,7 @@ def of_container(
         "hostname": pod.ip,
         "description": sanitize(f"{shown}({message})") if message else shown,
         "status": shown,
-        "terminated": False,  # No terminated container is kept.
+        "terminated": False,  # A terminated container is never a node.
         "index": index,
         "run_once": run_once,
         "default:name": pod.name,
@@ -90,13 +91,15 @@ def of_container(
     if pod.annotations:
         node |= prefixed("annotations", pod.annotations)
     if health is not Health.READY:
-        # kubectl says Running of a pod that fails its readiness probe.
+        # A pod that fails its readiness probe still has the status Running, which would mislead
+        # here.
         node["ui:status:text"] = "NotReady" if pod.status == "Running" else pod.status or status
         node["ui:status:icon"], node["ui:status:color"] = MARKS[health]
     return node
 
 
-# Pods are listed by name, so those of one workload come together and can share these.
+# Pods are listed by name, so the replicas of a workload come one after another. The small caches
+# below let them share their attributes.
 @lru_cache(maxsize=256)
 def _of_labels(*pairs: tuple[str, str]) -> tuple[str, Attributes]:
     listed = ",".join([f"{key}:{value}" for key, value in pairs])
@@ -129,7 +132,7 @@ def of_host(labels: Labels) -> Attributes:
 
 
 def of_tasks(states: Labels) -> Attributes:
-    """states has each task's state, with the most pressing first."""
+    """The attributes for a workload's tasks. states has the most urgent task first."""
     node: Attributes = {sanitize(f"tasks:{task}"): state for task, state in states.items()}
     if undone := {task: state for task, state in states.items() if state in TASK_MARKS}:
         node["ui:status:text"] = sanitize(", ".join(map(": ".join, undone.items())))
@@ -147,17 +150,21 @@ def prefixed(prefix: str, labels: Labels) -> Attributes:
 
 @lru_cache(maxsize=4096)
 def _joined(prefix: str, key: str) -> str:
-    """One copy of each name serves all nodes."""
+    """An attribute's name. It is cached, so that all nodes share one copy of the text."""
     return f"{prefix}:{key}"
 
 
 def canonical(name: str) -> str:
-    """Match a default: name in any case, as in the well-known nodename.selector=default:Name."""
+    """Spell a default: attribute in lower case, since people write default:Name as well."""
     name = name.strip()
     return name.lower() if name.lower() in DEFAULT_NAMES else name
 
 
 def full_name(name: str, own: Collection[str]) -> str:
-    """default: may be left out, unless the operator or every node has an attribute of that name."""
+    """Put default: before a name such as namespace, from which it may be left out.
+
+    The name stays as it is if the operator has defined it, or if it is status, which every node has
+    as well.
+    """
     is_taken = name in own or name == "status"
     return full if (full := f"default:{name.lower()}") in DEFAULT_NAMES and not is_taken else name

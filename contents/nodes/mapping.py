@@ -9,14 +9,16 @@ from ..errors import BadSetting, log
 from ..text import as_text, items, printable
 from .attributes import Attributes, canonical
 
-# These decide where and how a step runs. They are matched as Rundeck spells them in a script's
-# environment, where default.name and default:name are one variable.
+# The attributes that decide where and how a step runs, and that a mapping may therefore not set.
+# They are matched as Rundeck spells them in a script's environment, where default.name and
+# default:name are the same variable.
 _STEERING = re.compile(
     "NODE_EXECUTOR|FILE_COPIER|KUBE_POD_SHELL|FILE_COPY_DESTINATION_DIR"
     "|(LOCAL_|SCRIPT_EXEC|SCRIPT_COPY|DEFAULT_|KUBERNETES_).*"
 )
-# A space before "word=" starts an item. Right after "=" it starts a value, such as a URL with a
-# query, unless the word is plainly a key.
+# Mappings may be separated by spaces. A space starts a new mapping if "word=" follows it. But a
+# space right after "=" starts a value, such as a URL with a query, unless the word that follows
+# ends in .selector or .default.
 _BETWEEN_ITEMS = re.compile(
     r"(?<=[^\s=])\s+(?=[^\s=]+\s*=)|(?<==)\s+(?=[^\s=]+\.(?:selector|default)\s*=)"
 )
@@ -25,7 +27,7 @@ _SEPARATOR = re.compile(r"^[,;]|[,;]$|[,;][\w:.-]+=")
 
 class Mapping(NamedTuple):
     name: str
-    # Blank if it has only a fallback.
+    # The attribute to copy. It is blank if the mapping has only a fallback.
     source: str
     fallback: str | None
 
@@ -48,7 +50,8 @@ def parse_defaults(text: str) -> Attributes:
                 f'"{word}" is not key=value. Put no spaces around "=", '
                 "and quote a value that has some: note='two words'."
             )
-        # A quoted value is no slip. With its quotes gone, it is not found in the setting.
+        # A comma or semicolon in a word suggests the wrong separator, unless the value was quoted.
+        # A quoted word has lost its quotes here, and so is not found in the setting's text.
         if _SEPARATOR.search(word) and word in text:
             log.warning(
                 'attributes: "%s" is taken as it stands. Put only spaces between items, '
@@ -78,7 +81,8 @@ def parse_mappings(text: str) -> tuple[Mapping, ...]:
             fallbacks[name] = value
         else:
             selectors.append((name, _selected(item, value)))
-    # Only the first selector of a name falls back, so a later one cannot undo what it found.
+    # A name may have several selectors. Only the first gets the fallback, or a later selector that
+    # finds nothing would overwrite what the first has found.
     mappings = [Mapping(name, source, fallbacks.pop(name, None)) for name, source in selectors]
     return (*(Mapping(name, "", value) for name, value in fallbacks.items()), *mappings)
 

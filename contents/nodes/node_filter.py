@@ -9,9 +9,11 @@ from ..errors import BadSetting, log
 from ..text import as_text, closest, did_you_mean, printable, some
 from .attributes import Attributes, full_name, tags_of
 
-# Quotes count only in a word that starts with one, and a doubled quote stands for itself.
+# One word of a filter. Quotes count only in a word that starts with a quote, and there a doubled
+# quote stands for the quote itself.
 _WORD = re.compile(r"""(["'])(?:(?!\1).|\1(?:(?!\1)\S)*\1)*(?:\1(?:(?!\1)\S)*)?|\S+""", re.DOTALL)
-# These keys are no attributes. With a blank value, they are passed over.
+# Rundeck's own filter keys, each with the attribute that it reads. If such a key has a blank value,
+# Rundeck ignores the term.
 _OWN_KEYS = {
     "name": "nodename",
     "hostname": "hostname",
@@ -19,7 +21,7 @@ _OWN_KEYS = {
     **{f"os-{each}": f"os{each.title()}" for each in ("name", "family", "arch", "version")},
 }
 _COMPARISON = re.compile(r"(?:,|(?<!\S))(!?)([\w:./-]*\w) *(!?)={1,2} *")
-# Python would read these otherwise than Java does, or not at all.
+# Parts of a regular expression that Python would read differently from Java, or not at all.
 _ONLY_JAVAS = re.compile(
     r"\\[pPQhHRXzZGvVkec]|\[[^]]*(\[|&&|--|\|\||~~)|\(\?<\w|\(\?\w*[uUda]|[*+?}]\+|.\(\?[a-z-]+\)"
 )
@@ -103,7 +105,7 @@ def _unquoted(word: re.Match[str]) -> str:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """Java drops the empty parts at the end."""
+    """Split a text as Java does, which drops the empty parts at the end."""
     kept = text.rstrip(separator)
     return kept.split(separator) if kept or not text else []
 
@@ -120,7 +122,11 @@ def _is_in_slashes(wanted: str) -> bool:
 
 @lru_cache
 def _pattern(wanted: str) -> re.Pattern[str] | BadSetting:
-    """Rundeck takes a faulty expression as plain text, unless it stands between slashes."""
+    """Compile a value as a regular expression, or return why it is not one.
+
+    Rundeck takes a faulty expression as plain text. Between slashes it is an error, and then it is
+    raised.
+    """
     text = (wanted[1:-1] if _is_in_slashes(wanted) else wanted).strip()
     if javas := _ONLY_JAVAS.search(re.sub(r"\\\W", "_", text)):
         raise BadSetting(
@@ -139,7 +145,11 @@ def _pattern(wanted: str) -> re.Pattern[str] | BadSetting:
 
 
 def _refuse_comparisons(text: str, terms: Sequence[Term]) -> None:
-    """Rundeck takes index == 1 for three names, and labels:app=web for the key labels."""
+    """Refuse a comparison with "=", which Rundeck would misread without an error.
+
+    It takes index == 1 for three node names, and labels:app=web for the key labels with the value
+    app=web.
+    """
     for key, value, _ in terms:
         if "=" in key or ("=" in value and key in ("name", "labels", "default", "tasks")):
             better = _COMPARISON.sub(_as_a_term, text)
@@ -154,7 +164,10 @@ def _as_a_term(comparison: re.Match[str]) -> str:
 
 
 def _why_nothing(text: str, step: Sequence[Term], nodes: list[Attributes]) -> str:
-    """It raises if the filter could hardly select anything, whatever the nodes."""
+    """Say why these terms leave no node.
+
+    If the filter itself is wrong, raise BadSetting instead.
+    """
     term, shown = step[0], " ".join(map(str, step))
     _refuse_comparisons(text, _terms(text))
     if term.fault and not term.excludes:

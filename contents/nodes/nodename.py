@@ -1,6 +1,6 @@
-"""Name nodes from a template, and keep the names apart.
+"""Name nodes from a template, and make the names unique.
 
-Of several nodes with one name, Rundeck silently keeps only the last.
+If several nodes have the same name, Rundeck silently keeps only the last.
 """
 
 import re
@@ -14,7 +14,8 @@ from ..text import as_text, sanitize
 from .attributes import Attributes, canonical, full_name
 
 _PLACEHOLDER = re.compile(r"\$\{([^${}]*)\}|\$<([^$<>]*)>")
-# A placeholder as a shell or another template language writes it.
+# What looks like a placeholder of a shell or of another template language, such as $name or
+# {{name}}.
 _LOOKALIKE = re.compile(r"\$\(?([a-zA-Z_][\w:./]*)\)?|[{<]+ *([\w:./-]+) *[}>]+")
 
 
@@ -26,7 +27,7 @@ class Template(NamedTuple):
 
     def render(self, node: Attributes) -> str:
         name = self.text % tuple([as_text(node.get(each)) for each in self.attributes])
-        # Two harmless values can meet to form ${.
+        # Each value has been sanitized, but one may end in $ and the next may start with {.
         return sanitize(name).strip()
 
 
@@ -51,18 +52,22 @@ DEFAULT_ACROSS_CLUSTERS = parse_template(_DEFAULT + "-${default:cluster}")
 
 
 class Identity(NamedTuple):
-    """What tells one node from another, in the order in which a shared name is split."""
+    """What tells one node from another.
+
+    If nodes share a name, they get a suffix for each of the first six fields in which they differ.
+    """
 
     cluster: str
     namespace: str
     kind: str
     workload: str
-    sidecar: str  # Empty for a main container.
+    sidecar: str  # The container's name, or a blank for a main container.
     number: int
-    # The pods of two apps of one workload can both be number 1. These two then order them.
+    # A workload of several apps has a pod with number 1 for each app. These two fields put such
+    # pods in order.
     passed_over: bool
     app: str
-    # The pods of one workload can be in two groups, each with a number 1.
+    # The pods of one workload can be in two groups, and each group has a pod with number 1.
     group: str
 
     @property
@@ -82,7 +87,7 @@ CONTAINER, INDEX = 4, 5
 
 
 class Claim(NamedTuple):
-    """The name that a node would like, and the levels that added a suffix to it."""
+    """The name that a node gets if it is free, and the LEVELS that added a suffix to it."""
 
     name: str
     identity: Identity
@@ -92,12 +97,13 @@ class Claim(NamedTuple):
 def names_of(
     nodes: Iterable[tuple[Identity, Attributes]], template: Template, default: Template
 ) -> dict[Identity, str]:
-    """Each node's name. A node that has none is not to be listed."""
+    """Each node's name. A node that gets no name here is left out of the list."""
     given: dict[str, dict[object, Identity]] = defaultdict(dict)
     rendered = defaultdict(list)
     for identity, node in nodes:
         if "nodename" in node and (name := as_text(node["nodename"])):
-            # The operator's own name goes to the best container of each workload that asks for it.
+            # If a mapping gives the same nodename to several containers of a workload, only the
+            # best of them is listed.
             workload = identity[:CONTAINER], identity.group
             rival = given[name].pop(workload, identity)
             given[name][workload] = min(identity, rival, key=lambda each: each.preference)
@@ -148,20 +154,21 @@ def _split(
 
 
 def _keeper(level: int, rivals: list[Identity], last_keeps: bool) -> object:
-    """The value at this level, if any, whose nodes get no suffix."""
+    """Which of the rivals' values at this level keeps the name without a suffix, if any does."""
     if level == CONTAINER:
         return ""
     if level == INDEX:
         return min(identity.number for identity in rivals)
-    # Under the official plugin, a default or given name means the node that is listed last.
-    # Any other name has no keeper, so a newcomer cannot take over one that jobs rely on.
+    # Under the official plugin, a default or mapped name stands for the node that is listed last,
+    # so that node keeps it. With any other template all nodes get a suffix, so that a new workload
+    # cannot take over a name that jobs rely on.
     return rivals[-1][level] if last_keeps else None
 
 
 def _number_until_free(claims: list[Claim], taken: set[str]) -> Iterator[tuple[Identity, str]]:
-    """Give each made-up name a further -2, -3 and so on, until it is free."""
+    """If a name with a suffix is taken too, add -2, -3 and so on until it is free."""
     counts: dict[str, int] = {}
-    # Longer names go first, so a node that asked for web-2 has it before another counts up to it.
+    # Longer names go first. So a node that wants web-2 gets it before a second web counts up to it.
     for planned, identity, _ in sorted(claims, key=lambda each: (-len(each.name), each.identity)):
         name = planned
         while name in taken:

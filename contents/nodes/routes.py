@@ -42,7 +42,8 @@ def parse_routes(text: str) -> tuple[Route, ...]:
 
 
 def _are_names(namespaces: list[str], line: str) -> bool:
-    # "a ctx-a *, b ctx-b x" is two routes with the wrong separator, and would grant too much.
+    # Check that the words are namespaces. "a ctx-a *, b ctx-b x" is two routes with the wrong
+    # separator, and as one route it would grant too much.
     is_run_together = any(len(part.split()) > 1 for part in line.split(",")[1:])
     return not is_run_together and all(re.fullmatch(r"[a-z0-9*?\[\]!-]+", n) for n in namespaces)
 
@@ -54,7 +55,7 @@ def asked_by(pod: Pod, namespace_labels: Labels, route_by: str) -> str | None:
 
 
 def granted(routes: Iterable[Route], value: str, namespace: str) -> Route | str:
-    """The route for this value, or why there is none. There is no fallback."""
+    """The route for this value in this namespace, or else a sentence on why there is none."""
     if not (known := [route for route in routes if route.value == value]):
         return f'There is no route "{value}" for this cluster'
     for route in known:
@@ -64,7 +65,7 @@ def granted(routes: Iterable[Route], value: str, namespace: str) -> Route | str:
 
 
 def check_route(pod: Pod, namespace_labels: Labels, route_by: str, listed: str) -> None:
-    """A node's account was granted for the route that it was listed with, and for no other."""
+    """Refuse a pod that now asks for another route than the one that its node was listed with."""
     asked = asked_by(pod, namespace_labels, route_by) if route_by else None
     if asked != (listed or None):
         raise NothingRan(

@@ -22,7 +22,8 @@ from ..step import pick
 from ..step.access import WorkloadAccess, run_workload_step
 from ..whole_file import replacing
 
-# The size follows the file, but on another stream, and so may overtake its end.
+# The file's size is sent after the file, but on another stream, so it may arrive first. The step
+# then waits this long for more of the file.
 QUIET_SECONDS = 15
 
 
@@ -38,7 +39,7 @@ def _fetch(settings: FetchSettings, access: WorkloadAccess) -> int:
         words = program(settings.shell, ("paths.sh", "send.sh"), posixpath.join(".", settings.path))
         return start_script(access.api.credentials, replica, words)
 
-    # An orderly exit removes the part that has arrived.
+    # On SIGHUP, exit in an orderly way, which removes the part of the file that has arrived.
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))
     try:
@@ -80,7 +81,7 @@ def _real(path: str | Path) -> Path:
 
 
 def _own_folder(settings: FetchSettings) -> str:
-    """A folder that no other node or execution has."""
+    """A folder for this node in this execution, so that no other fetch overwrites the file."""
     node = os.environ.get("RD_NODE_NAME") or os.environ.get("RD_NODE_NODENAME", "")
     parts = [os.environ.get("RD_JOB_EXECID", ""), node, *(settings.workload or ())]
     escaped = (quote(os.fsencode(part), safe="") for part in parts if part)

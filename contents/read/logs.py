@@ -19,7 +19,7 @@ from ..text import as_text
 from ..workloads.not_yet import NotYet
 from ..workloads.workload import PodContainer
 
-# A longer line is broken, so that memory stays bounded.
+# With all_pods, a line that is longer than this is broken, so that memory stays bounded.
 LONGEST_LINE = 1024**2
 _ONE_LINE_AT_A_TIME = Lock()
 to_stdout = partial(write_or_fail, STDOUT)
@@ -46,14 +46,17 @@ def _print_logs(settings: LogsSettings, access: WorkloadAccess) -> int:
             for replica in replicas:
                 pass_on(replica)
     except BrokenPipeError:
-        pass  # The reader has had enough, as head has.
+        pass  # The reader has closed the pipe, as head does. That is no failure.
     except OSError as error:
         raise NothingRan(f"Cannot write the log: {error.strerror}.") from None
     return 0
 
 
 def _while_read(streams: list[Future[None]]) -> None:
-    """Wait for the streams, unless the reader of stdout goes. A quiet log would never notice."""
+    """Wait for the logs to end, or for the reader of stdout to close its pipe.
+
+    The pipe is polled, because a quiet log writes nothing, and so would never notice.
+    """
     reader = select.poll()
     reader.register(STDOUT, select.POLLERR)
     while not reader.poll(0):
@@ -118,7 +121,7 @@ def _pass_on(
 
 
 class _NamedLines:
-    """Write whole lines only, each after its pod's name, so that two pods never share one."""
+    """It writes one pod's log in whole lines, each after the pod's name, so that logs never mix."""
 
     def __init__(self, pod: str) -> None:
         self._name, self._unfinished = f"{pod} ".encode(), b""

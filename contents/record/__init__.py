@@ -1,1 +1,1 @@
-"""The Lease that is a task's history and its lock. Start with lifecycle.py."""
+"""The record: a Lease that is both a task's history and its lock. Start with lifecycle.py."""

@@ -45,7 +45,7 @@ class Work(NamedTuple):
     once_per: str
     # A line is about this work if it has any of these. A new line is given the first.
     fingerprints: tuple[str, ...]
-    # It is set only with once_per=image.
+    # The image's name. It is set only with once_per=image.
     image: str = ""
     execution: Execution | None = None
     # The name of the image that the task runs once for, also if that name stands for a revision.
@@ -91,7 +91,7 @@ class Work(NamedTuple):
         """
         lines = self._lines_of(own, ("image", "revision"))
         for history in older:
-            # A run by key from before the lock also counts for the image that it ran in.
+            # A run with once_per=key from before the lock also counts for the image that it ran in.
             if found := self._lines_of(history, ("image", "revision", "key")):
                 is_newer = lines and _replaces(found[-1], lines[-1])
                 lines = [*lines, *found] if is_newer else [*found, *lines]
@@ -211,12 +211,13 @@ def decide(histories: Sequence[History], work: Work | None, step: Candidate) -> 
         return Turn(Action.JOIN, earlier)
     holder = next(filter(None, (history.holder for history in histories)), None)
     is_done = earlier and earlier.outcome is Outcome.SUCCEEDED and not step.forces(earlier)
-    # With no lock, work that is done says so, whatever has become of the task's other work.
+    # If the task has no lock, a success is reported even while another of its runs is unknown.
     in_the_way = [] if is_done and not histories[0].lock else _in_the_way(histories)
     for unknown in in_the_way:
         if isinstance(holder, Run) and holder.answers(unknown):
             return Turn(Action.WAIT, holder)
-        # Whoever forces one image or key has not said that the command for another has ended.
+        # force never overrides a run of the task for another image or key that may still be
+        # running.
         is_other_work = work and work.task == unknown.task and unknown != earlier
         if not step.forces(unknown) or (is_other_work and unknown.may_still_run):
             return Turn(Action.REPORT if unknown == earlier else Action.STOP, unknown)

@@ -29,7 +29,7 @@ def stamped(line: AnyLine, execution: Execution) -> AnyLine:
 
 
 def this_execution() -> Execution:
-    """In a terminal, each call is an execution of its own."""
+    """The Rundeck execution that this step is part of. In a terminal, each call is a new one."""
 
     def job(name: str) -> str:
         return sanitize(os.environ.get(f"RD_JOB_{name}", ""))[:300]
@@ -37,7 +37,8 @@ def this_execution() -> Execution:
     if not (number := job("EXECID")):
         unique = f"terminal {secrets.token_hex(8)}"
         return Execution(unique, unique, _local_user(), "")
-    # Numbers are counters, so two Rundeck servers share them. The first attempt retries number 0.
+    # Two Rundeck servers use the same execution numbers, so an id includes the server. If the
+    # execution is not a retry, Rundeck gives 0 as the number of its first attempt.
     server, first = job("SERVERURL").rstrip("/"), job("RETRYINITIALEXECID").lstrip("0") or number
     own = f"{number} {server} {uuid}" if (uuid := job("EXECUTIONUUID")) else f"{number} {server}"
     return Execution(own, f"{first} {server}", job("USERNAME") or "Rundeck", job("URL"))

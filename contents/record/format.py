@@ -17,7 +17,7 @@ from ..text import Json, fingerprint, slug
 from ..workloads.workload import Workload
 from .history import DONE_DIGITS, MOST_DONE, Change, History, Line, Mark, Run
 
-# The labels of a Lease. Its owner is LOCK, NAMESPACE, or a digest of a workload's id.
+# The labels of a Lease. The value of OWNER is LOCK, NAMESPACE, or a fingerprint of a workload's id.
 MANAGED_BY = "app.kubernetes.io/managed-by"
 OWNER = "kubernetes-workloads/owner"
 LOCK, NAMESPACE = "lock", "namespace"
@@ -25,11 +25,11 @@ LOCK, NAMESPACE = "lock", "namespace"
 HISTORY = "kubernetes-workloads/history"
 # The annotation of a workload that holds a receipt for each change, as change:node:id.time.
 CHANGES = "kubernetes-workloads/changes"
-# The label of a stopped workload: how many pods it had, or "suspended". It is no annotation,
-# because kubectl rollout undo replaces a Deployment's annotations.
+# The label of a stopped workload, which holds how many pods it had, or "suspended". An annotation
+# would not do, because kubectl rollout undo replaces a Deployment's annotations.
 STOPPED = "kubernetes-workloads/stopped"
 # The fields of a line in the order of writing, each with its type and its value if it is left out.
-REQUIRED = object()  # No type accepts this.
+REQUIRED = object()  # This stands for a missing field, and fails every type check.
 FIELDS: dict[str, tuple[Any, object]] = {
     **dict.fromkeys(("id", "once_per", "occasion", "started", "by"), (str, REQUIRED)),
     **dict.fromkeys(("execution", "first_execution", "link", "workload"), (str, REQUIRED)),
@@ -38,17 +38,17 @@ FIELDS: dict[str, tuple[Any, object]] = {
     "outcome": (str, REQUIRED),
     "exit_code": (int | None, None),
     "seconds": (int | None, None),
-    "task": (str, ""),  # If it is left out, it is the history's own.
+    "task": (str, ""),  # A line that names no task is of the history's own task.
     "kind": (str, "run"),
     **dict.fromkeys(("note", "settles", "node", "shell", "digest"), (str, "")),
 }
-# Each type of line by its kind, and the attributes that are stored under another name.
+# The class for each kind of line, and the attributes that are stored under another name.
 KINDS: dict[str, type[Line]] = {"run": Run, "mark": Mark, "rollout": Change}
 STORED_AS = {"once_for": "occasion", "reason": "note", "action": "task"}
 
 FORMAT = 3
 KEPT_RUNS = 200
-# An object's annotations may take 256 KiB together.
+# The most that a history may take. All the annotations of an object may take 256 KiB together.
 MAX_BYTES = 240_000
 _BLANKS: Json = {name: blank for name, (_, blank) in FIELDS.items()}
 
@@ -99,7 +99,7 @@ def leases_of(
 
 
 def encode(history: History) -> tuple[History, str]:
-    """The history with as many lines in full as fit, and its text."""
+    """Fold the history until it fits in a Lease. Return the folded history, and its JSON."""
     name = {"lock": history.lock} if history.lock else {"task": history.task}
     blanks = _BLANKS | {"task": history.task}
     for detailed in (*range(KEPT_RUNS, 0, -10), 1):
@@ -133,7 +133,7 @@ def _packed(fingerprints: Iterable[str]) -> str:
 
 
 def _unpacked(stored: str | list[str], digits: int) -> set[str]:
-    # Format 2 has a list of longer fingerprints.
+    # Format 2 stores a list of longer fingerprints, which are cut to today's length.
     if isinstance(stored, list):
         stored = _packed(each[:digits].ljust(digits, "?") for each in stored)
     text = base64.b64decode(stored, validate=True).hex()
@@ -198,7 +198,11 @@ def parse(text: str, lease: str) -> ParsedHistory:
 
 
 def _check_lines(lines: list[Json]) -> None:
-    """Raise if a line is damaged. Lines of the same shape pass or fail alike, so one is tried."""
+    """Raise if any line is damaged.
+
+    Lines with the same fields, types, kind and outcome are all sound or all damaged, so only one of
+    them is checked.
+    """
     by_shape = {
         (line.get("kind"), line["outcome"], *line, *map(type, line.values())): line
         for line in lines

@@ -181,7 +181,10 @@ class History(NamedTuple):
         return self._replace(lines=[each for each in kept if each])
 
     def done_fingerprint(self, task: str, once_for: str) -> str:
-        """How done remembers this work. A lock has several tasks, so there the task is included."""
+        """The entry in done for this work.
+
+        A lock has several tasks, so there it includes the task.
+        """
         return (fingerprint(task, once_for) if self.lock else once_for)[:DONE_DIGITS]
 
     def has_run_in(self, task: str, digest: str) -> bool:

@@ -42,7 +42,10 @@ class RecordChanged(Exception):
 
 
 class Place(ABC):
-    """Where a command is to run. Each look at the cluster makes a new one."""
+    """Where a command is to run.
+
+    A step makes a new Place each time that it looks at the cluster.
+    """
 
     def work(self) -> Work | None:
         """What the command would run once for. A rollout's change has no such thing."""
@@ -51,7 +54,7 @@ class Place(ABC):
     @property
     @abstractmethod
     def line(self) -> Holder:
-        """The line to record, with where the command would run. This changes nothing."""
+        """The line to record, which says where the command would run. Making it changes nothing."""
 
     @property
     def has_several_containers(self) -> bool:
@@ -59,13 +62,13 @@ class Place(ABC):
 
     @abstractmethod
     def prepare(self) -> Command:
-        """Before the lock is taken, do what can fail and starts nothing."""
+        """Get the command ready before the lock is taken. This may fail, but must start nothing."""
 
     def last_check(self) -> None:  # noqa: B027
-        """Refuse just before the command starts, which leaves no line on record."""
+        """A last chance to refuse, just before the command starts. The run then leaves no line."""
 
     def judged(self, result: Result) -> Result:
-        """The outcome to record, if the step knows more than the command's end tells."""
+        """The result to record. A Place may know of trouble that the exit code does not show."""
         return result
 
 
@@ -75,14 +78,16 @@ class Lifecycle:
         self._is_adopted = False
 
     def start(self, place: Place, first_check: Callable[[], None]) -> Result:
-        """Take the lock, start the command, and see it through."""
+        """Take the lock, start the command, follow it to its end, and record the outcome."""
         seen = self._lock.latest
         stopped = partial(log.error, "The step was stopped before its command had started.")
         with closing(self.command), interrupt.deferred(stopped):
             try:
                 is_ours = self._lock.add(seen, self.line)
             except EXPECTED:
-                self._withdraw()  # The write may have arrived.
+                # The write may have arrived although it seemed to fail, so take the line off the
+                # record.
+                self._withdraw()
                 raise
             if not is_ours:
                 self.command.clear()
@@ -101,10 +106,14 @@ class Lifecycle:
             return self._see_through()
 
     def settle(self) -> bool:
-        """Record what has become of a silent step's command. False means that it lives."""
+        """Record the outcome of a silent step's command.
+
+        False means that the command still runs.
+        """
         seen, result = self._lock.latest, None
         with suppress(NeverStarted):
-            # The swap below is what keeps a preparing run from starting.
+            # A run that is still preparing needs no look. Its step has to write to the record
+            # before it can start the command, and the swap below makes that write fail.
             if self.line.outcome is Outcome.RUNNING and not (result := self.command.look()):
                 return False
         settled = self.line.ended(result) if result else None
@@ -131,7 +140,8 @@ class Lifecycle:
             result = result._replace(seconds=round(time.monotonic() - began))
         with interrupt.deferred(partial(killed_after_the_end, self.line, result)):
             if self._is_adopted:
-                # If the run's own step is back, the output is left for it to fetch.
+                # Renewing shows whether the step that started the run is back. If it is, the
+                # command's output is not cleared away, so that it can still be fetched.
                 self._lock.renew(self.line)
             return self._conclude(result)
 
@@ -145,7 +155,10 @@ class Lifecycle:
             raise NeverStarted(str(advise(error))) from error
 
     def _confirm(self, place: Place) -> None:
-        """After this, the command may start."""
+        """Check one last time that the step holds the lock.
+
+        Once this returns, the command may start.
+        """
         if interrupt.was_killed():
             raise NeverStarted("The step was stopped.")
         place.last_check()
@@ -169,7 +182,11 @@ class Lifecycle:
             raise left_running(self.line, error) from error
 
     def _has_the_right_to_stop(self) -> bool:
-        """A kill of an adopting step must not end a command whose own step is back."""
+        """Whether a kill may end the command.
+
+        If this step has only adopted the command, and the step that started it is back, this step
+        exits and leaves the command running.
+        """
         if self._is_adopted and not self._is_still_abandoned:
             log.error("The command runs on, since the step that started it may be following it.")
             sys.exit(interrupt.KILLED)
@@ -185,7 +202,8 @@ class Lifecycle:
 
         def with_outcome(now: History) -> History:
             if not (recorded := now.find(ended)):
-                # Only a step with proof that the command never started takes a run off the record.
+                # The run's line is missing. If this step was cut off and saw no exit code, another
+                # step may have proved that the command never started, and withdrawn the line.
                 if ended.is_unknown and result.exit_code is None and self._lock.may_have_been_taken:
                     raise LostTheLock()
                 return now.adding(ended)
@@ -207,7 +225,10 @@ class Lifecycle:
         return result
 
     def _withdraw(self) -> bool:
-        """Take the run off the record. False means that another step was first, or an outage."""
+        """Take the run off the record.
+
+        False means that it was already gone, or that the write failed.
+        """
         was_on_record, is_followed = [], []
 
         def without(now: History) -> History:
@@ -220,7 +241,8 @@ class Lifecycle:
         except EXPECTED as error:
             log.debug("Cannot withdraw the run: %s", advise(error))
             return False
-        # A step that has taken over still needs the proof that the command never started.
+        # If another step has adopted the run, the command's traces stay. That step needs them to
+        # see that the command never started.
         if not any(is_followed):
             self.command.clear()
         return was_on_record[-1]

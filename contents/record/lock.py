@@ -31,13 +31,17 @@ LEASES = Resource("coordination.k8s.io/v1", "Lease")
 #   SAFE + DELIVERY <= SILENCE       A start arrives before another step can take the lock.
 #   RENEW + LONGEST_GAP < SILENCE    An outage that hits both steps does not cost the lock.
 #   PAUSE < RETURN                   A holder that is back in touch is heard from in time.
-RENEW_SECONDS = 10  # The holder renews this often,
-PAUSE_SECONDS = 1  # and this often after a failure.
-SAFE_SECONDS = 20  # It may start its command for this long after a renewal.
-DELIVERY_SECONDS = 10  # A request may take this long.
-SILENCE_SECONDS = 30  # Another step takes over once it has watched this long pass with no write.
-LONGEST_GAP_SECONDS = 5  # No more than this counts as watched between two of its reads.
-RETURN_SECONDS = 5  # Before it stops the holder's command, it waits this long for the holder.
+RENEW_SECONDS = 10  # How often the holder renews its lock.
+PAUSE_SECONDS = 1  # How soon it tries again after a renewal has failed.
+SAFE_SECONDS = 20  # For how long after a renewal the holder may start its command.
+DELIVERY_SECONDS = 10  # How long a request may take.
+# Another step takes over once it has watched the Lease for this long and seen no write.
+SILENCE_SECONDS = 30
+# Of the time between two reads of a waiting step, no more than this counts as watched.
+LONGEST_GAP_SECONDS = 5
+# A step that has taken over waits this long for the holder to come back, before it kills the
+# holder's command.
+RETURN_SECONDS = 5
 # However short its timeout, a step tries for this long to record an outcome, unless it is killed.
 RECORDING_SECONDS, RECORDING_SECONDS_WHEN_KILLED = 60, 5
 
@@ -70,7 +74,11 @@ class Record(NamedTuple):
 
     @property
     def silent_since(self) -> str:
-        """The last renewal, if it is long ago. It is only shown, since clocks may disagree."""
+        """The time of the last renewal, if that is long ago, and otherwise a blank.
+
+        This compares the clocks of two machines, so it is only for showing, and never decides who
+        has the lock.
+        """
         renewed = read_time(self.manifest.get("spec", {}).get("renewTime"))
         if not renewed or (datetime.now(timezone.utc) - renewed).total_seconds() < SILENCE_SECONDS:
             return ""
@@ -103,7 +111,10 @@ def create_record(api: Api, lease: LeaseId) -> Record:
 
 
 def swap_record(api: Api, seen: Record, history: History, renewed_by: str) -> Record:
-    """Replace the record, unless it has changed since it was seen: that is a Conflict."""
+    """Write a new history to the Lease.
+
+    If the Lease has changed since it was seen, raise Conflict.
+    """
     metadata, (history, text) = seen.manifest["metadata"], encode(history)
     spec = {
         "holderIdentity": renewed_by if history.holder else None,
@@ -135,7 +146,11 @@ class Lock:
         return record
 
     def watch(self) -> Record:
-        """Read it as a waiting step: a run that it has seen goes back into a deleted Lease."""
+        """Read the Lease, as a step that waits does.
+
+        If the Lease has been deleted since the last read, the run that held it is put back, because
+        its command may still be running.
+        """
         before, record = self.latest, self.read()
         if before.uid and record.uid != before.uid and (holder := before.history.holder):
             self.update(lambda now: now if now.find(holder) else now.adding(holder))
@@ -147,7 +162,7 @@ class Lock:
 
     @property
     def has_gone_silent(self) -> bool:
-        """Whether our own reads have shown no change for long, by our own clock."""
+        """Whether this step has watched the Lease for long, and has seen no change."""
         return self._unchanged_for >= SILENCE_SECONDS
 
     @property
@@ -160,10 +175,14 @@ class Lock:
         return (self._has_lapsed or not self.is_surely_ours) and self.latest.uid == self._uid
 
     def swap(self, seen: Record, history: History, identity: str = "") -> bool:
-        """Write the history, unless another write was first. In an outage, it may have arrived."""
+        """Write the history. False means that another write came first.
+
+        If this raises because of an outage, the write may still have arrived.
+        """
         api = self._api.within(DELIVERY_SECONDS)
         try:
-            # The Lease is first made empty, since only an update can fail on an old version.
+            # A new Lease is first made empty and then updated. A delayed update fails on its old
+            # version, whereas a delayed create could still add the line much later.
             seen = seen if seen.manifest else create_record(api, self.lease)
             self.latest = swap_record(api, seen, history, identity or seen.renewed_by)
         except (Conflict, NotFound):
@@ -180,7 +199,7 @@ class Lock:
             is_unchanged = not after_outage or self.read().version == seen.version
             if is_unchanged and self.swap(seen, seen.history.adding(line), self._identity):
                 return True
-            # The write that was first may be our own, whose reply was lost.
+            # The write that came first may be an earlier try of our own, whose reply was lost.
             return self.read().history.find(line) == line
 
         is_added = self._through_outages(write)
@@ -194,7 +213,7 @@ class Lock:
         return self.swap(seen, seen.history, self._identity)
 
     def update(self, change: Callable[[History], History]) -> History:
-        """Apply a change to whatever the record holds by now, and return what stands."""
+        """Apply a change to the history as it is by now, and return what is then on record."""
 
         def write(after_outage: bool) -> History:
             record = self.read() if after_outage else self.latest
@@ -227,14 +246,18 @@ class Lock:
             thread.join()
 
     def renew(self, line: Holder) -> bool:
-        """Show that the holder is alive. No failure here may stop the command."""
+        """Show that the holder is alive.
+
+        This never raises, since no failure here may stop the command.
+        """
         safe = Deadline(SAFE_SECONDS)
         try:
             record = read_record(api := self._api.within(DELIVERY_SECONDS), self.lease)
             history, recorded = record.history, record.history.find(line)
             if recorded and self._has_taken_over and record.renewed_by != self._identity:
                 self.is_handed_back = True
-            # After a long silence, another step may rightly have taken the line off the record.
+            # If we have been silent for long, another step may have been right to withdraw our
+            # line.
             may_be_withdrawn = record.uid == self._uid and not self.is_surely_ours
             if not (recorded or may_be_withdrawn or self.is_handed_back):
                 log.warning("The Lease was deleted or restored. Putting this run back on record.")
@@ -255,7 +278,11 @@ class Lock:
         self._safe, self._has_lapsed = Deadline(SAFE_SECONDS), False
 
     def _through_outages(self, write: Callable[[bool], Value]) -> Value:
-        """Wait out an outage. The write is told of one, so that it reads back before it repeats."""
+        """Try a write until the outage is over.
+
+        The write is told whether it follows an outage. If so, it reads the Lease first, since its
+        last try may have arrived.
+        """
         began, after_outage = time.monotonic(), False
         while True:
             try:

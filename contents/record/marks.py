@@ -30,7 +30,8 @@ def add_mark(watch: Watch, waiter: Waiter, on_arrival: Reading, work: Work, mark
         for line in lines:
             if isinstance(line, Run) and line.holds_the_lock:
                 settled = watch.settle_or_refuse(line)
-                # Whoever marks a run whose step is gone already expects an unknown outcome.
+                # Whoever marks a run whose step is gone expects its outcome to be unknown, so that
+                # is no news.
                 if settled and settled.is_unknown:
                     known[settled.id] = settled.outcome
                 raise NotYet("the record of a run whose step has vanished")

@@ -30,7 +30,7 @@ def lock_held(holder: Holder) -> str:
 
 def announce(line: Holder, history: History, names_container: bool) -> None:
     if history.lock and not history.lines:
-        # A misspelt lock would otherwise look like any other.
+        # Saying so helps the operator to notice a lock whose name is misspelt.
         log.info("This is the first use of the lock %s.", printable(history.lock))
     if isinstance(line, Run):
         log.info("Running %s.", where(line, names_container))
@@ -60,12 +60,18 @@ def left_running(line: Holder, error: BaseException) -> OutcomeUnknown:
 
 
 class Messages(NamedTuple):
-    """How a run has ended. A message may give a mark command, which needs the cluster's flags."""
+    """The messages on how a run has ended.
+
+    Some of them give a mark command, which needs cluster_flags to reach the same cluster.
+    """
 
     cluster_flags: tuple[str, ...]
 
     def exit_code(self, line: Line, result: Result | None = None) -> int:
-        """End as this line did. There is a result only if this step has followed its command."""
+        """Say how a run or a mark has ended, and return the step's exit code.
+
+        There is a result only if this step has followed the command itself.
+        """
         if isinstance(line, Run):
             return self._of_own(line, result) if result else self._of_earlier(line)
         if isinstance(line, Mark):
@@ -160,7 +166,7 @@ class Messages(NamedTuple):
         )
 
     def mark_command(self, workload: str, flags: dict[str, str], reason: str, outcome: str) -> str:
-        """A line to add to a message. Flags that are blank are left out."""
+        """A mark command, on a line of its own, to add to a message. Blank flags are left out."""
         words = [workload, *self.cluster_flags]
         words += (word for name, value in flags.items() if value for word in (f"--{name}", value))
         return (

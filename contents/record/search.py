@@ -19,26 +19,30 @@ from .lock import LEASES, Record
 
 Value = TypeVar("Value")
 
-# A Lease may take a quarter of a megabyte.
+# How many Leases are asked for at once. A Lease may take a quarter of a megabyte.
 PAGE_SIZE = 50
 
 
 def read_leases(
     api: Api, namespace: str, owners: str, read: Callable[[Json], Value]
 ) -> list[Value]:
-    """owners is the rest of a label selector, such as "=lock". No namespace stands for all."""
+    """Apply read to each of the plugin's Leases. A blank namespace stands for all namespaces.
+
+    owners narrows them by their OWNER label. It is the end of a label selector, such as "=lock".
+    """
     return through_leases(api, namespace, owners, lambda leases: list(map(read, leases)))
 
 
 def through_leases(
     api: Api, namespace: str, owners: str, use: Callable[[Iterator[Json]], Value]
 ) -> Value:
-    """They come by namespace and name, so each lock-* comes before any task-*."""
+    """Call use with the Leases. They are in order of namespace and name, so locks come first."""
     query = {
         "labelSelector": f"{OWNER},{OWNER}{owners}" if owners else OWNER,
         "limit": str(PAGE_SIZE),
     }
-    # In JSON, a history is a string full of escapes. A few are not worth importing protobuf for.
+    # Protobuf is faster for many Leases, because JSON escapes every quote in a history. For the few
+    # that one owner has, importing protobuf would take longer than it saves.
     accept = JSON if owners else COMPACT
     return through_all(api, LEASES.at(namespace), query, _as_json, accept, use)
 
@@ -91,7 +95,7 @@ def may_hold(manifest: Json, task: str, lock: str) -> bool:
 
 
 def as_it_stands(api: Api, record: Record) -> History:
-    """The history, with what its holder's pod shows. The record itself stays as it is."""
+    """The history, with the outcome of a run under way as its pod shows it. Nothing is written."""
     history, is_silent = record.history, bool(record.silent_since)
     holder = history.holder
     if not (isinstance(holder, Run) and holder.pod and (holder.one_off or is_silent)):
@@ -101,7 +105,10 @@ def as_it_stands(api: Api, record: Record) -> History:
 
 
 def _as_its_pod_shows(holder: Run, pod: Pod | None, *, is_silent: bool) -> Run | None:
-    """A run that is on record as under way. None means that its command never started."""
+    """A run that is on record as under way, with the outcome that its pod shows by now.
+
+    None means that the run's command never started.
+    """
     if holder.outcome is Outcome.PREPARING:
         return None if is_silent else holder
     if holder.one_off and pod:

@@ -17,7 +17,7 @@ from .lifecycle import Place, RecordChanged
 from .messages import Messages
 from .watch import Reading, Watch
 
-# It is given what the record holds now, and makes the place for one look at the cluster.
+# A function that makes the Place for one look at the cluster, from what the record holds.
 NewPlace = Callable[[Reading], Place]
 
 

@@ -68,11 +68,11 @@ class Watch:
         return own.add(own.latest, line)
 
     def new_lifecycle(self, line: Holder, command: Command) -> Lifecycle:
-        """For a command that this step is about to start."""
+        """The Lifecycle of a command that this step is about to start."""
         return Lifecycle(self._locks[0], line, command, self._messages)
 
     def lifecycle_of(self, other: Holder) -> Lifecycle:
-        """For a command that another step has started."""
+        """The Lifecycle of a command that another step has started."""
         command = command_of(self._access, other, self._shell)
         return Lifecycle(self._lock_of(other), other, command, self._messages)
 
@@ -135,7 +135,7 @@ class ChangeCommand(Command):
 
 
 def command_of(access: WorkloadAccess, line: Holder, shell: str) -> Command:
-    """The way to a command that another step has started."""
+    """A Command through which to follow what another step has started."""
     if isinstance(line, Change):
         return ChangeCommand(access, line)
     if line.one_off:

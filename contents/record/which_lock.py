@@ -81,7 +81,8 @@ def _last_runs(
 
     def read(manifest: Json) -> tuple[LeaseId, list[TaskLine]] | None:
         is_a_lock = manifest["metadata"]["labels"][OWNER] == LOCK
-        # In the label's lock, and in the task's Leases with no lock, any workload's lines count.
+        # In the lock that the label names, and in the task's Leases that have no lock, the lines of
+        # every workload count.
         is_shared = bool(labelled) and may_hold(manifest, task, labelled)
         # In any other lock, only this workload's own lines count.
         may_have_been_used = is_a_lock and f'"{workload.id}"' in history_text(manifest)

@@ -1,4 +1,4 @@
-"""Make one change to a workload, once, whatever becomes of the reply."""
+"""Change a workload exactly once, even if the reply to the request is lost."""
 
 import os
 from collections.abc import Callable
@@ -58,7 +58,9 @@ class Changing:
     def _write(self, confirm: Callable[[], None]) -> Changed | None:
         controller = get_controller(self._access.api, self._workload)
         if self._before and self._receipt in receipts(controller):
-            # The reply was lost, and others may have changed the workload since.
+            # Our receipt shows that an earlier try has made the change, and that its reply was
+            # lost. If others have changed the workload since, our plan tells what it was like right
+            # after our change.
             is_ours = controller.generation <= self._before.generation + 1
             spec = controller.spec if is_ours else self._plan.applied_to(self._before).spec
             after = controller._replace(manifest=controller.manifest | {"spec": spec})
@@ -111,7 +113,8 @@ def plan_change(
             f"already changed {controller.workload.id} in that way."
         )
     if settings.wait:
-        # Meet a missing permission while nothing has changed.
+        # Make the requests that the wait will need. If a permission is missing, the step then fails
+        # before it has changed anything.
         look(access, controller)
         running_jobs(access.api, controller)
     if settings.action == "undo":

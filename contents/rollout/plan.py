@@ -1,4 +1,8 @@
-"""What each action changes, and the receipt that keeps other nodes from repeating the change."""
+"""What each action of the rollout step changes in a workload.
+
+Each change also leaves a receipt on the workload, which keeps the job's other nodes from repeating
+it.
+"""
 
 from typing import NamedTuple
 
@@ -26,13 +30,14 @@ CHANGE_CAUSE = "kubernetes.io/change-cause"
 
 
 class Receipt(NamedTuple):
-    """What a change leaves on its workload, so that an execution's other nodes do not repeat it."""
+    """A note on a workload, which tells an execution's other nodes that it has been changed."""
 
-    # A digest of the execution, and then one of what it asks for.
+    # A fingerprint of the execution, followed by a fingerprint of the change that it asks for.
     change: str
     # A fingerprint of the Rundeck node whose step made the change.
     node: str
-    # The start of the change's id, and the time. A step that lost its reply looks for the id.
+    # The start of the change's id, and its time in seconds, with a dot between them. A step whose
+    # reply was lost finds its own change by this id.
     id_and_time: str
 
     @classmethod
@@ -63,12 +68,16 @@ def with_receipt(controller: Controller, ours: Receipt) -> dict[str, str]:
 
 
 def made_by_another(controller: Controller, ours: Receipt, action: str, node_began: int) -> bool:
-    """Whether another node has made this change for this step of the job.
+    """Whether another node of this execution has already made this change, for the same step.
 
-    A job may make one change twice, as in stop, start, stop, and Rundeck does not say which step
-    it runs. So the change is made again if this node made it, if this node's pod is newer than it,
-    or if the execution has set another state since. The exception is a node that waited while one
-    other went through the whole job, unless its next step relies on a stop.
+    Rundeck does not say which step of a job is running, and a job may make the same change twice,
+    as in stop, start, stop. So a receipt is taken to be from an earlier step in three cases: this
+    node left it, this node's container started after it, or the execution has made another change
+    since.
+
+    The last case does not apply to restart and undo. Nor does it apply if the later changes are all
+    from the node that left the receipt, which then simply went through the job first. A stop is
+    made again even then, because this node's next step may rely on it.
     """
     own = [each for each in receipts(controller) if each.execution == ours.execution]
     for position, made in enumerate(own):
@@ -88,7 +97,7 @@ def was_undone(controller: Controller, ours: Receipt) -> bool:
 
 class Plan(NamedTuple):
     said: str
-    # None means that there is nothing to change.
+    # The merge patch for the workload's spec. None means that there is nothing to change.
     spec: Json | None = None
     labels: dict[str, str | None] = {}  # noqa: RUF012
     caution: str = ""
@@ -100,7 +109,10 @@ class Plan(NamedTuple):
         return _as_of(controller, annotations=annotations, **labels) | {"spec": self.spec}
 
     def applied_to(self, controller: Controller) -> Controller:
-        """What the patch asks for. The server and its webhooks may store something else."""
+        """The workload as this plan would leave it.
+
+        A webhook may make the server store something else.
+        """
         spec = _merged(controller.spec, self.spec or {})
         return controller._replace(manifest=controller.manifest | {"spec": spec})
 
@@ -111,7 +123,8 @@ class Plan(NamedTuple):
     def may_end(self, controller: Controller, pod: str) -> bool:
         """Whether this change could make the controller delete the pod of this name."""
         kind, size = controller.workload.traits, self.applied_to(controller).replicas
-        # A StatefulSet shrinks from its last pod, and replaces none below its partition.
+        # A StatefulSet loses its last pods when it shrinks, and replaces no pod below its
+        # partition. Any other kind may lose any pod, so there each pod counts as the last.
         position = controller.position_of(pod) if kind.has_ordinals else controller.replicas
         if size < controller.replicas:
             return position >= size
@@ -129,7 +142,7 @@ class Changed(NamedTuple):
 
 
 def planned(controller: Controller, settings: RolloutSettings, now: str) -> Plan:
-    """For undo, the controller must come with its revisions."""
+    """The plan for the step's action. For undo, the controller must come with its revisions."""
     name, action = controller.workload.id, settings.action
     is_held = controller.spec.get("paused") and action in ("restart", "set-image", "undo")
     if is_held and (settings.wait or action != "set-image"):
@@ -160,19 +173,22 @@ def back_to(controller: Controller, earlier: Controller) -> Plan:
     image = f"{main.image} in {main.name}" if earlier.has_several_containers else main.image
     said = f"Put {controller.workload.id} back to its previous template, with the image {image}."
     change = Plan(said, {"template": _difference(controller.template, template)})
-    # As with kubectl, only a Deployment gets its earlier cause back. Its controller would
-    # otherwise copy the cause of the undone change onto the earlier ReplicaSet.
+    # As with kubectl, a Deployment gets its earlier change-cause annotation back. Otherwise its
+    # controller would copy the cause of the undone change onto the earlier ReplicaSet.
     if controller.workload.traits is DEPLOYMENT:
         return change._replace(annotations={CHANGE_CAUSE: earlier.annotations.get(CHANGE_CAUSE)})
     return change
 
 
 def releasing_fields(controller: Controller) -> Json | None:
-    """Server-side apply, as in Helm 4, fails on a field that another client has last written."""
+    """A patch that takes this plugin out of the workload's managedFields, if one is needed.
+
+    Server-side apply, as in Helm 4, fails on a field that another client has written last.
+    """
     entries = controller.manifest["metadata"].get("managedFields") or []
     others = [each for each in entries if each.get("manager") != MANAGER]
     is_applied = is_helms(controller) or any(each.get("operation") == "Apply" for each in others)
-    # An empty list would mean "no change".
+    # The server ignores an empty list of managedFields. A list with one empty entry clears them.
     patch = _as_of(controller, managedFields=others or [{}])
     return patch if is_applied and others != entries else None
 
@@ -182,20 +198,21 @@ def is_helms(controller: Controller) -> bool:
 
 
 def _as_of(controller: Controller, **metadata: object) -> Json:
-    """The patch fails if anything has changed since it was worked out."""
+    """A patch of the metadata that fails if the workload has changed since it was read."""
     version = controller.manifest["metadata"]["resourceVersion"]
     return {"metadata": {"resourceVersion": version, **metadata}}
 
 
 def _with_image(controller: Controller, container: str, image: str) -> Plan:
     pod = controller.template["spec"]
-    # If all have one image, it does not matter to * which of them is the main one.
+    # If every container has the same image, container=* changes them all, and the new image need
+    # not suit the main container's.
     is_for_all = container == "*" and len({each.get("image") for each in pod["containers"]}) == 1
     named = controller.container_for("" if is_for_all else image, container.strip("*"))
     lists = {key: pod[key] for key in ("containers", "initContainers") if key in pod}
     alike = [c["name"] for key in lists for c in lists[key] if c.get("image") == named.image]
     chosen = alike if container == "*" else [named.name]
-    # A merge patch replaces a list whole.
+    # A merge patch replaces a whole list, so it has to include the containers that do not change.
     spec = {
         key: [each | {"image": image} if each["name"] in chosen else each for each in containers]
         for key, containers in lists.items()
@@ -213,7 +230,7 @@ def _with_image(controller: Controller, container: str, image: str) -> Plan:
 
 
 def _previous_revision(controller: Controller) -> Controller:
-    current_revision(controller)  # This waits until the newest revision is among them.
+    current_revision(controller)  # This raises NotYet until the newest revision has been made.
     match sorted(controller.revisions, key=number_of):
         case [*_, previous, _]:
             template: Json = previous.get("data", previous)["spec"]["template"]
@@ -233,7 +250,11 @@ def _stopped(controller: Controller) -> Plan:
 
 
 def _check_keeps_its_data(controller: Controller) -> None:
-    """Going to zero pods is a pause. A step that only shrinks a set follows its owner's policy."""
+    """Refuse to take a StatefulSet to zero pods if that would delete its volume claims.
+
+    Whoever stops a workload expects to start it again with its data. Scaling down to one pod or
+    more is left to the StatefulSet's own policy.
+    """
     policy = controller.spec.get("persistentVolumeClaimRetentionPolicy") or {}
     has_claims = controller.replicas and controller.spec.get("volumeClaimTemplates")
     if has_claims and policy.get("whenScaled") == "Delete":

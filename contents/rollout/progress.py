@@ -56,7 +56,11 @@ def check_rollout(
 
 
 def delete_stuck_pods(access: WorkloadAccess, undone: Controller) -> None:
-    """A StatefulSet replaces no pod while one is not ready, not even that very pod."""
+    """After an undo, delete the StatefulSet's pods that the undone change has broken.
+
+    A StatefulSet replaces no pod while any pod is not ready, and that includes the broken pod
+    itself.
+    """
     if not undone.workload.traits.has_ordinals or undone.updates_on_delete:
         return
     controller, pods = look(access)
@@ -81,7 +85,10 @@ def delete_stuck_pods(access: WorkloadAccess, undone: Controller) -> None:
 def check_rolled_out(
     controller: Controller, pods: list[Pod], *, partition: int = 0, fail_fast: bool = False
 ) -> None:
-    """Raise what is left to wait for. The first pods, up to the partition, may stay old."""
+    """Return if the rollout is done, and otherwise raise what is left to wait for.
+
+    The pods are the controller's own. Those below the partition may keep their old revision.
+    """
     revision, status, name = current_revision(controller), controller.status, controller.workload.id
     wanted, pods = controller.replicas, _counted(pods)
     updated, up = (status.get(field, 0) for field in controller.workload.traits.counts)
@@ -132,13 +139,15 @@ def check_stopped(controller: Controller, pods: list[Pod], jobs: list[str]) -> N
 
 
 def _counted(pods: list[Pod]) -> list[Pod]:
-    # An evicted pod stays for good, but one that is being deleted is worth the wait.
+    # An evicted pod is never removed, so finished pods do not count. But a pod that is being
+    # deleted is waited for.
     return [pod for pod in pods if pod.deleting or not has_finished(pod)]
 
 
 def _why_given_up(controller: Controller, revision: str) -> str | None:
     for condition in controller.status.get("conditions") or ():
-        # For a moment after a change, it still tells of the ReplicaSet before.
+        # For a moment after a change, the condition may still be about the previous ReplicaSet. So
+        # the ReplicaSet that its message names must be the current one.
         about = re.search('"(.*?)"', condition.get("message", ""))
         is_current = not about or about[1].endswith(f"-{revision}")
         is_given_up = condition.get("type") == "Progressing" and condition.get("reason") in GIVEN_UP
@@ -154,7 +163,10 @@ def _is_broken(container: Container) -> bool:
 
 
 def check_unchanged(now: Controller, settings: RolloutSettings, changed: Changed | None) -> None:
-    """Give up if someone else has overridden the change. With no changed, another node made it."""
+    """Give up if someone else has overridden the change.
+
+    changed is None if this step changed nothing itself, as when another node was first.
+    """
     name, container = now.workload.id, settings.changed_container
     if settings.image or (changed and settings.action == "undo"):
         image = now.container(container).image or ""

@@ -1,4 +1,4 @@
-"""A change minds the tasks on record: it ends no command, and deploys no image that failed."""
+"""A change must not end a task's running command, nor deploy an image whose task has failed."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,7 +23,10 @@ Planner = Callable[[Controller], Plan]
 
 
 def minding_tasks(access: WorkloadAccess, planner: Planner, lock: str, image: str) -> Planner:
-    """The same plans, held up or refused where a task says so. The image is that of set-image."""
+    """Wrap a planner so that it waits or refuses where a task on record is in the way.
+
+    image is the new image of a set-image, and is blank for any other action.
+    """
 
     @cache
     def watch_of(lease: LeaseId) -> Watch:
@@ -31,7 +34,8 @@ def minding_tasks(access: WorkloadAccess, planner: Planner, lock: str, image: st
 
     def plan_minding_tasks(controller: Controller) -> Plan:
         plan, workload = planner(controller), controller.workload
-        # A job that has deployed an image and failed to migrate may be run again.
+        # A change that keeps the template replaces no pod. So a job may set an image that is
+        # already deployed, and go on to retry its failed migration.
         is_new = plan.changes_template(controller)
         if not (is_new or plan.applied_to(controller).replicas < controller.replicas):
             return plan
@@ -43,7 +47,8 @@ def minding_tasks(access: WorkloadAccess, planner: Planner, lock: str, image: st
             if not isinstance(holder, Run) or holder.one_off or holder.workload != workload.id:
                 continue
             if plan.may_end(controller, holder.pod) and as_it_stands(access.api, record).holder:
-                # If the run's step has vanished, an account that may exec finds out how it ended.
+                # If the run's step has vanished, try to find out how its command ended. That needs
+                # the right to exec, and without it the change goes on waiting.
                 with suppress(NotYet, *EXPECTED):
                     _wait_for_holder(watch_of(lease_of(record)))
                     continue
@@ -60,9 +65,14 @@ def _wait_for_holder(watch: Watch) -> None:
 
 
 def _refuse_if_failed(histories: list[History], lock: str, image: str) -> None:
-    """The workload's records from before its lock count too, as they do for a run."""
+    """Refuse an image for which the last run of any task has failed.
+
+    As for the run step, both the lock's record and the workload's records from before the lock
+    count.
+    """
     counted = [history for history in histories if history.lock in ("", lock)]
-    # Locks are listed first, but of two lines with one time the lock's is the later.
+    # If two lines have the same time, the one under the lock counts as the later. Locks are listed
+    # first, so the order is reversed here, and the sort below keeps it.
     lines = [each for history in reversed(counted) for each in history.task_lines]
     lines = [each for each in lines if each.once_per == "image" and is_same_code(each.image, image)]
     for last in {each.task: each for each in sorted(lines, key=lambda each: each.started)}.values():

@@ -1,4 +1,4 @@
-"""An image is its content. A name that counts as done may have been pushed again since."""
+"""Find out whether an image's tag has been pushed again since a task ran in it."""
 
 import secrets
 from contextlib import suppress
@@ -24,7 +24,7 @@ from .one_off_manifest import asking_manifest
 
 
 class Content:
-    """What the name that this work is counted by stands for now."""
+    """The content, or digest, that the name of a task's image stands for now."""
 
     def __init__(
         self, settings: TaskSettings, access: WorkloadAccess, reading: Reading, work: Work
@@ -34,7 +34,10 @@ class Content:
         self._workload = access.node.workload
 
     def check(self, digests: list[str]) -> None:
-        """One image can have several digests, so a new one is no proof of new code either."""
+        """Refuse if the task has not run in one of these digests.
+
+        The step does not run the task again by itself, because one image can have several digests.
+        """
         work, lease, histories = self._work, self._lease, self._histories
         if not (new := work.new_content(digests, histories)):
             return
@@ -59,22 +62,26 @@ class Content:
         )
 
     def to_pull(self, *, in_any_case: bool = False) -> Controller | None:
-        """The controller, if the pods that run now do not tell what a new pod would get."""
+        """The controller, if a new pod might get other content than the running pods have."""
         if not (controller := controller_if_readable(self._access.api, self._workload)):
             return None
         name = controller.container(self._settings.container).name
         [own] = (each for each in controller.declared_containers if each["name"] == name)
-        # A line that is folded away has no image, and counts only for its exact name.
+        # A folded line has a blank image. It only ever counts for exactly this name.
         names = {each.image for each in self._work.lines_in(*self._histories)}
         may_differ = own.get("imagePullPolicy") == "Always" or not names & {"", self._work.name}
         return controller if may_differ or in_any_case else None
 
     def in_pods(self, awaited: Controller | None = None) -> list[str]:
-        """With a controller, wait for a pod of its newest revision if that is to have the name."""
+        """The digests that the workload's pods have for the image.
+
+        If awaited is given and its template has the image, only its newest revision counts, and
+        NotYet is raised until a pod of that revision shows a digest.
+        """
         pods, container, name = self._access.live().pods, self._settings.container, self._work.name
         image = awaited.container(container).image if awaited and awaited.wants_pods else None
         if awaited and image and is_copy_of(image, name):
-            with suppress(NothingRan):  # A paused Deployment makes no new pod.
+            with suppress(NothingRan):  # A paused Deployment makes no new pod to wait for.
                 revision = current_revision(with_revisions(self._access.api, awaited))
                 new = [pod for pod in pods if pod.revision == revision]
                 if found := digests_in(new, container, name):
@@ -90,7 +97,7 @@ class Content:
         [first] = manifest["spec"]["initContainers"]
 
         def look() -> str:
-            # A step that starts a run deletes such pods as leftovers, so it may be made again.
+            # Another step may delete this pod as a leftover, so it is made again if it is missing.
             if not (pod := find_pod(access.api, namespace, name)):
                 with suppress(Conflict):
                     access.api.create(PODS.at(namespace), manifest)

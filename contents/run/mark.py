@@ -83,7 +83,11 @@ def _for_the_task(
 def _digest_now(
     settings: MarkSettings, access: WorkloadAccess, reading: Reading, work: Work
 ) -> str:
-    """The content that the mark is about: the one that a run step would meet, or last met."""
+    """The digest that a mark is about.
+
+    That is the one that a run step would find now. If it cannot be found, it is that of the task's
+    last line.
+    """
     if "@" in work.name:
         return work.name.partition("@")[2]
     histories, content = reading.histories, Content(settings, access, reading, work)
@@ -104,7 +108,7 @@ def _digest_now(
 
 def _find_run(access: WorkloadAccess, settings: MarkSettings) -> tuple[LeaseId, Run]:
     def read(manifest: Json) -> list[tuple[LeaseId, Run]]:
-        """Keep just the runs that have such an id, and those under way."""
+        """Of a Lease's runs, keep only those that have such an id, and those that are under way."""
         if not isinstance(record := readable(manifest), Record):
             return []
         runs = (each for each in record.history.lines if isinstance(each, Run))

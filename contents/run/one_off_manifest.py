@@ -1,4 +1,7 @@
-"""A one-off pod's manifest, made from a workload's template. What is not named here is kept."""
+"""Make a one-off pod's manifest from a workload's template.
+
+Every field of the template that this file does not mention is kept as it is.
+"""
 
 import re
 from collections.abc import Collection, Iterator
@@ -20,12 +23,12 @@ LEAVE_ALONE = {
     "argocd.argoproj.io/sync-options": "Prune=false",
     "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
 }
-# A pod that is restored from a backup starts again.
+# The pod is kept out of backups, because a restored pod would start its command again.
 NO_BACKUP = {"velero.io/exclude-from-backup": "true"}
-# Nothing ever meets this gate, so no Service counts the pod as ready.
+# Nothing ever meets this readiness gate, so the pod is never ready and gets no traffic.
 NEVER_READY = [{"conditionType": "kubernetes-workloads/never-ready"}]
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
-# No image has this program, so a container that is given it ends before it starts.
+# No image has this program, so a container with it as its command pulls its image and then fails.
 NO_PROGRAM = "/kubernetes-workloads-only-asks-for-the-digest"
 TEN_YEARS = 10 * 365 * 24 * 3600
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -35,7 +38,7 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 def pod_manifest(
     controller: Controller, settings: RunSettings, program: list[str], name: str, lease: str
 ) -> Json:
-    """With no program, the pod runs a CronJob's own command."""
+    """The manifest of a one-off pod. With no program, it runs a CronJob's own command."""
     if controller.spec.get("volumeClaimTemplates"):
         raise NothingRan(
             f"{controller.workload.id} has volume claim templates, so a one-off pod would not "
@@ -65,7 +68,7 @@ def pod_manifest(
 
 
 def asking_manifest(controller: Controller, settings: TaskSettings, name: str, lease: str) -> Json:
-    """A pod that pulls the image as a one-off pod would, and can start nothing."""
+    """The manifest of a pod that pulls the image as a one-off pod would, and runs nothing."""
     main = controller.container_for(settings.image, settings.container).name
     others = [each["name"] for each in controller.declared_containers if each["name"] != main]
     bare = RunSettings(
@@ -77,14 +80,18 @@ def asking_manifest(controller: Controller, settings: TaskSettings, name: str, l
     )
     pod = pod_manifest(controller, bare, [NO_PROGRAM], name, lease)
     own = _without(pod["spec"]["containers"][0], "env", "envFrom", "volumeMounts", "volumeDevices")
-    # Since an init container fails, not even a sidecar that a webhook adds is started.
+    # The image is pulled by an init container that fails. So no other container starts, not even a
+    # sidecar that a webhook adds.
     first = _without(own, *PROBES) | {"name": "kubernetes-workloads-pull"}
     spec = _without(pod["spec"], "volumes") | {"initContainers": [first], "containers": [own]}
     return pod | {"spec": spec}
 
 
 def check_may_run_as_a_job(controller: Controller, settings: RunSettings) -> None:
-    """A CronJob's own command must do all of a Job's work, and overlap only where a Job may."""
+    """Refuse a CronJob's own command if one pod cannot do all of a Job's work.
+
+    If the CronJob forbids overlapping runs, wait while a scheduled run is active.
+    """
     name = controller.workload
     if not settings.command and (count := controller.job_spec.get("completions") or 1) > 1:
         raise NothingRan(
@@ -122,14 +129,16 @@ def _spec(
         if settings.image and each.get("image") == old_image:
             each["image"] = settings.image
     inits, others = ([each for each in group if each is not own] for group in (inits, others))
-    # A Job's containers end by themselves, and must not be started again.
+    # A workload's other containers become native sidecars, which stop when the command ends. A
+    # Job's containers stay as they are, because they end by themselves and must not be restarted.
     if not controller.workload.traits.runs_jobs:
         inits, others = [*inits, *(each | {"restartPolicy": "Always"} for each in others)], []
     spec["containers"] = [_main_container(own, settings, program), *others]
     if inits:
         spec["initContainers"] = inits
 
-    # These would keep the pod off its siblings' Nodes, give it their DNS names, or cap it.
+    # An anti-affinity could keep the pod off every Node that has a replica, and a subdomain would
+    # give it a replica's DNS name. The pod's own resources would cap the memory and cpu settings.
     spec.get("affinity", {}).pop("podAntiAffinity", None)
     spec.pop("subdomain", None)
     if settings.memory or settings.cpu:
@@ -137,7 +146,8 @@ def _spec(
     deadlines = (
         spec.get("activeDeadlineSeconds"),
         None if program else controller.job_spec.get("activeDeadlineSeconds"),
-        # Otherwise one-off.sh keeps the limit, and counts from the command's start.
+        # If the command is sent on stdin, one-off.sh keeps the time limit, and counts it from the
+        # command's start.
         None if settings.is_sent_on_stdin else settings.time_limit,
     )
     if any(deadlines):
@@ -146,7 +156,10 @@ def _spec(
 
 
 def _without_traffic(container: Json) -> Json:
-    """The container with no ports or restarts. Its startup probe stays, to be waited for."""
+    """The container without its ports, and without anything that could restart it.
+
+    Its startup probe stays, so that the command still waits for a sidecar to be up.
+    """
     numbers = {port.get("name"): port["containerPort"] for port in container.get("ports", ())}
     for check in (*map(container.get, PROBES), *container.get("lifecycle", {}).values()):
         if not isinstance(check, dict):
@@ -159,7 +172,10 @@ def _without_traffic(container: Json) -> Json:
 
 
 def _delay_probes(container: Json, *probes: str) -> None:
-    """A policy may require a probe, so it stays, and is never due."""
+    """Delay these probes so that they never run.
+
+    They are not removed, as a policy may require them.
+    """
     for probe in filter(None, map(container.get, probes)):
         probe["initialDelaySeconds"] = TEN_YEARS
 
@@ -167,7 +183,7 @@ def _delay_probes(container: Json, *probes: str) -> None:
 def _main_container(container: Json, settings: RunSettings, program: list[str]) -> Json:
     container = _without(container, "restartPolicy", "tty", "stdin", "stdinOnce")
     if program:
-        # Its probes and hooks are for the program that this one replaces.
+        # The container's probes and hooks are meant for its usual program, which is replaced here.
         _delay_probes(container, *PROBES)
         # Kubernetes expands $(NAME) in these, and turns $$ into $.
         words = [word.replace("$", "$$") for word in program]
@@ -180,14 +196,15 @@ def _main_container(container: Json, settings: RunSettings, program: list[str]) 
             resources = container.setdefault("resources", {})
             resources.setdefault("requests", {})[name] = quantity
             resources.setdefault("limits", {})[name] = quantity
-    # With the other policy, the end of the output would be copied into the pod's status.
+    # With FallbackToLogsOnError, the end of the output would be copied into the pod's status.
     return container | {"terminationMessagePolicy": "File"}
 
 
 def _owner_reference(controller: Controller) -> Json:
-    """A DaemonSet adopts any pod that has its labels and no controller, so give the pod one.
+    """An owner for the one-off pod of a DaemonSet, which would adopt the pod if it had none.
 
-    Other one-off pods get none, since a disruption budget fails on a controller with no scale.
+    Other one-off pods get no owner. A PodDisruptionBudget that selects a pod fails if the pod's
+    owner cannot be scaled.
     """
     newest = max(controller.revisions, key=lambda each: each["revision"])["metadata"]
     kind = {"apiVersion": "apps/v1", "kind": controller.workload.traits.revisions_in}
@@ -199,18 +216,19 @@ def _without(manifest: Json, *keys: str) -> Json:
 
 
 def _drop_labels(pod: Json, keys: Collection[str]) -> None:
-    """Take the selector's labels off the pod, and mend what relied on them."""
+    """Take the selector's labels off the pod, and fix the parts of its spec that relied on them."""
     metadata = pod["metadata"]
     before = metadata["labels"]
     metadata["labels"] = {key: value for key, value in before.items() if key not in keys}
-    # A variable or a file that shows such a label now reads it from an annotation.
+    # A variable or a file that showed such a label gets its value from a new annotation instead.
     for number, reference in enumerate(_field_references(pod["spec"])):
         match = re.fullmatch(r"metadata\.labels\['(.*)'\]", reference["fieldPath"])
         if match and match[1] in keys and match[1] in before:
             name = f"kubernetes-workloads/label-{number}"
             metadata["annotations"][name] = before[match[1]]
             reference["fieldPath"] = f"metadata.annotations['{name}']"
-    # Without the labels, an affinity to its own workload could not be met if that has no pods.
+    # A required affinity to the workload's own labels could no longer be met while the workload has
+    # no pods. So such an affinity becomes a preference.
     affinity = pod["spec"].get("affinity", {}).get("podAffinity", {})
     for term in list(affinity.get(REQUIRED, ())):
         selector = selector_text(term.get("labelSelector") or {})

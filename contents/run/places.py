@@ -80,7 +80,7 @@ class InPod(RunPlace):
         """
         settings = self._settings
         by_revision = settings.once_per == "revision" and self._has_revisions
-        # With wait_for=nothing, no revision is wanted, and that of the best pod counts.
+        # With wait_for=nothing, the step waits for no revision, and runs once for the best pod's.
         if by_revision and not self._wanted_revision and isinstance(self._found, PodContainer):
             revision = self._found.pod.revision or ""
             return Work.for_revision(settings.task, self.controller.uid, revision)
@@ -90,7 +90,10 @@ class InPod(RunPlace):
         return super().work()
 
     def _container_with_the_image(self) -> PodContainer | None:
-        """For a kind with no revisions: a container that shows the image, even if it is not up."""
+        """A container that shows the image, for a kind of workload that has no revisions.
+
+        It need not be running. None means that the image has to be read from the template.
+        """
         if isinstance(found := self._found, PodContainer):
             return found
         if found.pod and (down := containers_named([found.pod], self._settings.container)):
@@ -196,7 +199,9 @@ class OneOff(RunPlace):
 
     def work(self) -> Work:
         if self._settings.once_per == "revision":
-            self._manifest("")  # What cannot run at all is refused before any wait.
+            # Making the manifest refuses a template that cannot run, before any wait for its
+            # revision.
+            self._manifest("")
         return super().work()
 
     @cached_property
@@ -219,7 +224,8 @@ class OneOff(RunPlace):
         return self.controller.has_several_containers
 
     def prepare(self) -> Command:
-        # Meet a missing permission now, on a pod that is not there, and not mid-command.
+        # Try each request that following the pod will need, on a pod that does not exist yet. A
+        # missing permission then stops the step now, and not in the middle of the command.
         api, namespace, name = self._access.api, self._workload.namespace, self.line.pod
         watch = {"watch": "true", "fieldSelector": f"metadata.name={name}"}
         api.request("watch", PODS.at(namespace), watch).close()
@@ -231,11 +237,15 @@ class OneOff(RunPlace):
         return NewOneOffCommand(self._access, self._manifest(name), launch)
 
     def _deal_with_leftovers(self) -> None:
-        """A killed step may have left a pod. So may a live one, if its Lease was deleted."""
+        """Delete the one-off pods of earlier steps, or wait for any that is still in use.
+
+        A pod is left over if its step was killed. It may still be in use if its Lease was deleted.
+        """
         api, lease = self._access.api, self._reading.lease
         labels = [f"{ONE_OFF}={lease.lease_name}"]
         pods = list_pods(api, lease.namespace, labels, annotations=[WORKERS])
-        # A pod is made only once its run is on record, so a read after the list shows that run.
+        # A step records its run before it makes its pod. So if the record is unchanged after the
+        # list, none of these pods belongs to a run that has started since our decision.
         if pods and read_record(api, lease).version != self._reading.version:
             raise NotYet("another step to finish writing the record")
         for pod in pods:
@@ -259,7 +269,7 @@ class OneOff(RunPlace):
     def _manifest(self, name: str) -> Json:
         settings, controller, words = self._settings, self.controller, self._settings.words
         if settings.keep_labels and self._workload.traits.adopts_pods:
-            # The newest revision will own the pod, so this waits until there is one.
+            # The newest revision will be the pod's owner, so this raises NotYet until it exists.
             current_revision(controller := self.with_revisions)
         if settings.is_sent_on_stdin:
             grace = controller.template["spec"].get("terminationGracePeriodSeconds", 30)

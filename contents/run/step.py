@@ -23,7 +23,8 @@ from ..workloads.workload import KINDS
 from .content import Content
 from .places import InPod, OneOff
 
-# Long enough for cat or gunzip to write, and too short to notice where a pipe is merely left open.
+# How long to watch stdin for input. That is long enough for cat or gunzip to write something, and
+# too short to be noticed where a pipe is merely left open.
 INPUT_SECONDS = 0.2
 
 
@@ -71,7 +72,8 @@ def _check_content(
     if not (work and work.recorded_content(reading.histories)):
         return
     content = Content(settings, access, reading, work)
-    access.waiter.start_afresh()  # The step may have followed a long command.
+    # The step may have used up its timeout while it followed another step's command.
+    access.waiter.start_afresh()
     controller = access.waiter.until(
         lambda: content.to_pull(in_any_case=settings.wait_for == "rollout")
     )

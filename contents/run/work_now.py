@@ -12,7 +12,7 @@ from ..workloads.controller import Controller, revision_names
 
 
 class WorkloadNow:
-    """One look at a workload's controller, and the work that a task has there."""
+    """One look at a workload's controller, and what a task would run once for according to it."""
 
     def __init__(
         self, settings: TaskSettings, access: WorkloadAccess, execution: Execution

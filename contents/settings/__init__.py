@@ -1,1 +1,4 @@
-"""Every setting, declared once. The flags come from here, and tests hold the forms to it."""
+"""Every setting, declared once.
+
+The flags are made from these, and tests compare them with the forms.
+"""

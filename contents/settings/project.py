@@ -19,7 +19,7 @@ from .source import ExecutorSettings, Options, SignInSettings, Source
 
 @dataclass(frozen=True, repr=False)
 class _OfAStep(SignInSettings):
-    """Rundeck takes a workflow step's other settings only from its job."""
+    """The settings that a project can give to a workflow step. The others come only from a job."""
 
     contexts: tuple[str, ...] = setting("for the workload setting", items, ())
     folder: str = setting("for the fetch step")
@@ -28,7 +28,7 @@ class _OfAStep(SignInSettings):
 
 PLUGIN = "kubernetes-workloads"
 STEPS = ("run", "status", "mark", "rollout", "logs", "fetch")
-# Each provider's service and settings, by the end of its name.
+# For each provider, by the last word of its name: its Rundeck service, and its settings.
 PROVIDERS: dict[str, tuple[str, type[SignInSettings]]] = {
     "executor": ("NodeExecutor", ExecutorSettings),
     "copier": ("FileCopier", ExecutorSettings),
@@ -43,7 +43,8 @@ class Project:
     def __init__(self, path: str, flags: Mapping[str, Any]) -> None:
         self._flags = {name: value for name, value in flags.items() if name != "token"}
         given = items(flags.get("token") or os.environ.get("RD_CONFIG_TOKEN", ""))
-        # By the key that each stands in for. One that names no key is under a blank.
+        # The tokens given in the terminal, by their path in key storage. A token that was given
+        # with no path is under a blank.
         self._tokens = dict(map(_key_and_token, given))
         pairs = _pairs(path)
         self._values, self._counts = _expanded(dict(pairs)), Counter(key for key, _ in pairs)
@@ -71,7 +72,7 @@ class Project:
 
     @property
     def sources(self) -> dict[str, Callable[[], Source]]:
-        """How to read each source, by its name in a message."""
+        """For each node source, its name in messages and a function that reads its settings."""
         prefixes = {f"Node source {n}": f"resources.source.{n}.config." for n in self.numbers}
         return {name: partial(self._source, Source, prefix) for name, prefix in prefixes.items()}
 
@@ -87,7 +88,11 @@ class Project:
         return sorted(self._values_of("interpreter") - {sys.executable})
 
     def token_for(self, key: str) -> str:
-        """A token that names no key could be another server's, unless the file has no other."""
+        """The token that was given in the terminal for this path in key storage.
+
+        A token that was given with no path is used only if the project has just one server and one
+        key. Otherwise it could be sent to the wrong server.
+        """
         urls, keys = self._values_of("url"), self._values_of("token_storage_path")
         is_the_only = len(urls) < 2 and keys <= {key}
         if token := self._tokens.get(key) or (is_the_only and self._tokens.get("")):
@@ -101,7 +106,11 @@ class Project:
         return {self._values.get(prefix + setting, "").strip() for prefix in self._kinds} - {""}
 
     def _source(self, kind: type[Source], prefix: str) -> Source:
-        """A flag wins, but no token of the file goes to the url of a flag."""
+        """A source's settings, in which a flag wins over the file.
+
+        If a flag gives the url, the file's own tokens are dropped, since they are for another
+        server.
+        """
         flags, token = dict(self._flags), self._tokens.get("", "")
         if "url" in flags:
             flags |= {"config_file": "", "token": token, "token_storage_path": ""}
@@ -126,7 +135,10 @@ class Project:
             raise BadSetting(f"{prefix}{error}") from None
 
     def _faults_of(self, key: str) -> Iterator[str]:
-        """What Rundeck would pass over or misread. No setting is repeated, as it may be secret."""
+        """The ways in which Rundeck would ignore or misread this property.
+
+        No message repeats the value of a setting, since it may be a secret.
+        """
         value, source = self._values[key], re.match(r"resources\.source\.(\d{1,9})\.", key)
         is_ours = int(source[1]) in self.numbers if source else f".{PLUGIN}" in key
         if key.startswith("\xef\xbb\xbf") and (is_ours or "resources.source." in key):
@@ -177,13 +189,14 @@ def _prefix(provider: str) -> str:
 
 
 def _as_a_variable(key: str) -> str:
-    """Rundeck hands settings over in the environment, where case and dashes are lost."""
+    """Spell a key as a script gets it from Rundeck, with no case and no dashes."""
     return re.sub("[^a-z0-9]", "_", key.lower())
 
 
 def _pairs(path: str) -> list[tuple[str, str]]:
     try:
-        import javaproperties  # Nothing that Rundeck starts needs this package.
+        # Only --project needs this package, so a Rundeck server need not have it.
+        import javaproperties
 
         text = Path(path).expanduser().read_text("latin-1")
         return javaproperties.loads(text, object_pairs_hook=list)
@@ -200,7 +213,7 @@ def _pairs(path: str) -> list[tuple[str, str]]:
 
 
 def _expanded(values: dict[str, str]) -> dict[str, str]:
-    """${key} stands for another property's value, if there is such a property."""
+    """Replace each ${key} by the value of that property, if there is such a property."""
 
     def expand(text: str, within: tuple[str, ...]) -> str:
         def value_of(found: re.Match[str]) -> str:

@@ -19,7 +19,8 @@ Settings = TypeVar("Settings", bound="DataclassInstance")
 YES, NO = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 A_WEEK = 7 * 24 * 3600
 LONGEST_TEXT = 500
-# It waits in the container's /dev/shm, which usually holds 64 MB.
+# The input is kept in the container's /dev/shm until the command starts, and that usually holds 64
+# MB.
 LARGEST_INPUT = 16 * 1024**2
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
 # What Rundeck leaves in place of an option that it does not know.
@@ -45,7 +46,10 @@ def switch(about: str, *, blank: bool = False) -> Any:
 def read_settings(
     kind: type[Settings], environment: Mapping[str, str], flags: Mapping[str, object] | None = None
 ) -> Settings:
-    """A flag wins over the environment. One that is not text has been parsed already."""
+    """Read settings from flags and from RD_CONFIG_ variables. A flag wins over a variable.
+
+    A flag whose value is not text has been parsed already.
+    """
     _warn_of_misspelt([declared.name for declared in fields(kind)], environment)
     values: dict[str, Any] = {}
     for declared in fields(kind):
@@ -63,8 +67,12 @@ def read_settings(
 
 
 def _warn_of_misspelt(known: list[str], environment: Mapping[str, str]) -> None:
-    """A misspelt filter would quietly widen the list. Keys unlike any of ours are Rundeck's."""
-    expected = {*known, "project"}  # Rundeck gives that to every node source.
+    """Warn of a variable that is close to a setting's name.
+
+    A misspelt selector would otherwise widen the list without a word. Other unknown variables may
+    be Rundeck's own.
+    """
+    expected = {*known, "project"}  # Rundeck sets RD_CONFIG_PROJECT for every node source.
     for variable in environment:
         prefix, _, name = variable.lower().partition("rd_config_")
         if not prefix and name not in expected and (near := closest(name, known)):
@@ -126,12 +134,13 @@ def selector(text: str) -> str:
 
 
 def field_selector(text: str) -> str:
-    # The server would take a space as part of the value, and quietly match nothing.
+    # Spaces around an operator are removed. The server would take them as part of the value, and
+    # match nothing.
     return re.sub(" *(!=|==?) *", r"\1", selector(text))
 
 
 def server_url(text: str) -> str:
-    """One spelling for each server, so that two can be compared."""
+    """The server's address in a standard spelling, so that two addresses can be compared."""
     try:
         url = urlsplit(text if "://" in text else f"https://{text}")
         usual_port = {"https": 443, "http": 80}[url.scheme]
@@ -145,7 +154,7 @@ def server_url(text: str) -> str:
 
 
 def workload_id(text: str) -> Workload:
-    """With KIND/NAME, the namespace is left blank for a terminal to fill in."""
+    """Read NAMESPACE/KIND/NAME. With just KIND/NAME, the namespace is left blank for the caller."""
     match = re.fullmatch(
         r"(?:([a-z0-9-]+) */ *)?([a-z0-9]+)(?:\.v[0-9]\w*)?(?:\.([a-z0-9.-]*))?"
         r" */ *([a-z0-9][a-z0-9.-]*)",
@@ -154,7 +163,7 @@ def workload_id(text: str) -> Workload:
     if not match or not (match[1] or match[2] in SPELLINGS or closest(match[2], SPELLINGS, 0.85)):
         raise BadSetting(f'"{text}" is not NAMESPACE/KIND/NAME, such as prod/deployment/billing.')
     namespace, kind, group, name = match.groups("")
-    # Any other kind may own pods, so only a near miss is taken for a slip.
+    # Any kind may own pods, so an unknown kind is refused only if it is close to a known one.
     if kind not in SPELLINGS and (near := closest(kind, SPELLINGS, 0.85)):
         raise BadSetting(f'There is no kind "{kind}". Did you mean {SPELLINGS[near].lower()}?')
     return Workload(namespace, qualified(SPELLINGS.get(kind, kind), group), name)
@@ -183,7 +192,7 @@ def short_text(text: str) -> str:
 
 
 def task_name(text: str) -> str:
-    # "Migrate" must not run what "migrate" has run.
+    # Case and spacing are ignored, so that "Migrate" does not run again what "migrate" has run.
     return short_text(" ".join(printable(expanded(text)).casefold().split()))
 
 
@@ -219,7 +228,7 @@ def duration(text: str) -> int:
 
 
 def file_path(text: str) -> str:
-    # Spaces may be part of a name, but not before a full path.
+    # Spaces may be part of a file's name, so they are removed only before a leading / or ~.
     text = re.sub(r"^\s+(?=[/~])", "", text).strip("\r\n")
     if not expanded(text).isprintable():
         raise BadSetting("A path must be on one line, such as /tmp/dump.sql.")
@@ -240,7 +249,7 @@ def time_limit(text: str) -> int:
 
 
 def memory(text: str) -> str:
-    # Kubernetes would take 512 for bytes, and 512m for less than one.
+    # Kubernetes would take 512 for 512 bytes, and 512m for half a byte, so both are refused.
     match = re.fullmatch(QUANTITY, compact := text.replace(" ", ""))
     if not match or match[2] in list("num") or float(match[1]) < (1e-3 if match[2] else 1e6):
         raise BadSetting(f'"{text}" is not an amount of memory, such as 512Mi or 2Gi.')

@@ -35,7 +35,10 @@ class ClusterSettings(SignInSettings):
 
 @dataclass(frozen=True, repr=False)
 class Selection:
-    """Which pods of a namespace are nodes. A node carries these to its steps."""
+    """The settings that say which pods of a namespace are nodes.
+
+    A node passes them on to its steps.
+    """
 
     namespace_selector: str = setting("only namespaces with these labels", selector)
     label_selector: str = setting("only pods with these labels", selector)
@@ -90,7 +93,7 @@ class Source(Selection, ClusterSettings):
 
     @property
     def attributes_read(self) -> dict[str, str]:
-        """The attributes that settings read, each with such a setting."""
+        """Each attribute that a setting reads, with the name of a setting that reads it."""
         template = self.nodename_format
         named = {
             "nodename_format": template.attributes if template else (),
@@ -103,19 +106,20 @@ class Source(Selection, ClusterSettings):
 
     @cached_property
     def private_annotations(self) -> list[str]:
-        """The keys of annotations that settings read, and that nodes do not show."""
+        """The keys of annotations that a setting reads, but that the nodes do not show."""
         parts = (name.partition(":") for name in self.attributes_read)
         keys = (key for prefix, _, key in parts if prefix == "annotations")
         return [key for key in keys if not any(fnmatchcase(key, g) for g in self.annotations)]
 
     @cached_property
     def annotation_globs(self) -> tuple[str, ...]:
-        # A pattern here would match other keys, which would then be shown.
+        # A key with a wildcard is left out. As a pattern it would match other annotations, and the
+        # nodes would show them.
         exact = (key for key in self.private_annotations if not set(key) & set("*?["))
         return (*self.annotations, *exact)
 
     def spelt_out(self) -> "Source":
-        """These settings with default: put back wherever it was left out."""
+        """These settings with each attribute's full name, such as default:namespace."""
         own, mapping = set(self.attributes), []
         for each in self.mapping:
             mapping.append(each._replace(source=full_name(each.source, own)))

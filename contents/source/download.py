@@ -27,7 +27,7 @@ from .node_list import Inventory, TaskStates
 ALL_NAMESPACES = ""
 SELECTORS = ("field_selector", "label_selector", "namespace_selector")
 NEED_A_SERVER = ("node_details", "contexts", "include_idle", "include_tasks", "route_by")
-# It lists the pods, or the idle workloads, of one namespace.
+# A function that lists the pods, or the idle workloads, of one namespace.
 Lister = Callable[[Api, str, Source], list[Pod]]
 
 
@@ -57,7 +57,8 @@ def inventory_taker(
     explain: bool = False,
 ) -> Callable[[str, Api], Inventory]:
     routes = for_routes(methods, settings)
-    # The clusters share the threads, so that their number does not multiply with the namespaces'.
+    # The threads are divided among the clusters, so that many clusters with many namespaces do not
+    # start thousands.
     at_once = max(AT_ONCE // len(methods), 1)
 
     def of_cluster(name: str, api: Api) -> Inventory:
@@ -89,7 +90,8 @@ def inventory_taker(
 
 
 def _of_file(settings: Source) -> Inventory:
-    from .pods_file import saved_items  # A plain listing is spared the import of YAML.
+    # This imports YAML, which is slow and which a listing from a cluster may not need.
+    from .pods_file import saved_items
 
     for name in (*SELECTORS, *NEED_A_SERVER):
         if getattr(settings, name):
@@ -104,7 +106,11 @@ def _of_file(settings: Source) -> Inventory:
 def _selected(
     api: Api, lister: Lister, settings: Source, at_once: int
 ) -> tuple[dict[str, Labels], list[Pod]]:
-    """List the namespaces that the settings select. Their labels come only with a selector."""
+    """List the namespaces that the settings select.
+
+    The result has each namespace's labels, which are read only with namespace_selector, and the
+    pods.
+    """
 
     def side_by_side(namespaces: Iterable[str]) -> list[Pod]:
         tasks = {
@@ -120,7 +126,8 @@ def _selected(
         return {}, side_by_side(settings.namespace_filter or [ALL_NAMESPACES])
     matching = labels_by_name(api, "Namespace", settings.namespace_selector)
     labels = {name: matching[name] for name in matching if is_wanted(name, settings)}
-    # Many namespaces are picked out of one list, unless the account has only Roles in them.
+    # For several namespaces, one list of the whole cluster is faster. If the account may not make
+    # that list, each namespace is listed by itself.
     if len(labels) > 1 and not settings.namespace_filter:
         try:
             return labels, [p for p in side_by_side([ALL_NAMESPACES]) if p.namespace in labels]
@@ -145,7 +152,11 @@ def _pods_in(api: Api, namespace: str, settings: Source) -> list[Pod]:
 def _excluded(
     api: Api, listed: list[Pod], settings: Source, at_once: int
 ) -> dict[str, list[Pod] | None]:
-    """The server applies these settings, so each is dropped in turn to see what it hid."""
+    """For --explain: the pods that each setting keeps out of the list.
+
+    The server applies these settings, so the pods are listed again with one more setting cleared
+    each time.
+    """
     seen = {_key(pod) for pod in listed}
     excluded: dict[str, list[Pod] | None] = {}
     for name in (*SELECTORS, _by_name(settings)):
@@ -175,12 +186,12 @@ def is_wanted(namespace: str, settings: Source) -> bool:
 
 
 def _distinct(pods: Iterable[Pod]) -> list[Pod]:
-    """A pod that is listed twice must not run a job twice."""
+    """Drop a pod that is listed twice, since a job would run twice in it."""
     return list({_key(pod): pod for pod in pods}.values())
 
 
 def _key(pod: Pod) -> tuple[str, str, str]:
-    # The templates of a Deployment and a CronJob may have one name.
+    # The kind is part of an idle workload's key, since a Deployment and a CronJob may share a name.
     return pod.namespace, pod.name, pod.owner.kind if pod.owner and pod.phase == IDLE else ""
 
 

@@ -1,4 +1,4 @@
-"""From pods to nodes: keep, number, describe, customise and name them, and warn of likely slips."""
+"""Turn pods into nodes: choose, number, describe and name them, and warn of likely mistakes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -19,9 +19,9 @@ from ..workloads.pod import Labels, Pod
 from ..workloads.workload import IDLE, PodContainer, containers_of, has_finished, is_one_off
 from .ranking import Group, LabelGroup, Numbering, number_all
 
-# These are rightly missing for as long as all is well.
+# A node has these attributes only when something is wrong, so their absence needs no warning.
 OCCASIONAL = ("default:route_error", "ui:status:text", "ui:status:icon", "ui:status:color")
-# Enough nodes to find a likely name among.
+# How many nodes are searched for an attribute that a misspelt name may mean.
 SAMPLE = 1000
 # For include_tasks: by a workload's id, the state of each task, with the most urgent state first.
 TaskStates = Mapping[str, Mapping[str, str]]
@@ -38,13 +38,17 @@ class Inventory(NamedTuple):
     # For include_idle: each workload's template, as a pod.
     templates: Sequence[Pod] = ()
     routes: Mapping[Route, SignInMethod] = {}
-    # For --explain: the pods that each setting kept out of the list. None if that is not known.
+    # For --explain: the pods that each setting kept out of the list, or None if the account may not
+    # list them.
     excluded: Mapping[str, list[Pod] | None] = {}
     tasks: TaskStates = {}  # noqa: RUF012
 
 
 class Nodes(Mapping[Identity, Attributes]):
-    """A node is made each time that it is asked for, since it takes more memory than its pod."""
+    """All the nodes.
+
+    Each is made when it is asked for, since a node takes more memory than its pod.
+    """
 
     def __init__(self, inventories: list[Inventory], settings: Source) -> None:
         self._settings = settings = settings.spelt_out()
@@ -78,7 +82,8 @@ class Nodes(Mapping[Identity, Attributes]):
 
     def _named(self, identity: Identity) -> Attributes:
         name: Attributes = {"nodename": self._names[identity]}
-        # A name may be made from mappings, so those that read the name get it only now.
+        # A name may be made from mapped attributes, so the mappings ran once before there was a
+        # name. A mapping that reads the name gets it only now.
         node = self._made(identity, name if self._reads_the_name else {})
         node |= name
         return node
@@ -90,7 +95,7 @@ class Nodes(Mapping[Identity, Attributes]):
         return node
 
     def _usual(self, identity: Identity) -> Attributes:
-        """All that a default name is made of."""
+        """Just the attributes in a default name. That is faster than making the whole node."""
         (_, pod, container, _), _ = self._listed[identity]
         names: Attributes = {"default:name": pod.name, "default:container_name": container.name}
         return names | {"default:cluster": identity.cluster}
@@ -180,7 +185,8 @@ def _describer(
         )
         if inventory.tasks and (states := inventory.tasks.get(workload.id)):
             tasks = attributes.of_tasks(states)
-            # A node has one badge, so it tells of both the pod and its tasks.
+            # A node has only one badge, so its text has both the pod's status and the tasks'
+            # states.
             texts = [as_text(each.get("ui:status:text")) for each in (node, tasks)]
             node |= tasks | ({"ui:status:text": ", ".join(texts)} if all(texts) else {})
         if settings.group_by:
@@ -219,11 +225,13 @@ def _routed(
 
 def _step_attributes(listed_by: ListedBy, cluster: str | None, settings: Source) -> Attributes:
     our_steps = settings.set_executor or listed_by.config_file == UNLOADABLE
-    # Default attributes may replace this path, and a step checks it against the node's.
+    # Default attributes may replace the kubeconfig's path. LISTED_BY gets the final path, because a
+    # step compares it with the node's attribute.
     config_file = as_text(settings.attributes.get(CONFIG_FILE, listed_by.config_file))
     return {
         "default:cluster": cluster,
-        # In a merge of two sources, a blank replaces the other's path, and a null would not.
+        # When Rundeck merges two sources, a blank replaces the other source's path, and a null does
+        # not.
         CONFIG_FILE: listed_by.config_file or ("" if our_steps else None),
         LISTED_BY: replace(listed_by, config_file=config_file).encode(),
         **({"default:route": listed_by.route} if listed_by.route else {}),
@@ -234,7 +242,10 @@ def _step_attributes(listed_by: ListedBy, cluster: str | None, settings: Source)
 
 
 def warn_of_absent(read_by: dict[str, str], nodes: Callable[[], Iterable[Attributes]]) -> None:
-    """read_by has the setting that reads each attribute. An empty list has a warning of its own."""
+    """Warn of each attribute that a setting reads and no node has.
+
+    read_by has the setting for each attribute. With no nodes at all, there is no warning here.
+    """
     for name, setting in read_by.items():
         is_absent = name not in OCCASIONAL and not any(name in node for node in nodes())
         if is_absent and (sample := list(islice(nodes(), SAMPLE))):

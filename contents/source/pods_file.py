@@ -14,7 +14,7 @@ from ..kube.client import CHUNK, limited, within_parser_limits
 from ..text import Json, excerpt
 
 HOW_TO_SAVE = "Save the list with: kubectl get pods -A -o json"
-# YAML takes some fifty times its size in memory.
+# The largest YAML file that is read. Parsing YAML takes some fifty times its size in memory.
 YAML_BYTES = 32 * 1024**2
 YAML_DEPTH = 200
 _GAP = re.compile(r"[\s\ufeff]*")
@@ -47,7 +47,8 @@ def _documents(data: bytes) -> list[Any]:
     try:
         return list(_json_documents(text))
     except json.JSONDecodeError:
-        # YAML would be slow to find the same fault in what is plainly JSON.
+        # If the text is plainly meant as JSON, report its fault now. YAML would only find it
+        # slowly.
         if re.match(r'\s*\{\s*"', text) and not re.search("^---", text, re.MULTILINE):
             raise
     if len(data) > YAML_BYTES:
@@ -55,7 +56,8 @@ def _documents(data: bytes) -> list[Any]:
     _check_depth(text)
     documents = [each for each in yaml.load_all(text, _TextLoader) if each is not None]
     for document in documents:
-        # Cut-off YAML is still YAML, but kubectl writes a list's kind after its items.
+        # YAML that is cut off still parses. But kubectl writes a list's kind after its items, so a
+        # missing kind gives it away.
         keys = document.keys() if isinstance(document, dict) else set()
         if "apiVersion" in keys and not keys & {"kind", "spec"}:
             raise ValueError("it has no kind, so it seems to be cut off")
@@ -63,7 +65,7 @@ def _documents(data: bytes) -> list[Any]:
 
 
 def _check_depth(text: str) -> None:
-    """libyaml's loader would overflow the stack, and end the process without a word."""
+    """Refuse YAML that is nested too deeply. libyaml would crash on it, with no message."""
     depth = 0
     for event in yaml.parse(text, _TextLoader):
         if isinstance(event, yaml.CollectionStartEvent):
@@ -89,7 +91,8 @@ def _pods_in(document: object) -> list[Json]:
     for pod in pods:
         if not isinstance(pod, dict):
             raise ValueError("it holds plain text, such as kubectl's table")
-        # The API server leaves out the kind of each item in a list, and jq may pick one out.
+        # A pod may have no kind: the API server leaves it out of a list's items, and jq may have
+        # picked a single item out of such a list.
         has_containers = isinstance(pod.get("spec"), dict) and "containers" in pod["spec"]
         kind = pod.get("kind", "Pod" if pods is document or has_containers else None)
         if kind != "Pod":
@@ -105,7 +108,7 @@ def _cause(error: Exception) -> str:
 
 
 class _TextLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
-    """Guess no types but null, so that a label of 1.10 or no stays as it was written."""
+    """It reads every value but null as text, so that a label of 1.10 or no stays as it is."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
@@ -113,7 +116,8 @@ class _TextLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignor
     }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # Lists appended with >> make one document, in which YAML would keep only the last.
+        # Lists that were appended with >> make a single document with repeated keys, of which YAML
+        # would keep only the last.
         if [key.value for key, _ in node.value].count("apiVersion") > 1:
             raise ValueError('it holds several documents with no "---" line between them')
         return dict(super().construct_mapping(node, deep))

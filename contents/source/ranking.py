@@ -8,7 +8,8 @@ from ..settings.source import Selection
 from ..workloads.pod import Pod, whole_number
 from ..workloads.workload import IDLE, Health, PodContainer, Workload, ordinal_of
 
-# Each revision of a Knative service is a Deployment, and an old one may have the youngest pods.
+# Knative's number for a revision. Each revision is a Deployment, and an old one may have the
+# youngest pods, so their ages do not tell which is newest.
 KNATIVE_GENERATION = "serving.knative.dev/configurationGeneration"
 
 
@@ -31,7 +32,10 @@ Group = Workload | LabelGroup
 
 
 class Rank(NamedTuple):
-    """The lowest is the best place to run a job. The first field that differs decides."""
+    """How good a pod is for running a job.
+
+    The lowest is best, and the first differing field decides.
+    """
 
     health: Health
     # Mid-rollout, the old pods have the old migrations and are about to be killed.
@@ -47,7 +51,8 @@ class Numbering(NamedTuple):
     group: Group
     number: int
     pod_count: int
-    # Apps that are ranked apart each have a number 1, but a group has only one best pod.
+    # Whether this is the group's best pod. If several apps are ranked apart, each has a number 1,
+    # but only one of those pods is the best.
     is_best: bool
 
 
@@ -71,7 +76,7 @@ def revisions_behind(pods: Iterable[Pod]) -> dict[str | None, int]:
     for pod in pods:
         generation[pod.revision] = max(pod.generation, generation.get(pod.revision, 0))
         began[pod.revision] = min(pod.created, began.get(pod.revision, pod.created))
-    # With no generation to go by, a revision is guessed to be as old as its oldest pod.
+    # If the cluster gives revisions no number, a revision is taken to be as old as its oldest pod.
     newest_first = sorted({(generation[each], began[each]) for each in began}, reverse=True)
     behind = {age: position for position, age in enumerate(newest_first)}
     return {each: behind[generation[each], began[each]] for each in began}
@@ -111,7 +116,10 @@ def by_group(
 
 
 def best_pods(replicas: Iterable[PodContainer]) -> list[PodContainer]:
-    """One container of each pod, from the best pod to the worst. The main container decides."""
+    """One container of each pod, from the best pod to the worst.
+
+    A pod is ranked by its main container. If that is not among the containers, the pod comes last.
+    """
     speakers = {}
     for replica in replicas:
         if replica.is_main or id(replica.pod) not in speakers:
@@ -120,7 +128,10 @@ def best_pods(replicas: Iterable[PodContainer]) -> list[PodContainer]:
 
 
 def number_all(replicas: list[PodContainer], selection: Selection) -> list[Numbering]:
-    """Number the pods of one cluster. The result has each container's, in the order given."""
+    """Number the pods of one cluster.
+
+    The result has a Numbering for each container, in the same order.
+    """
     found = {}
     for group, own in by_group(replicas, selection.group_by).items():
         in_order, by_app = best_pods(own), defaultdict(list)

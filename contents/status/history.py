@@ -32,7 +32,9 @@ def _print_history(settings: HistorySettings, access: WorkloadAccess) -> int:
     if not (runs := runs_of(access.api, workload, settings)):
         if workload.traits.api_version:
             with suppress(ApiError):
-                get_controller(access.api, workload)  # A misspelt name must not read as "no run".
+                # This refuses a workload that does not exist, so that a misspelt name does not just
+                # show no runs.
+                get_controller(access.api, workload)
         log.info("No run of %s is on record for %s.", settings.task or "any task", workload.id)
     if settings.output == "json":
         say(as_json(runs))

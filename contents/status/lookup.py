@@ -22,7 +22,7 @@ from ..workloads.workload import KINDS, Kind, Workload
 class About(NamedTuple):
     workload: Workload | None = None
     controller: Controller | None = None
-    # What its labels name, and why one of them cannot be used.
+    # The names in the workload's two labels, and a message if one of the labels cannot be used.
     task: str = ""
     lock: str = ""
     trouble: str = ""
@@ -33,7 +33,7 @@ class About(NamedTuple):
 
 
 class Lookup:
-    """It reads each controller by name, or for many, from one list of each kind."""
+    """It finds controllers and pods. With many, it lists them all, in place of asking for each."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class Lookup:
         pods: Callable[[], list[Pod]] | None = None,
     ) -> None:
         self.api, self.namespace, self._many, self._given_pods = api, namespace, many, pods
-        # As text, a manifest takes a tenth of the memory.
+        # The manifests are kept as JSON text, which takes a tenth of the memory.
         self._manifests: dict[Workload, str] = {}
         self._listed: set[Kind] = set()
         self._newest: dict[str, dict[str, tuple[int, str]]] = {}
@@ -106,7 +106,7 @@ class Lookup:
         kind = workload.traits
         if kind.api_version and workload not in self._manifests and kind not in self._listed:
             if self._many:
-                # Those with the label are listed by themselves.
+                # The workloads that have the task label are already listed, by with_a_task.
                 self._list(kind, f"!{TASK_LABEL}" if self.with_a_task else "")
                 self._listed.add(kind)
             else:

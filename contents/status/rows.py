@@ -1,4 +1,4 @@
-"""Find every task that the records and the labels of a namespace, or of a cluster, tell of."""
+"""Make the rows of status, from the records and the labels in a namespace or a whole cluster."""
 
 import json
 import re
@@ -50,14 +50,18 @@ def rows_of(lookup: Lookup, wanted: Wanted) -> list[Row]:
         }
         return list(chain(*found.values()))
 
-    # Under a label's lock, the records of other workloads may count too.
+    # If the workload's label names a lock, other workloads' records may count for it, so all Leases
+    # are read.
     named = wanted.workload
     owners = owners_for(named) if named and not lookup.about(named.id).lock else ""
     return through_leases(lookup.api, lookup.namespace, owners, use)
 
 
 class _Namespace:
-    """Its Leases are read in turn, and only those are kept that later rows may need."""
+    """The rows of one namespace.
+
+    To save memory, a Lease is kept only if a later row may need it.
+    """
 
     def __init__(self, name: str, lookup: Lookup, wanted: Wanted) -> None:
         self._name, self._lookup, self._wanted = name, lookup, wanted
@@ -65,11 +69,13 @@ class _Namespace:
         self._kept: dict[LeaseId, Skimmed] = {}
         # By the Lease's name, the text of each history that cannot be read.
         self._damaged: dict[str, str] = {}
-        # By task and lock, the labelled workloads that have a record from before that lock.
+        # By task and lock: the workloads whose label names that lock, and that ran the task before
+        # they had it.
         self._siblings: dict[tuple[str, str], list[str]] = defaultdict(list)
-        # By task and workload, its newest line in each Lease that gives it a row.
+        # By task and workload: the newest line in each Lease that may give that pair a row.
         self._newest: dict[tuple[str, str], dict[LeaseId, TaskLine]] = defaultdict(dict)
-        # Keys that have failed, by their line's id, and labels that cannot be used, by workload.
+        # Further rows: one for each key that has failed, by its line's id, and one for each label
+        # that cannot be used, by its workload.
         self._more: dict[str, Row] = {}
 
     def rows(self, leases: Iterable[Json]) -> list[Row]:
@@ -84,14 +90,15 @@ class _Namespace:
             if not self._has_moved(lease, last, lines)
             for row in self._row_for(lease, last)
         ]
-        # A workload that is gone is no news where another has taken over its task.
+        # A workload that is gone gets no row if another workload has the same task in the same
+        # Lease.
         live = {(lease, row.task) for lease, row in found if row.remark != IS_GONE}
         rows += (row for its, row in found if row.remark != IS_GONE or (its, row.task) not in live)
         shown = {row.line.id for row in rows if row.line}
         return rows + [row for id, row in self._more.items() if id not in shown]
 
     def _has_moved(self, lease: LeaseId, last: TaskLine, lines: dict[LeaseId, TaskLine]) -> bool:
-        """Whether the task has since come under a lock, or under the one that the label names."""
+        """Whether the task has left this Lease for a lock, or for the label's new lock."""
         if len(lines) == 1 or not lease.lock:
             return any(each.lock for each in lines if each != lease)
         labelled = lines.get(lease._replace(name=self._about(last.workload).lock))
@@ -127,7 +134,7 @@ class _Namespace:
         return rows
 
     def _expect(self, workload: str) -> None:
-        """Add the tasks that a workload has not run itself: its label's, and those asked about."""
+        """Add rows for tasks that the workload has not run: its label's, and any asked for."""
         wanted, about = self._wanted, self._about(workload)
         tasks, lock = [about.task], about.lock
         if self._named:
@@ -149,12 +156,13 @@ class _Namespace:
                 self._add(LeaseId(self._name, task, "" if is_shared else workload), untried)
 
     def _add(self, lease: LeaseId, last: TaskLine) -> None:
-        """Give a workload a row in a Lease that may have no line of its own."""
+        """Give a workload a row for a Lease, in which it may have no line of its own."""
         lines = self._histories([lease])[0].task_lines
         if others := [each for each in lines if each.task == last.task]:
             last = replace(others[-1], workload=last.workload, container="")
         elif lease.lock and last.once_per == "revision":
-            # Its job is taken to leave once_per blank, where the image allows that.
+            # The task has not run under this lock yet. Assume that its job leaves once_per blank,
+            # which under a lock means image, unless the image has no version to go by.
             image = state.image_now(self._about(last.workload).controller, last.container)
             last = replace(last, once_per="image") if names_its_code(image) else last
         self._newest[last.task, last.workload].setdefault(lease, last)
@@ -177,7 +185,11 @@ class _Namespace:
         return [self._decided(row, about, last, leases)]
 
     def _is_damaged(self, leases: list[LeaseId], task: str) -> bool:
-        """A task with no lock may since have run under one whose record cannot be read."""
+        """Whether a record that may count for the task cannot be read.
+
+        That includes a damaged lock whose text mentions the task, since a task with no lock may
+        have run under that lock since.
+        """
         mention = f'"task": *{re.escape(json.dumps(task))}'
         return any(
             name in [each.lease_name for each in leases]
@@ -204,7 +216,8 @@ class _Namespace:
         if row.state == DONE and work.recorded_content(histories):
             digests = digests_in(self._lookup.pods(about), last.container, work.name)
             if new := work.new_content(digests, histories):
-                # The task may have run in that digest under another name, in a line left out.
+                # The task may have run in that digest under another name of the image, in a line
+                # that skimming has left out.
                 new = work.new_content(digests, [each.whole() for each in records])
             if new:
                 remark = f"its image is now {new[0][:19]}, which the task has not run in"

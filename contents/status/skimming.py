@@ -22,7 +22,7 @@ class Skimmed:
         parsed = parse(history_text(manifest), lease_path(manifest))
         kept, self._left_out = _without_old_routine(parsed.lines)
         self.record = Record(manifest, parsed.with_lines(kept))
-        # If a run is under way, this history also has what its pod shows by now.
+        # The same history, with the outcome of a run under way as its pod shows it by now.
         self.history = as_it_stands(api, self.record)
         self._checked: set[Work] = set()
         for line in self.record.history.task_lines:

@@ -11,7 +11,7 @@ from ..step.outcome import Outcome
 from ..workloads.controller import Controller, revision_names
 from ..workloads.not_yet import NotYet
 
-# The state that most needs a person comes first.
+# The states, from the one that most needs a person's attention to the one that needs none.
 STATES = ("damaged", "unknown", "running", "failed", "pending", "gone", "done")
 DAMAGED, UNKNOWN, RUNNING, FAILED, PENDING, GONE, DONE = STATES
 
@@ -30,7 +30,8 @@ class Row(NamedTuple):
 def decided(row: Row, work: Work, histories: Sequence[History], last: TaskLine) -> Row:
     """The row with its state. last is the task's newest line for the workload."""
     state, line = _state_of(histories, work)
-    # A one-off run for an image that is not deployed yet counts until it has succeeded.
+    # A one-off run may be for an image that is not deployed yet. Until that run has succeeded, the
+    # row shows its state, although the deployed image is done.
     if state == DONE and last.one_off and last.counted_name not in ("", row.image):
         ahead = Work.of(last).lines_in(*histories)
         if ahead and ahead[-1].outcome is not Outcome.SUCCEEDED:
@@ -46,7 +47,10 @@ def decided(row: Row, work: Work, histories: Sequence[History], last: TaskLine) 
 
 
 def failed_keys(row: Row, histories_for: Callable[[Work | None], list[History]]) -> dict[str, Row]:
-    """By the line's id. Each key is work of its own, so no other key's success makes up for it."""
+    """A row for each key whose last run has failed, by the id of that run.
+
+    Each key is separate work, so the success of another key does not make up for it.
+    """
     found = {}
     for each in (each for history in histories_for(None) for each in history.task_lines):
         if (each.task, each.once_per, each.outcome) == (row.task, "key", Outcome.FAILED):
@@ -74,10 +78,11 @@ def _state_of(histories: Sequence[History], work: Work) -> tuple[str, TaskLine |
 
 
 def work_now(history: History, last: TaskLine, controller: Controller | None, image: str) -> Work:
-    """What the job that wrote this line would run for now."""
+    """The work that the task's job would run for now, going by the once_per of its last line."""
     task = last.task
     if not controller or last.once_per not in ("revision", "image"):
-        # Nobody knows the next key. So take one that is running, or else unknown, or else the last.
+        # What the job will run for next cannot be known. So take the work of a run under way, or
+        # else of one with an unknown outcome, or else of the last line.
         own = history.task_lines if last.once_per in ("key", "execution") else []
         running = [each for each in history.task_lines if each.holds_the_lock]
         lines = [last, *own, *history.unsettled, *running]

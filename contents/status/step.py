@@ -77,7 +77,9 @@ def _rows_of(api: Api, workload: Workload, settings: StatusSettings) -> list[Row
     wanted = Wanted(settings.task, settings.lock, settings.key, workload)
     rows = rows_of(Lookup(api, workload.namespace), wanted)
     if workload.traits.api_version and all(row.state == GONE and not row.line for row in rows):
-        get_controller(api, workload)  # A misspelt name must not read as a state.
+        # This refuses a workload that does not exist, so that a misspelt name does not show as
+        # gone.
+        get_controller(api, workload)
     return rows
 
 

@@ -41,7 +41,7 @@ class WorkloadAccess:
     waiter: Waiter
     in_terminal: bool
     prints_data: bool
-    # What a terminal's command needs to reach the same cluster, beyond its user's own kubeconfig.
+    # The flags that a command in a terminal needs to reach the same cluster, such as --context.
     cluster_flags: tuple[str, ...] = ()
     # The pod that the node names, or that an earlier step of this execution entered for it.
     pod: str = ""
@@ -52,7 +52,7 @@ class WorkloadAccess:
 
     @property
     def node_id(self) -> str:
-        """What tells this step's node from the execution's others."""
+        """A fingerprint that tells this step's node from the execution's other nodes."""
         name = os.environ.get("RD_NODE_NAME", "")
         return fingerprint(name, self.node.pod, self.node.container, length=8)
 
@@ -79,25 +79,32 @@ def run_workload_step(
 def run_step(
     kind: type[Settings], step: Callable[[Settings], int], arguments: list[str], preface: str
 ) -> int:
-    """Rundeck gives no arguments. A terminal gives the command's name and its flags."""
+    """Read a step's settings and run it.
+
+    Under Rundeck there are no arguments. In a terminal, they are the command's name and its flags.
+    """
 
     def read_and_run() -> int:
         flags = step_flags(kind, arguments) if arguments else _without_unset_options()
         settings = read_settings(kind, os.environ, flags)
         show_debug(settings.debug)
         if getattr(settings, "shell", None) == "" and not settings.workload:
-            # Rundeck hands this attribute to the executor, but not to a workflow step.
+            # Rundeck makes the node's kube-pod-shell attribute the executor's shell setting. For a
+            # workflow step it does not, so the step reads the attribute itself.
             shell = os.environ.get("RD_NODE_KUBE_POD_SHELL", "").strip()
             of_node: dict[str, Any] = {"shell": shell}
             settings = replace(settings, **of_node)
         return step(settings)
 
-    # Rundeck shows each line of stderr as an error.
+    # Under Rundeck, progress goes to stdout, because each line of stderr is shown as an error.
     return reported_as_step(read_and_run, preface, STDERR if arguments else STDOUT)
 
 
 def _without_unset_options() -> dict[str, str]:
-    """Rundeck 6.1 leaves an unset ${option.x} in these settings. Jobs expect it to be empty."""
+    """Remove each ${option.x} that Rundeck 6.1 has left in these settings because it is not set.
+
+    Other versions of Rundeck replace it by nothing, and jobs rely on that.
+    """
     return {
         name: UNSET_OPTION.sub("", os.environ.get(f"RD_CONFIG_{name.upper()}", ""))
         for name in ("command", "variables", "input")
@@ -147,7 +154,8 @@ def _access_by_node(settings: StepSettings) -> WorkloadAccess:
 
 
 def _own_method(settings: StepSettings, in_terminal: bool) -> SignInMethod:
-    # The server's own kubeconfig or service account would let a job reach past Rundeck's ACLs.
+    # A job may not fall back on the Rundeck server's own kubeconfig or service account. With those,
+    # it could reach workloads whose nodes Rundeck's ACLs keep from it.
     if not (in_terminal or settings.config_file or settings.url):
         raise BadSetting(
             "workload: this needs config_file, or url and a token, in the project's settings "

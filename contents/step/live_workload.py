@@ -55,7 +55,8 @@ class LiveWorkload:
     def is_unchanged(self, cached: Pod, labels: str) -> bool:
         """Whether a pod from the cache still has these labels, and is still in the same state."""
         fresh = self._selected([self._own_labels, labels], cached.name)
-        # These two fields may have come from the pod's ReplicaSet or Job.
+        # The generation and the owner may have come from the pod's ReplicaSet or Job, so they are
+        # not compared.
         generation, owner = cached.generation, cached.owner
         return cached in [pod._replace(generation=generation, owner=owner) for pod in fresh]
 
@@ -70,13 +71,14 @@ class LiveWorkload:
         check_route(pod, self._namespace_labels, listed_by.route_by, listed_by.route)
 
     def check_route_of_workload(self) -> None:
-        """For a step that acts on the workload as a whole, and so may enter no pod."""
+        """Check the route of all the workload's pods, for a step that may not enter any of them."""
         if not (route_by := self.node.listed_by.route_by):
             return
         pods = [pod for pod in self.pods if not has_finished(pod) and not pod.deleting]
         if (controller := self.controller) and "workloadRef" not in controller.spec:
             template = read_pod(controller.template, ["*"])
-            # Pods may be labelled one by one, so a template that asks for nothing says little.
+            # Pods may get their route's label one by one. So a template without that label counts
+            # only if there are no pods.
             if not pods or asked_by(template, self._namespace_labels, route_by) is not None:
                 pods.append(template._replace(name=f"The template of {controller.workload.id}"))
         for pod in pods:

@@ -16,7 +16,8 @@ from ..text import fingerprint
 from ..whole_file import replacing
 from ..workloads.workload import PodContainer, Workload
 
-# Each step renews its record, so this is the longest that one step may take.
+# How long a remembered pod is kept. Each step touches its file, so only a single step that takes
+# longer than this could lose its pod.
 KEEP_SECONDS = 7 * 24 * 3600
 CLEARING_SECONDS = 24 * 3600
 FOLDER = "kubernetes-workloads"
@@ -30,7 +31,7 @@ class StepNode(NamedTuple):
     config_file: str = ""
     key_path: str = ""
     is_main: bool = True
-    # The main container of its pod. It is blank where the node does not tell.
+    # The name of the main container in the node's pod. It is blank if the node does not tell.
     app: str = ""
 
     @property
@@ -43,7 +44,11 @@ class StepNode(NamedTuple):
         return self.listed_by.selection.one_per_workload
 
     def is_of_its_app(self, replica: PodContainer) -> bool:
-        """An operator may own a database and a web server, and a node stands for one of them."""
+        """Whether a container's pod runs the same app as the node.
+
+        An operator's workload may have pods of a database and of a web server, and a node stands
+        for only one of the two.
+        """
         return self.workload.traits.is_one_app or self.app in ("", replica.app)
 
     def ungrouped(self) -> "StepNode":
@@ -56,13 +61,13 @@ def read_node(environment: Mapping[str, str]) -> StepNode:
         return environment.get("RD_NODE_" + name.upper().replace(":", "_"), "")
 
     namespace, pod = attribute("default:namespace") or "default", attribute("default:name")
-    # Both go into a URL's path or a selector, where other characters have a meaning.
+    # The namespace and the name go into URLs and selectors, where other characters have a meaning.
     if not re.fullmatch(r"[a-z0-9-]+/[a-z0-9.-]+", f"{namespace}/{pod}"):
         raise NothingRan(
             f'The node "{attribute("name")}" is not a pod: its default:namespace and default:name '
             "do not name one. Use this plugin's steps only on the nodes of a Kubernetes source."
         )
-    # The official plugin's nodes have neither of these attributes.
+    # The official plugin's nodes do not have this attribute, nor default:main_container.
     listed_by = ListedBy.decode(attribute(LISTED_BY)) if attribute(LISTED_BY) else ListedBy()
     is_main, container = attribute("default:main_container"), attribute("default:container_name")
     return StepNode(
@@ -78,13 +83,17 @@ def read_node(environment: Mapping[str, str]) -> StepNode:
 
 
 def node_for_workload(workload: Workload) -> StepNode:
-    """As if a source had listed one node for this workload."""
+    """A node for a workload that a step names, as one_per_workload would have listed it."""
     listed_by = ListedBy(selection=Selection(one_per_workload=True, main_container_only=True))
     return StepNode(workload, listed_by)
 
 
 class RememberedPod:
-    """A script step is a copy and three commands, each a process of its own. All need one pod."""
+    """The pod that an execution has entered for a workload node, kept in a file.
+
+    Rundeck runs a script step as a copy and three commands, each in a process of its own, and all
+    four need the same pod.
+    """
 
     def __init__(self, environment: Mapping[str, str], node: StepNode) -> None:
         folder, execution = environment.get("RD_PLUGIN_TMPDIR"), environment.get("RD_JOB_EXECID")
@@ -116,7 +125,7 @@ class RememberedPod:
 
 
 def _clear_now_and_then(folder: Path) -> None:
-    """Looking at every record takes long, so one step a day does it for all."""
+    """Delete the files of old executions. That takes long, so only one step a day does it."""
     # Another step may be clearing up too.
     with suppress(OSError):
         last_time, now = folder / "cleared", time.time()

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ..errors import NothingRan
 
-# The exit codes of a command that a signal has ended.
+# The exit codes of a command that was ended by SIGKILL or SIGTERM.
 SIGKILLED, SIGTERMED = 137, 143
-# In a pod that is being stopped, these may mean work half done: many programs exit 0 on a signal.
+# If the pod was being stopped, these exit codes may mean that the work is half done. They are those
+# of the signals, and 0, because many programs exit 0 when they get SIGTERM.
 PERHAPS_INTERRUPTED = (0, *range(129, 160))
 
 
@@ -36,7 +37,7 @@ UNKNOWN = {
 
 
 class Result(NamedTuple):
-    """How a command ended. The cause is for whoever is watching, and is not stored."""
+    """How a command ended. The cause is a sentence for the job's log, and is not recorded."""
 
     outcome: Outcome
     exit_code: int | None = None
@@ -55,28 +56,37 @@ class NeverStarted(NothingRan):
 
 
 class Interrupted(NeverStarted):
-    """Only a broken connection or a stall was in the way, so another try may do."""
+    """A broken connection or a stall kept the command from starting. Another try may work."""
 
 
 class Command(ABC):
     def start(self, confirm: Callable[[], None]) -> None:
-        """Call confirm at the last moment. Any failure but OutcomeUnknown means nothing ran."""
+        """Start the command, and call confirm at the last moment before it can start.
+
+        If this raises anything but OutcomeUnknown, the command has not run.
+        """
         raise NeverStarted("Only the step that prepared a command can start it.")
 
     def look(self) -> Result | None:
-        """How it ended, or None while it lives. One that has not started is kept from starting."""
+        """How the command ended, or None while it runs.
+
+        If it has not started yet, it is cancelled.
+        """
         return Result(Outcome.VANISHED)
 
     @abstractmethod
     def follow(self, may_stop: Callable[[], bool]) -> Result:
-        """Pass on its output up to its end. If the job is killed and may_stop agrees, stop it."""
+        """Pass on the output until the command ends.
+
+        If the job is killed and may_stop agrees, stop it.
+        """
 
     def last_output(self) -> bytes:
         """The end of the output of a command that nobody was following."""
         return b""
 
     def clear(self) -> None:  # noqa: B027
-        """Remove what it has left, once the record has no more need of that."""
+        """Remove the command's folder or pod, once its outcome is on record."""
 
     def close(self) -> None:  # noqa: B027
-        """Hang up. That changes nothing for the command."""
+        """Close the connection. The command is not affected."""

@@ -32,7 +32,7 @@ Condition = Callable[[PodContainer], bool]
 
 class Picked(NamedTuple):
     replica: PodContainer
-    # The pods from which it was chosen.
+    # The pods among which it was picked.
     among: list[Pod]
 
 

@@ -1,6 +1,6 @@
-"""What each part of the plugin must be allowed to do, and whether an account is.
+"""What each part of the plugin must be allowed to do, and whether an account is allowed to.
 
-Nothing here changes the cluster: a review is a question, although it is sent as a write.
+Nothing here changes the cluster. An access review is sent as a create, but only asks a question.
 """
 
 import shlex
@@ -15,7 +15,8 @@ from ..text import Json, printable, slug, some
 from ..workloads.workload import KINDS, Workload
 
 SERVICE_ACCOUNT = "system:serviceaccount:"
-# Each further request at once costs a new connection, which takes longer than several answers.
+# How many reviews are sent side by side. Each more needs a new connection, which takes longer than
+# several reviews on an open one.
 AT_ONCE = 4
 
 
@@ -27,11 +28,12 @@ class Permission(NamedTuple):
 
 
 class Role(NamedTuple):
-    """A ClusterRole of examples/rbac.yaml, which also has rights that only explain a failure."""
+    """A ClusterRole of examples/rbac.yaml, with the rights that a part cannot do without."""
 
     name: str
     purpose: str
-    # Each is verbs and a resource. A word in capitals stands for what suits the workload's kind.
+    # Each entry is some verbs and a resource. A word in capitals stands for the resources that suit
+    # the workload's kind.
     needs: tuple[str, ...]
 
     def permissions(self, workload: Workload | None) -> list[Permission]:
@@ -80,19 +82,22 @@ HOSTS = Role("rundeck-list-nodes", "Listing Kubernetes Nodes", ("list nodes",))
 IDLE = Role("rundeck-read-workloads", "Listing idle workloads", ("list ALL_WORKLOADS",))
 TASKS = STEPS["status"]._replace(purpose="Listing task states")
 WORKLOAD = Role(IDLE.name, "Reading a workload", ("get WORKLOAD",))
-# The node source works without this, but guesses a Deployment's newest revision.
+# The node source works without this role, but then has to guess a Deployment's newest revision.
 OWNERS = Role(IDLE.name, "Knowing the newest revision", ("list replicasets.apps", "list JOBS"))
 
 
 class Account:
-    """Whoever the cluster takes us for. No namespace stands for the whole cluster."""
+    """The account that we are signed in as. A blank namespace stands for the whole cluster."""
 
     def __init__(self, api: Api) -> None:
         self.api, self._rules, self._asked = api, cache(self._rules_in), cache(self._ask)
 
     @cached_property
     def user(self) -> str:
-        """Before Kubernetes 1.28, the cluster does not tell."""
+        """The account's name.
+
+        Before Kubernetes 1.28 the cluster does not tell it, and it is USER.
+        """
         with suppress(NotFound):
             return printable(self._review("authentication", "", {})["userInfo"]["username"])
         return "USER"
@@ -117,7 +122,8 @@ class Account:
         """The command that gives this account the role."""
         user, own, name = self.user, self.short_name, role.name
         if own != "rundeck:rundeck":
-            name += f"-{slug(own, 100)}"  # The plain name may be taken by another account's.
+            # Another account's binding may already have the role's plain name.
+            name += f"-{slug(own, 100)}"
         kind = f"-n {namespace} create rolebinding" if namespace else "create clusterrolebinding"
         who = ["--user" if own == user else "--serviceaccount", own]
         return shlex.join(
@@ -125,7 +131,10 @@ class Account:
         )
 
     def _rules_in(self, namespace: str) -> list[Json] | None:
-        """One request gives all of them, unless something other than roles has a say."""
+        """The account's rules in a namespace, from a single request.
+
+        None means that they are incomplete, as when a webhook also decides what is allowed.
+        """
         status = self._review("authorization", "Rules", {"namespace": namespace})
         return None if status.get("incomplete") else status.get("resourceRules") or []
 

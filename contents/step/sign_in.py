@@ -10,7 +10,10 @@ from .node import StepNode
 
 
 def method_for(node: StepNode, own: SignInSettings) -> tuple[SignInMethod, str]:
-    """The way to the cluster, and its token. The node's own cluster wins over the step's."""
+    """How to reach the node's cluster, and the token.
+
+    The step's own settings choose the cluster only if the node does not name one.
+    """
     method = node.listed_by.method
     if node.listed_by.route_error:
         raise NothingRan(f"{node.listed_by.route_error}. Check the source's routes setting.")
@@ -27,7 +30,7 @@ def method_for(node: StepNode, own: SignInSettings) -> tuple[SignInMethod, str]:
 
 def _token_for(node: StepNode, own: SignInSettings) -> str:
     listed_by = node.listed_by
-    # Rundeck reads a key that a node names only for an executor or a copier.
+    # Rundeck fetches the key that a node names only for an executor or a copier.
     if listed_by.key_path and isinstance(own, ExecutorSettings):
         if listed_by.key_path != node.key_path:
             raise _mixed(KEY_PATH)

@@ -1,4 +1,4 @@
-"""Wait for the cluster: say what for, and on giving up, add what its events and logs say."""
+"""Wait for the cluster, and say what for. On giving up, quote the cluster's events and logs."""
 
 import time
 from collections.abc import Callable
@@ -39,12 +39,16 @@ class Waiter:
     def __init__(self, api: Api, workload: Workload, seconds: float) -> None:
         self._api, self._workload, self._deadline = api, workload, Deadline(seconds)
         self._last_said = ""
-        # A cluster that has never answered is more likely misconfigured than briefly away.
+        # An outage is waited out only once the cluster has answered. One that has never answered is
+        # more likely misconfigured than briefly away.
         self.rides_out_outages = False
 
     @property
     def api(self) -> Api:
-        """A step may last for days, so each look at the cluster gets a time limit of its own."""
+        """The connection, with a new time limit for one look at the cluster.
+
+        A step may last for days.
+        """
         return self._api.within(min(max(self._deadline.remaining(), SHORTEST_LOOK), LONGEST_LOOK))
 
     @property

@@ -12,9 +12,9 @@ STARTING = ("ContainerCreating", "PodInitializing")
 def held_up(
     what: str, controller: Controller | None, pods: list[Pod], otherwise: str = ""
 ) -> NotYet:
-    """The reason why a step still waits for something: one of these pods, or the lack of any."""
+    """Say what a step waits for, and why: trouble with one of these pods, or the lack of any."""
     troubled = [pod for pod in pods if not pod.ready or pod.deleting or crashing(pod)]
-    # A pod that crashes says more than one that is only starting, leaving or long finished.
+    # A pod that crashes is the best explanation. One that is leaving or has finished is the worst.
     troubled.sort(key=lambda pod: (has_finished(pod), pod.deleting, not crashing(pod), pod.name))
     if troubled:
         pod = troubled[0]
@@ -29,7 +29,7 @@ def held_up(
 
 
 def suspects(controller: Controller | None, pods: list[Pod], revision: str | None) -> list[Pod]:
-    """The pods whose trouble may be why this revision is not up."""
+    """The pods whose trouble may be the reason that this revision is not up."""
     return [
         pod
         for pod in pods
@@ -49,7 +49,7 @@ def one_off_hint(workload: Workload) -> str:
 
 
 def why_not_up(pod: Pod) -> str:
-    """The rest of a sentence that starts with the pod's name."""
+    """Why a pod is not up, as the rest of a sentence that starts with the pod's name."""
     if pod.failure:
         return f"has failed ({_quoted(pod.failure)})"
     if pod.deleting:

@@ -1,6 +1,6 @@
 """A workload's controller, such as its Deployment, and which of its revisions is current.
 
-Only the controller knows that: the ages of pods are wrong after a rollback.
+Only the controller knows the current revision. The ages of the pods mislead after a rollback.
 """
 
 import json
@@ -56,7 +56,8 @@ class Controller(NamedTuple):
 
     @property
     def has_seen_its_spec(self) -> bool:
-        # With a workloadRef, a new template leaves an Argo Rollout's own generation as it was.
+        # An Argo Rollout with a workloadRef takes its template from another workload. A change to
+        # that template does not raise the Rollout's own generation, so the other's is compared too.
         referred = "workloadRef" in self.spec and self.annotations.get(_REFERRED_GENERATION)
         if referred and referred != self.status.get("workloadObservedGeneration", referred):
             return False
@@ -128,7 +129,7 @@ class Controller(NamedTuple):
         return whole_number(pod.rpartition("-")[2]) - first
 
     def container(self, name: str) -> Container:
-        """The template's container of this name. No name stands for the main one."""
+        """The template's container of this name. A blank name stands for the main container."""
         pod = read_pod(self.template)
         if found := pod.container(name or main_container(pod, self.workload.name).name):
             return found
@@ -136,7 +137,11 @@ class Controller(NamedTuple):
         raise NothingRan(f'{self.workload.id} has no container "{name}". It has: {names}.')
 
     def container_for(self, image: str, name: str) -> Container:
-        """The container that an image is meant for. With no name, it must suit the main one."""
+        """The container that an image is meant for.
+
+        With a blank name, that is the main container. If the pod has others, the image must then be
+        of the main container's repository.
+        """
         pod, found = read_pod(self.template), self.container(name)
         if image and not name and len(pod.containers) > 1 and found.name != pod.default_container:
             images = [each.image or "" for each in pod.containers]
@@ -199,10 +204,11 @@ def _read(controller: Controller) -> str | None:
 
 
 def revision_names(controller: Controller) -> list[str]:
-    """The current revision, and for a CronJob the other name that stored runs may have for it."""
+    """The names under which the current revision may be on record. Only a CronJob has two."""
     names = [current_revision(controller)]
     if controller.workload.traits.runs_jobs:
-        # Up to Kubernetes 1.33, the server wrote this null into each metadata.
+        # Up to Kubernetes 1.33, the server put this null into each metadata, which gave the same
+        # template another fingerprint.
         names.append(_template_fingerprint(controller.template, {"creationTimestamp": None}))
     return names
 
@@ -219,7 +225,9 @@ def _template_fingerprint(template: Json, in_metadata: Json) -> str:
 
 
 def _of_deployment(deployment: Controller) -> str | None:
-    # With Recreate, or when paused, the number stays behind although the spec has been seen.
+    # A Deployment that is paused, or has the strategy Recreate, keeps its old revision number for a
+    # while after a change. So the ReplicaSet must have the same template as well as the same
+    # number.
     for replica_set in deployment.revisions:
         is_numbered_alike = number_of(replica_set) == number_of(deployment.manifest)
         if is_numbered_alike and are_alike(replica_set["spec"]["template"], deployment.template):

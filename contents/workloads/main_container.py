@@ -1,4 +1,4 @@
-"""Which of a pod's containers is the app. One rule serves pods and templates."""
+"""Which of a pod's containers is the app. The same rule serves pods and their templates."""
 
 import re
 from functools import lru_cache
@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from .pod import DEFAULT_CONTAINER, Pod
 
-# These are put into the pods of other programs, and are never an app.
+# Containers that meshes and operators put into other programs' pods. They are never the app.
 _INJECTED = re.compile(
     "istio-proxy|linkerd-proxy|kuma-sidecar|nginx-mesh-sidecar|consul-dataplane|envoy-sidecar"
     "|queue-proxy|kube-rbac-proxy(-.*)?|vault-agent"
     "|(.*-)?config(map)?-reload(er)?|grafana-sc-.*|k8s-sidecar"
 )
-# These usually serve the app beside them, but may also be deployed by themselves.
+# Containers that usually serve the app beside them, but may also be deployed by themselves.
 _HELPERS = re.compile(
     "oauth2?-proxy|(cloud-?sql|alloydb)(-auth)?-proxy|pgbouncer|proxysql"
     "|fluent-?bit|fluentd|filebeat|promtail|vector|log-shipper"

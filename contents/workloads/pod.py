@@ -1,6 +1,7 @@
-"""The few facts about a pod that matter here.
+"""Read the few facts about a pod that the plugin needs.
 
-Any field may be absent, and no pod may fail the whole list. All text leaves this module sanitized.
+Any field may be absent, because one odd pod must not fail the whole list. All text that leaves this
+module is sanitized.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,9 +15,11 @@ from .protobuf import Message, as_message
 # Pods that have the same labels share one mapping.
 Labels = Mapping[str, str]
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
-# On a one-off pod with a CronJob's own command, it names the containers that must all succeed.
+# An annotation of a one-off pod that runs a CronJob's own command. It names the containers that
+# must all succeed.
 WORKERS = "kubernetes-workloads/workers"
-# Holds the whole manifest, with any literal environment values.
+# This annotation is never shown, because it holds the whole manifest, with any secrets in its
+# environment variables.
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 HASH, ROLLOUT_HASH = "pod-template-hash", "rollouts-pod-template-hash"
 REVISION_LABELS = (HASH, ROLLOUT_HASH, "controller-revision-hash")
@@ -26,7 +29,7 @@ class Owner(NamedTuple):
     kind: str
     name: str
     uid: str | None
-    # Its API group, which is blank for the core group and where it is not known.
+    # The owner's API group. It is blank for the core group, and if it is not known.
     group: str = ""
 
 
@@ -50,10 +53,10 @@ class Container(NamedTuple):
     # The digest of its image, such as sha256:1f0c..., once that has been pulled.
     digest: str = ""
     state: str | None = None
-    # In seconds since 1970, like every time here, and 0 if it is not known.
+    # When the container started, in seconds since 1970, or 0 if that is not known.
     started: int = 0
     waiting_for: Problem | None = None
-    # How it ended, or how its last run did if it has been started again.
+    # How the container ended or, if it has been restarted, how its previous run ended.
     termination: Termination | None = None
     ran_before: bool = False
 
@@ -69,7 +72,8 @@ class Pod(NamedTuple):
     annotations: Labels
     owner: Owner | None
     revision: str | None
-    # Counts up with each revision of the workload, where that is known. Otherwise it is 0.
+    # The number of the pod's revision, which is higher for a newer revision. It is 0 if it is not
+    # known.
     generation: int
     created: int
     deleting: bool
@@ -81,7 +85,7 @@ class Pod(NamedTuple):
     host_ip: str | None
     host_name: str | None
     containers: Sequence[Container]
-    # What the annotation names, in a pod that has a choice of containers.
+    # The container that the annotation DEFAULT_CONTAINER names, if the pod has several.
     default_container: str
     init_containers: Sequence[Container]
     # Why the cluster has given up on the whole pod, such as Evicted.
@@ -93,7 +97,8 @@ class Pod(NamedTuple):
         return (*self.containers, *self.init_containers)
 
     def is_leaving(self, earlier: "Pod") -> bool:
-        # A StatefulSet gives the name to a new pod at once.
+        # A StatefulSet gives a deleted pod's name to a new pod at once, so the times of creation
+        # are compared.
         return self.deleting or self.created != earlier.created
 
     def container(self, name: str) -> Container | None:
@@ -106,14 +111,14 @@ class Pod(NamedTuple):
 def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
     pod = as_message(item)
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    # Protobuf goes through a slice of a list twice as fast as through the list itself.
+    # [:] copies a repeated field into a list, which is twice as fast to go through.
     labels, conditions = _labels(metadata.labels[:]), status.conditions[:]
     met = {condition.type for condition in conditions if condition.status == "True"}
     owner, reports = _owner(metadata), status.containerStatuses[:]
     containers = _containers(spec.containers[:], reports)
     phase, failure = _shared_text(status.phase) or None, _reason(status)
     deleting = metadata.HasField("deletionTimestamp")
-    # Most pods simply run, and their status word is slow to work out.
+    # The status word is slow to work out, so that is skipped for the many pods that simply run.
     is_usual = (
         phase == "Running"
         and "PodScheduled" in met
@@ -178,7 +183,7 @@ def _revision(labels: Labels, owner: Owner | None) -> tuple[str | None, int]:
 
 
 def _problem(conditions: Sequence[Message]) -> Problem | None:
-    # A False DisruptionTarget is good news: an eviction was called off.
+    # DisruptionTarget is the one condition for which False is good: an eviction was called off.
     failing = [c for c in conditions if c.status == "False" and c.type != "DisruptionTarget"]
     for condition in reversed(failing):
         if condition.reason:
@@ -264,7 +269,7 @@ _shared_text = lru_cache(maxsize=4096)(_text)
 
 @lru_cache(maxsize=256)
 def _digest(image_id: str) -> str:
-    """A runtime may put a repository or a scheme before it."""
+    """The digest in a container's imageID, without any repository or scheme before it."""
     return _text(image_id).rpartition("/")[2].rpartition("@")[2]
 
 
@@ -318,7 +323,7 @@ def _of_init_containers(pod: Message) -> str | None:
 
 
 def _of_containers(reports: list[Message], otherwise: str, *, is_ready: bool) -> str:
-    """The first container that has something to say speaks for the pod."""
+    """The pod's status word, which is that of its first container that is waiting or has ended."""
     word, one_runs = "", False
     for report in reports:
         state = report.state

@@ -1,7 +1,8 @@
-"""The fields of a pod that are in use, read from Kubernetes' protobuf encoding or from JSON.
+"""Read the fields of a pod that the plugin needs, from Kubernetes' protobuf encoding or from JSON.
 
-pod.py reads `pod.metadata.name`, and never learns which encoding it came in. As in protobuf, a
-field that is absent has an empty value. So has one of the wrong type, as a saved file may hold.
+Both give objects with the same attributes, so pod.py need not know the encoding. As in protobuf, a
+field that is absent has an empty value. A field of the wrong type, which a saved file may hold, has
+an empty value too.
 """
 
 import re
@@ -13,7 +14,7 @@ from typing import Any
 
 from ..text import Json, read_time
 
-# A protobuf message, or a view of JSON.
+# A protobuf message, or an object that gives JSON the same attributes.
 Message = Any
 # Each field's number and type, from k8s.io/api/core/v1. A type that ends in [] is a list.
 MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
@@ -82,15 +83,17 @@ MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
         "finishedAt": (6, "Time"),
     },
     "Time": {"seconds": (1, "int64")},
-    # A map is a list of these. Declared as a map, it would lose the server's order.
+    # One entry of a map, such as labels. Declared as a protobuf map, they would lose their order.
     "Entry": {"key": (1, "string"), "value": (2, "string")},
 }
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 MAGIC = b"k8s\0"
-# etcd stores no object of more than a few megabytes, so a longer one is damage.
+# etcd stores no object of more than a few megabytes, so an item that is longer means a damaged
+# reply.
 LARGEST_ITEM = 32 * 1024**2
 _SCHEMA: Mapping[str, Mapping[str, tuple[int, str]]] = {
-    # The field raw is really bytes, which hold the message.
+    # The field raw is really bytes that hold a Status. Declared as a Status, it is parsed in the
+    # same go.
     "StatusEnvelope": {"typeMeta": (1, "TypeMeta"), "raw": (2, "Status")},
     "TypeMeta": {"kind": (2, "string")},
     "Status": {"message": (3, "string")},
@@ -158,7 +161,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     **_VIEWS,
     **{f"{message}[]": _list_of(view) for message, view in _VIEWS.items()},
     "string": _string,
-    # Saved YAML is read without guessing types, so these two may come as text.
+    # Saved YAML is read with every value as text, so a bool and an int32 may come as text.
     "bool": lambda value: value in (True, "true"),
     "int32": lambda value: int(value) if re.fullmatch("-?[0-9]{1,10}", _string(value)) else 0,
     "Time": _time,
@@ -185,7 +188,7 @@ def status_message(body: bytes) -> str:
 
 
 def parts_of_list(head: bytes, chunks: Iterator[bytes], kind: str) -> Iterator[Message]:
-    """The list as it arrives: each part is a list of the same kind, with some of its fields."""
+    """Parse a list as it arrives. Each part is a list of the same kind, with some of the items."""
     if not can_decode(kind):
         raise OtherKind
     # The envelope has the kind, and then the list.
@@ -211,7 +214,10 @@ def parts_of_list(head: bytes, chunks: Iterator[bytes], kind: str) -> Iterator[M
 
 
 def _field_at(data: bytes, position: int) -> tuple[int, int]:
-    """Where a field's content starts and ends. If its header is cut off, both are past the data."""
+    """Where a field's content starts and ends.
+
+    If its header is cut off, both are beyond the data.
+    """
     length = 0
     for count, byte in enumerate(data[position + 1 : position + 6]):
         length |= (byte & 0x7F) << 7 * count

@@ -10,14 +10,16 @@ from .pod import HASH, ROLLOUT_HASH, Container, Owner, Pod
 
 NEW_TEMPLATE = ("restart", "set-image", "undo")
 NEW_SIZE = ("scale", "stop", "start")
-# On the pods that the run step makes. Its value names their Lease.
+# A label of the pods that the run step makes. Its value is the name of their Lease.
 ONE_OFF = "kubernetes-workloads/one-off"
-# The phase of a template that stands in for the pods that its workload does not have.
+# A made-up phase, for a template that is listed in place of a workload's missing pods.
 IDLE = "idle"
 MINUTES_PER_DAY = 24 * 60
-# A ReplicaSet's name of this length may have lost the end of its Deployment's.
+# A ReplicaSet's name is its Deployment's with a hash added. At this length, the end of the
+# Deployment's name may have been cut off to make room.
 LONGEST_NAME = 253
-# These kinds make no pods. Tools such as vcluster name one as the owner of unrelated pods.
+# Objects of these kinds make no pods, so they are not workloads. Tools such as vcluster make one of
+# them the owner of unrelated pods.
 PASSIVE_OWNERS = (
     *("Service", "ConfigMap", "Secret"),
     *("PersistentVolumeClaim", "ServiceAccount", "Namespace"),
@@ -28,21 +30,22 @@ _NUMBERED_NAME = re.compile(r"(.+)-([0-9]{1,18})")
 class Kind(NamedTuple):
     name: str
     short_name: str = ""
-    # Blank if the plugin never reads its controller, and so knows only its pods.
+    # It is blank for a kind whose objects the plugin never reads, and knows only by their pods.
     api_version: str = ""
     # The kind of object in which the controller keeps its revisions.
     revisions_in: str = ""
-    # The field of its status that names the current revision, if there is one.
+    # The field of the controller's status that names the current revision, if there is such a
+    # field.
     revision_field: str = ""
     # The label whose value ends the name of each of its ReplicaSets.
     hash_label: str = ""
-    # The fields of its status that count the pods that are updated, and those that are available.
+    # The two fields of the controller's status that count its updated pods and its available pods.
     counts: tuple[str, ...] = ()
-    # The field of its status that says how many pods it wants, if its spec does not.
+    # The field of the controller's status that says how many pods it wants, if its spec does not.
     size_field: str = ""
-    # What the rollout step can do with it.
+    # The actions of the rollout step that apply to this kind.
     actions: tuple[str, ...] = ()
-    # Whether include_idle lists it. A cluster need not have a custom kind at all.
+    # Whether every cluster has this kind. include_idle lists only those that are built in.
     is_built_in: bool = True
     # Whether each pod has a lasting name, and data of its own.
     has_ordinals: bool = False
@@ -50,7 +53,8 @@ class Kind(NamedTuple):
     runs_jobs: bool = False
     # Whether it takes over any pod that has its labels and no controller.
     adopts_pods: bool = False
-    # Whether all its pods are of one app. An operator's kind may own a database and its proxy.
+    # Whether all its pods run the same app. An operator's own kind may own a database and its
+    # proxy.
     is_one_app: bool = True
 
     @property
@@ -105,7 +109,8 @@ KINDS = (
         is_built_in=False,
     ),
     Kind("CronJob", "cj", "batch/v1", actions=("set-image", "stop", "start"), runs_jobs=True),
-    # A pod may own others, as a Spark driver does. Some operators have a Job of their own.
+    # A Pod may own other pods, as a Spark driver does, and an operator may have its own kind called
+    # Job. So the pods of these two kinds may run several apps.
     Kind("Pod", "po", is_one_app=False),
     Kind("Job", is_one_app=False),
 )
@@ -122,17 +127,21 @@ SPELLINGS = {
 
 
 def kind_named(name: str) -> Kind:
-    """Anything may own pods, so a name that has no row is a kind of which little is known."""
+    """What is known about a kind.
+
+    Any kind may own pods, so a name that is not in KINDS is no error.
+    """
     if kind := _BY_NAME.get(name):
         return kind
-    # A namesake of a known kind, such as OpenKruise's StatefulSet, is taken to name pods alike.
+    # A custom kind with the name of a known one, such as OpenKruise's StatefulSet, is assumed to
+    # number its pods in the same way.
     if namesake := _BY_NAME.get(name.partition(".")[0]):
         return Kind(name, has_ordinals=namesake.has_ordinals)
     return Kind(name, is_one_app=False)
 
 
 def qualified(kind: str, group: str) -> str:
-    """Add the API group to a kind that would otherwise be taken for one whose objects are read."""
+    """Add the API group to a custom kind that has a known kind's name, to tell the two apart."""
     own_group = kind_named(kind).api_version.partition("/")[0]
     return f"{kind}.{group}" if own_group and group not in (own_group, "extensions", "") else kind
 
@@ -190,7 +199,7 @@ class PodContainer(NamedTuple):
     def health(self) -> Health:
         if not self.is_running:
             return Health.IDLE if self.pod.phase == IDLE else Health.DOWN
-        # A pod reports running and ready for as long as it takes to shut down.
+        # A pod that is being deleted still reports that it is running and ready.
         if self.pod.deleting:
             return Health.LEAVING
         return Health.READY if self.pod.ready else Health.RUNNING
@@ -215,7 +224,11 @@ def ordinal_of(pod: Pod) -> float:
 
 
 def workload_of(pod: Pod) -> Workload:
-    """Where a name leaves doubt, the workload is the pod's direct owner. See with_owners."""
+    """The pod's workload, as far as the pod itself tells.
+
+    If its owner's name leaves doubt, this gives that owner. kube/owners.py can ask the cluster for
+    more.
+    """
     namespace, owner = pod.namespace, pod.owner
     match owner:
         case Owner("ReplicaSet", name) if len(name) < LONGEST_NAME:
@@ -235,7 +248,10 @@ def workload_of(pod: Pod) -> Workload:
 
 
 def _cron_job_name(job: str, pod: Pod) -> str | None:
-    """A CronJob ends each Job's name with its scheduled time, in minutes since 1970."""
+    """The name of the CronJob that made this Job, or None if the Job's name does not show one.
+
+    A CronJob ends each Job's name with its scheduled time, in minutes since 1970.
+    """
     if not (match := _NUMBERED_NAME.fullmatch(job)):
         return None
     delay = pod.created / 60 - int(match[2])
@@ -251,5 +267,5 @@ def containers_of(pods: Iterable[Pod]) -> Iterator[PodContainer]:
 
 
 def containers_named(pods: Iterable[Pod], name: str) -> list[PodContainer]:
-    """Each pod's container of this name. No name stands for the main one."""
+    """Each pod's container of this name. A blank name stands for the main container."""
     return [each for each in containers_of(pods) if each.container.name == (name or each.app)]
