@@ -124,6 +124,7 @@ class Namespace:
         for role in roles:
             binding = ["--clusterrole", f"rundeck-{role}", "--serviceaccount", account]
             self.kubectl("create", "rolebinding", f"{account.split(':')[1]}-{role}", *binding)
+        return self
 
     def account(self, name, *roles):
         """Connection settings for a new account that has only these roles."""

@@ -18,9 +18,7 @@ CRASH = ["sh", "-c", f"echo run >>{MARKS}; echo attempt $(wc -l <{MARKS}); exit 
 
 @pytest.fixture
 def shop(new_namespace):
-    made = new_namespace()
-    made.allow("rollout", "logs")
-    return made
+    return new_namespace().allow("rollout", "logs")
 
 
 @pytest.fixture

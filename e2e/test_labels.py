@@ -1,6 +1,5 @@
 """The lock belongs to the app: labels, locks that are left out, and what a rollout minds."""
 
-import json
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,18 +8,9 @@ import pytest
 
 from .database import Database
 from .kube import BASH, MARKS
+from .migrations import LONG, begin, mark, migrate, passes_the_check, shop_in, states
 from .rundeck import example_job
-from .steps import MIGRATE, nodes_of, start, terminal
-from .test_locks import LONG, begin, mark, migrate, shop_in
-
-
-def states(shop, *flags):
-    rows = json.loads(terminal(shop, "status", "-n", shop.name, "-o", "json", *flags).stdout)
-    return [(row["workload"].rpartition("/")[2], row["state"]) for row in rows]
-
-
-def passes_the_check(shop):
-    return terminal(shop, "status", "-n", shop.name, "--check").code == 0
+from .steps import MIGRATE, nodes_of, start
 
 
 @pytest.mark.own_clusters

@@ -11,10 +11,10 @@ import threading
 import pytest
 import trustme
 
-from contents.tests.auth.test_oidc import jwt
 from contents.tests.pods import page
 from contents.tests.scripts import run_source
 from contents.tests.servers import Server, carry, tunnel
+from contents.tests.tokens import jwt
 
 TOKEN = {"token": "inline"}
 CA = {"certificate-authority": "ca.crt"}
@@ -161,4 +161,4 @@ def test_the_server_sees_the_same(name, folder, request):
     theirs = subprocess.run(kubectl, stdin=subprocess.DEVNULL).returncode == 0
     ours = run_source(environment={"KUBECONFIG": files})
     assert (theirs, ours.code == 0) == (name not in REFUSED,) * 2, ours.stderr
-    assert (len(seen), seen[1:]) == (2 * theirs, seen[:1])
+    assert (len(seen), seen[1:]) == (2 if theirs else 0, seen[:1])

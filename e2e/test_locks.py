@@ -7,37 +7,10 @@ import pytest
 from contents.tests.scripts import run_source
 
 from .kube import BASH, MARKS, write_kubeconfig
-from .steps import MIGRATE, start, terminal, through, until_marked, version
+from .migrations import LONG, begin, history, mark, migrate, shop_in
+from .steps import MIGRATE, start, terminal, through
 
 LOCKED = {"lock": "orders-db", "once_per": "image"}
-LONG = f"{MIGRATE}; echo up; {until_marked('go')}"
-
-
-def shop_in(namespace, *names):
-    namespace.allow("run-once", "one-off", "rollout", "status")
-    if names:
-        namespace.start(*(namespace.workload(name, 1, **version(name)) for name in names))
-    return namespace
-
-
-def begin(shop, name="web", **settings):
-    return start(
-        "run", shop, f"deployment/{name}", **{"task": "migrate", "command": MIGRATE} | settings
-    )
-
-
-def migrate(*arguments, **settings):
-    return begin(*arguments, **settings).finish()
-
-
-def mark(shop, *words):
-    return terminal(shop, "mark", f"{shop.name}/deploy/web", "--reason", "checked", *words)
-
-
-def history(shop, *flags):
-    return json.loads(
-        terminal(shop, "history", f"{shop.name}/deploy/web", "-o", "json", *flags).stdout
-    )
 
 
 def test_twelve_steps_under_one_lock(new_namespace):

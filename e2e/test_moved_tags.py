@@ -6,9 +6,8 @@ import shlex
 import pytest
 
 from .kube import MARKS, eventually
+from .migrations import mark, migrate, passes_the_check, states
 from .steps import terminal
-from .test_labels import passes_the_check, states
-from .test_locks import mark, migrate
 
 pytestmark = pytest.mark.own_clusters
 SAY_CONTENT = f"echo $TAG >>{MARKS}"

@@ -8,39 +8,13 @@ from pathlib import Path
 import pytest
 
 from .kube import BASH, MARKS, NO_SHELL, eventually
-from .steps import MIGRATE, nodes_of, start, through, until_marked, version
-
-ONE_OFF = "kubernetes-workloads/one-off"
+from .one_off_pods import begin, changed, init, one_offs, run
+from .steps import MIGRATE, nodes_of, through, until_marked, version
 
 
 @pytest.fixture
 def shop(new_namespace):
-    made = new_namespace()
-    made.allow("one-off")
-    return made
-
-
-def begin(shop, workload="deployment/web", **settings):
-    usual = {"task": "backfill", "command": MIGRATE, "place": "one-off"}
-    return start("run", shop, workload, **usual | settings)
-
-
-def run(*arguments, **settings):
-    return begin(*arguments, **settings).finish()
-
-
-def one_offs(shop):
-    return shop.get("pods", "-l", ONE_OFF)["items"]
-
-
-def changed(manifest, **spec):
-    manifest["spec"]["template"]["spec"] |= spec
-    return manifest
-
-
-def init(shop, name, script):
-    [container] = shop.pod_spec(command=["sh", "-c", script])["containers"]
-    return container | {"name": name}
+    return new_namespace().allow("one-off")
 
 
 def test_it_has_the_workloads_environment_volumes_and_account(shop):

@@ -6,17 +6,15 @@ import random
 import pytest
 
 from .kube import BASH, MARKS, eventually
+from .one_off_pods import begin, changed, init, one_offs, run
 from .steps import terminal, until_marked
-from .test_one_off import begin, changed, init, one_offs, run
 
 PATIENT = {"terminationGracePeriodSeconds": 3600}
 
 
 @pytest.fixture
 def shop(new_namespace):
-    made = new_namespace()
-    made.allow("one-off", "run-once")
-    return made
+    return new_namespace().allow("one-off", "run-once")
 
 
 def test_sidecars_are_up_first_and_have_the_new_image(shop):

@@ -18,9 +18,7 @@ WHERE = {"exec": "hostname"}
 
 @pytest.fixture
 def shop(new_namespace):
-    made = new_namespace()
-    made.allow("run-once", "one-off")
-    return made
+    return new_namespace().allow("run-once", "one-off")
 
 
 @pytest.fixture

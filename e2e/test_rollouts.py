@@ -20,9 +20,7 @@ CAUSE = "kubernetes.io/change-cause"
 
 @pytest.fixture
 def shop(new_namespace):
-    made = new_namespace()
-    made.allow("rollout", "logs")
-    return made
+    return new_namespace().allow("rollout", "logs")
 
 
 def roll(shop, what, **settings):

@@ -10,30 +10,19 @@ import yaml
 from contents.tests.scripts import ROOT
 
 from .kube import BASH, BUSYBOX, MARKS, eventually
-from .steps import MIGRATE, Step, nodes_of, start, terminal, until_marked, version
-
-LONG = f"{MIGRATE}; echo up; {until_marked('go')}"
+from .migrations import LONG, begin, migrate
+from .steps import MIGRATE, Step, nodes_of, terminal, until_marked, version
 
 
 @pytest.fixture
 def shop(new_namespace):
-    made = new_namespace()
-    made.allow("run-once")
-    return made
+    return new_namespace().allow("run-once")
 
 
 @pytest.fixture
 def web(shop):
     shop.deploy(shop.workload("web", **version(1)))
     return shop
-
-
-def begin(shop, workload="deployment/web", **settings):
-    return start("run", shop, workload, **{"task": "migrate", "command": MIGRATE} | settings)
-
-
-def migrate(*arguments, **settings):
-    return begin(*arguments, **settings).finish()
 
 
 def ready_after(word):

@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from .kube import BASH, BUSYBOX, MARKS, eventually
+from .migrations import LONG, begin, history, mark, migrate, shop_in
 from .steps import Step, nodes_of, start, through, version
-from .test_locks import LONG, begin, history, mark, migrate, shop_in
 
 TRAPS_TERM = "trap 'exit 0' TERM; echo $$ >/tmp/pid; echo up; while :; do sleep 0.1; done"
 

@@ -7,6 +7,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 import urllib3
 
+URL = "https://k8s.test:6443"
+PODS = f"{URL}/api/v1/pods"
+
 
 class CannedAnswers:
     def __init__(self):

@@ -16,16 +16,13 @@ from contents.kube import client as retry
 from contents.listing import main as source_provider
 from contents.run.step import main as run_provider
 
-from .canned import CannedAnswers
+from .canned import URL, CannedAnswers
 from .controllers import deploy
 from .fake_cluster import FakeCluster
 from .kubelet import Kubelet
 from .pods import page, replicas
 from .scripts import Run, step_environment, variables
 from .servers import Server
-
-URL = "https://k8s.test:6443"
-PODS = f"{URL}/api/v1/pods"
 
 settings.register_profile(
     "seeded",
@@ -231,3 +228,15 @@ def terminal(provider, kubeconfig, live, web_deployment):
 @pytest.fixture
 def kubelet(live, step):
     return Kubelet(live)
+
+
+@pytest.fixture
+def worker(live, web_deployment, node_of):
+    deploy(live, "worker")
+    return node_of(label_selector="app=worker")
+
+
+@pytest.fixture
+def backfill(step):
+    usual = {"task": "backfill", "command": "backfill", "place": "one-off", "timeout": 0.01}
+    return lambda **settings: step(run_provider, **usual | settings)

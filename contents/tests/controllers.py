@@ -2,6 +2,8 @@
 
 from .pods import make_pod
 
+WEB = "prod/deployment/web"
+
 
 def template(name, image="app:1", **spec):
     containers = [{"name": "app", "image": image}]
@@ -55,3 +57,9 @@ def label(live, *deployments, **labels):
         if each["metadata"]["name"] in deployments:
             own = {f"kubernetes-workloads/{name}": value for name, value in labels.items()}
             each["metadata"]["labels"] = each["metadata"].get("labels", {}) | own
+
+
+def job(name, owner):
+    api_version, kind, parent = owner.rsplit("/", 2)
+    reference = {"apiVersion": api_version, "kind": kind, "name": parent, "uid": f"uid-{parent}"}
+    return {"metadata": {"name": name, "namespace": "prod", "ownerReferences": [reference]}}

@@ -21,6 +21,13 @@ VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"
 KINDS = ["Pod", "Namespace", "Node", "Lease", "Event", "Deployment", "ReplicaSet", "StatefulSet"]
 KINDS += ["DaemonSet", "ControllerRevision", "Rollout", "CronJob", "Job"]
 KINDS = {f"{kind.lower()}s": kind for kind in KINDS}
+GROUPS = {
+    **dict.fromkeys(["deployments", "replicasets", "statefulsets"], "apps"),
+    **dict.fromkeys(["daemonsets", "controllerrevisions"], "apps"),
+    **dict.fromkeys(["cronjobs", "jobs"], "batch"),
+    "rollouts": "argoproj.io",
+    "leases": "coordination.k8s.io",
+}
 
 
 class FakeCluster:
@@ -35,6 +42,10 @@ class FakeCluster:
         # A container's PATH, and the programs that its runtime cannot find.
         self.path, self.missing = PATH, set()
         self.user = "system:serviceaccount:rundeck:rundeck"
+        # If set, the RBAC rules that a review tells of. Otherwise they allow all but the forbidden.
+        self.rules = None
+        # With a webhook for an authorizer, the rules do not tell all that the account may do.
+        self.has_a_webhook = False
         self.versions, self.writing = itertools.count(1), threading.Lock()
         self.server = serve(self.respond)
         self.url = self.server.url
@@ -78,12 +89,29 @@ class FakeCluster:
         return request.reply(body, status)
 
     def review(self, body):
-        """As with a webhook for an authorizer, each permission has to be asked about."""
-        asked = body.get("spec", {}).get("resourceAttributes", {})
-        wanted = f"{asked.get('verb')} {asked.get('resource')}/{asked.get('subresource')}"
-        allowed = wanted.rstrip("/") not in self.forbidden
-        user = {"username": self.user}
-        return body | {"status": {"incomplete": True, "allowed": allowed, "userInfo": user}}
+        spec = body.get("spec", {})
+        if body["kind"] == "SelfSubjectRulesReview":
+            status = {"incomplete": self.has_a_webhook, "resourceRules": self.granted_rules()}
+        elif body["kind"] == "SelfSubjectAccessReview":
+            asked = spec["resourceAttributes"]
+            wanted = f"{asked['verb']} {asked['resource']}/{asked['subresource']}".rstrip("/")
+            status = {"allowed": wanted not in self.forbidden}
+        else:
+            status = {"userInfo": {"username": self.user}}
+        return body | {"status": status}
+
+    def granted_rules(self):
+        if self.rules is not None:
+            return self.rules
+        verbs = ["get", "list", "watch", *VERBS.values()]
+        return [
+            {
+                "verbs": [verb for verb in verbs if f"{verb} {resource}" not in self.forbidden],
+                "apiGroups": [GROUPS.get(resource, "")],
+                "resources": [resource],
+            }
+            for resource in (*KINDS, "pods/exec", "pods/attach", "pods/log")
+        ]
 
     def serve_objects(self, request, verb, plural, namespace, name):
         items = self.objects[plural]

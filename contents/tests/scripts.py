@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
+# The samples of what releases have offered and stored.
+RELEASE = ROOT / "contents/tests/release"
 SOURCE, EXECUTOR, COPIER = "pods-resource-model.py", "pods-node-executor.py", "pods-copy-file.py"
 PROGRESS = re.compile(r"(?m)^kubernetes-workloads: .*\n(?:  .*\n)*")
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,9 +11,8 @@ from contents.rollout.step import main as rollout
 from .controllers import cron_job
 from .leases import stored
 from .pods import web
-from .scripts import ROOT, run_source
+from .scripts import RELEASE, ROOT, run_source
 
-RELEASE = Path(__file__).with_name("release")
 INTERFACE = yaml.safe_load((RELEASE / "interface.yaml").read_text())
 SAVED = (RELEASE / "nodes.json").read_text()
 

@@ -16,6 +16,9 @@ from contents.record.messages import Messages
 from contents.record.turns import TurnTaking
 from contents.step import waiting
 from contents.workloads.pod import read_pod
+from contents.workloads.workload import Workload
+
+WORKLOAD = Workload("prod", "Deployment", "web")
 
 
 def take_a_turn(access, lease, candidate, new_place):

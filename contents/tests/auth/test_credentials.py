@@ -8,15 +8,12 @@ import trustme
 import yaml
 from kubernetes.config import incluster_config
 
-from ..conftest import PODS, URL
+from ..canned import PODS, URL
 from ..pods import make_pod, page
 from ..servers import tunnel
+from ..tokens import prints_token
 
 GOOD = page([make_pod()])
-
-
-def prints_token(token, more=""):
-    return f"""echo '{{"status": {{"token": "'{token}'"{more}}}}}'"""
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import trustme
 
 from ..fake_cluster import FakeCluster
-from .test_credentials import prints_token
+from ..tokens import prints_token
 
 KEY = "kubernetes:token_storage_path"
 

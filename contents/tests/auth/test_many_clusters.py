@@ -4,7 +4,7 @@ import pytest
 
 from contents.listing import options
 
-from ..conftest import PODS, URL
+from ..canned import PODS, URL
 from ..pods import make_pod, page, replicas
 from ..scripts import variables
 

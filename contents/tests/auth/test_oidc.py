@@ -13,14 +13,10 @@ import requests
 import yaml
 
 from ..scripts import run_source
+from ..tokens import jwt
 
 IDP = "https://idp.test"
 DISCOVERY, TOKEN = f"{IDP}/.well-known/openid-configuration", f"{IDP}/token"
-
-
-def jwt(expires):
-    claims = base64.urlsafe_b64encode(json.dumps({"exp": expires}).encode()).decode()
-    return f"e30.{claims.rstrip('=')}.c"
 
 
 @pytest.fixture

@@ -80,6 +80,63 @@ def test_each_setting_brings_its_permission(terminal, live, flag, forbidden, rol
     assert f"kubectl create clusterrolebinding rundeck-{role} " in run.stdout
 
 
+def rule(verbs, resources, group="", **more):
+    return {"verbs": verbs.split(), "resources": resources.split(), "apiGroups": [group], **more}
+
+
+# All that a rollout needs, but for the right to change its workload.
+WATCHING = [rule("get list create update", "*", "*")]
+
+
+@pytest.mark.parametrize(
+    ("granting", "may_patch"),
+    [
+        (rule("patch", "deployments", "apps"), True),
+        (rule("*", "deployments", "apps"), True),
+        (rule("patch", "*", "apps"), True),
+        (rule("patch", "deployments", "*"), True),
+        (rule("patch", "deployments", "apps", resourceNames=["api", "web"]), True),
+        (rule("patch", "deployments", "apps", resourceNames=["api", "web-2"]), False),
+        (rule("delete", "deployments", "apps"), False),
+        (rule("patch", "statefulsets deployments/scale", "apps"), False),
+        (rule("patch", "*/scale", "apps"), False),
+        (rule("patch", "deployments", "batch"), False),
+        ({"verbs": ["patch"]}, False),
+    ],
+)
+def test_a_rule_grants_only_what_all_its_fields_match(terminal, live, granting, may_patch):
+    live.rules = [*WATCHING, granting]
+    lacking = "Rollouts in prod: the account may not patch deployments. To mend it:"
+    found = failures(terminal(check, *WEB, "--steps", "rollout"))
+    assert found == ([] if may_patch else [lacking])
+
+
+def test_a_rule_for_one_name_does_not_cover_the_namespace_or_a_list(terminal, live):
+    live.rules = [*WATCHING, rule("patch", "*", "*", resourceNames=["web"])]
+    [missing] = failures(terminal(check, "check", "-n", "prod", "--steps", "rollout"))
+    assert "may not patch deployments" in missing
+    live.rules = [rule("list", "pods", resourceNames=["web"])]
+    [missing] = failures(terminal(check, *WEB))
+    assert "may not list pods" in missing
+
+
+@pytest.mark.parametrize(
+    ("resources", "may_exec"),
+    [("pods/exec", True), ("*/exec", True), ("*", True), ("pods", False), ("*/attach", False)],
+)
+def test_a_subresource_needs_a_rule_of_its_own(terminal, live, resources, may_exec):
+    live.rules = [rule("list", "*", "*"), rule("get create", resources)]
+    found = failures(terminal(check, "check", "-n", "prod", "--steps", "executor"))
+    assert len(found) == (0 if may_exec else 1), found
+
+
+@pytest.mark.parametrize("forbidden", [set(), {"create pods/exec"}])
+def test_if_a_webhook_has_a_say_each_permission_is_asked_about(terminal, live, forbidden):
+    live.has_a_webhook, live.rules, live.forbidden = True, [], forbidden
+    found = failures(terminal(check, *WEB, "--steps", "executor"))
+    assert len(found) == len(forbidden), found
+
+
 def test_it_never_advises_a_steps_role_for_the_whole_cluster(terminal, live):
     live.forbidden = {"create pods"}
     run = terminal(check, "check", "--steps", "one-off")

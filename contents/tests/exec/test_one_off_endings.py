@@ -6,7 +6,6 @@ import pytest
 
 from contents.exec import one_off_command
 from contents.record import lock
-from contents.run.step import main as run
 
 from ..controllers import controller
 from ..kubelet import EVICTED, LOST, NEVER_MADE, PULLING, RUNNING, ended, state
@@ -15,12 +14,6 @@ from ..leases import outcomes, rewrite_last_run, store, stored
 SHELLS = ["", "none"]
 ENDED = "kubernetes-workloads-ended {}\n"
 START, END = b"kubernetes-workloads-start\n", b"kubernetes-workloads-end\n"
-
-
-@pytest.fixture
-def backfill(step):
-    usual = {"task": "backfill", "command": "backfill", "place": "one-off", "timeout": 0.01}
-    return lambda **settings: step(run, **usual | settings)
 
 
 @pytest.mark.parametrize("shell", SHELLS)

@@ -1,18 +1,18 @@
 """A one-off pod whose command may be running is neither deleted nor forgotten."""
 
+from functools import partial
+
 import pytest
 
 from contents.record import lock
-from contents.run.step import main as run
 
 from ..kubelet import PULLING, RUNNING, ended, state
 from ..leases import rewrite_last_run, store, stored
 
 
 @pytest.fixture
-def backfill(step):
-    usual = {"task": "backfill", "command": "backfill", "place": "one-off", "timeout": 0.01}
-    return lambda **settings: step(run, **usual | {"once_per": "key", "key": "1"} | settings)
+def backfill(backfill):
+    return partial(backfill, once_per="key", key="1")
 
 
 @pytest.mark.parametrize("at_first", [RUNNING, PULLING], ids=["runs", "starts just then"])

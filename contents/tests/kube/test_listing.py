@@ -11,7 +11,7 @@ import pytest
 
 from contents import deadline as background
 
-from ..conftest import PODS, URL
+from ..canned import PODS, URL
 from ..pods import make_pod, page
 from ..scripts import run_source
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ..pods import make_pod, replicas
+from ..pods import make_pod, replicas, web
 
 
 @pytest.fixture
@@ -21,6 +21,29 @@ def filtered(listed):
 )
 def test_it_prints_only_what_is_selected(filtered, text, count):
     assert (len((run := filtered(text)).nodes), run.stderr) == (count, "")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("index: 1", ["web-0"]),
+        ("index: 2", ["web-1"]),
+        ("index: /1/", ["web-0"]),
+        ("index: 1|2", ["web-0", "web-1"]),
+        ("index: 1,3", ["web-0", "web-2"]),
+        ("default:name: web-1", ["web-1"]),
+        ("default:name: eb-1", []),
+        ("default:name: WEB-1", []),
+        ("web-1", []),
+        ("tags: 1", ["web-0"]),
+        ("tags: pod", []),
+        ("index: 1. !index: 1 !default:name: web-1", ["web-10", "web-11", "web-9"]),
+    ],
+)
+def test_a_term_matches_a_whole_value_and_never_a_part(listed, text, names):
+    pods = [web(f"web-{number}", created=number) for number in range(12)]
+    run = listed(pods, "--filter", text, tags="tag.selector=index")
+    assert sorted(run.column("default:name")) == names
 
 
 @pytest.mark.parametrize(

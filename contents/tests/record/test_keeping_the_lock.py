@@ -21,12 +21,10 @@ from contents.record.history import Mark, Run
 from contents.record.lifecycle import Place
 from contents.step import waiting
 from contents.step.outcome import Command, Interrupted, Outcome, Result
-from contents.workloads.workload import Workload
 
 from ..leases import HISTORY
-from ..world import World, access_in, make_a_mark, take_a_turn
+from ..world import WORKLOAD, World, access_in, make_a_mark, take_a_turn
 
-WORKLOAD = Workload("prod", "Deployment", "web")
 [LEASE, *_] = leases_of("migrate", WORKLOAD, "workload", "db")
 FOR_GOOD = 10_000
 USUAL = {
@@ -249,7 +247,7 @@ def test_a_mark_that_waits_settles_no_unknown_outcome_that_nobody_has_checked(sc
 def test_a_mark_that_waits_does_not_overrule_what_it_waited_for(scene, code, marks, then):
     scene.step(lasts=5, result=Result.of_exit_code(code))
     scene.step(at=1, marks=marks)
-    assert (scene.play(), len(scene.outcomes)) == ([code, then], 1 + (not then))
+    assert (scene.play(), len(scene.outcomes)) == ([code, then], 1 if then else 2)
 
 
 @pytest.mark.parametrize("one_off", [False, True])

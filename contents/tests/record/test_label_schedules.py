@@ -25,7 +25,7 @@ from contents.workloads.workload import Workload
 
 from ..controllers import controller, pod_of
 from ..world import World, access_in
-from .test_lock_schedules import command_of
+from .simulated_commands import command_of
 
 IMAGE = "app:1"
 

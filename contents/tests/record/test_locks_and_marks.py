@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
@@ -14,19 +13,11 @@ from contents.rollout.step import main as rollout
 from contents.run.mark import main as mark
 from contents.status.history import main as history
 
-from ..controllers import deploy
-from ..leases import rewrite_last_run, store, stored
+from ..controllers import WEB, deploy
+from ..leases import LOCKED, rewrite_last_run, store, stored
+from ..scripts import RELEASE
 
-WEB = "prod/deployment/web"
-LOCKED = {"lock": "orders-db", "once_per": "image"}
 DIES = "kill -9 $$"
-RELEASE = Path(__file__).parents[1] / "release"
-
-
-@pytest.fixture
-def worker(live, web_deployment, node_of):
-    deploy(live, "worker")
-    return node_of(label_selector="app=worker")
 
 
 def test_a_task_runs_once_for_its_lock_and_image(live, migrate, worker):

@@ -8,10 +8,8 @@ from contents.record import lock
 from contents.run.step import main as run
 
 from ..kubelet import Kubelet, ended
-from ..leases import rewrite_last_run, stored
+from ..leases import LOCKED, rewrite_last_run, stored
 from ..pods import make_pod
-
-LOCKED = {"lock": "orders-db", "once_per": "image"}
 
 
 @pytest.mark.parametrize(("digest", "starts"), [("0a", 1), ("0b", 2)])

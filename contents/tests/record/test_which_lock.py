@@ -8,17 +8,11 @@ from contents.rollout.step import main as rollout
 from contents.run.mark import main as mark
 from contents.status.step import main as status
 
-from ..controllers import cron_job, deploy, label, pod_of
-from ..leases import rewrite_last_run, store, stored
+from ..controllers import WEB, cron_job, deploy, label, pod_of
+from ..leases import bury, rewrite_last_run, store, stored
+from ..pods import at
 
-WEB = "prod/deployment/web"
 RESTART = {"action": "restart", "wait": False, "timeout": 0.01}
-
-
-@pytest.fixture
-def worker(live, web_deployment, node_of):
-    deploy(live, "worker")
-    return node_of(label_selector="app=worker")
 
 
 @pytest.fixture
@@ -32,14 +26,6 @@ def states(terminal):
 
 def lease_names(live):
     return [each["metadata"]["name"][:-13] for each in live.objects["leases"]]
-
-
-def bury(live, position=0):
-    """Add so many runs of another task that the earlier lines are folded at the next write."""
-    record = stored(live, position)
-    other = record["runs"][-1] | {"task": "other", "workload": "prod/deployment/other"}
-    more = [other | {"id": str(n), "outcome": "succeeded"} for n in range(250)]
-    store(live, record | {"runs": record["runs"] + more}, position)
 
 
 def test_runs_marks_and_rollouts_take_the_lock_of_the_label(live, migrate, step, worker):
@@ -128,6 +114,39 @@ def test_a_label_that_disagrees_with_the_record_is_settled_by_naming_its_lock_on
     assert migrate(lock="new").code == 0
     assert ("already ran" in migrate(execution="2").stdout, len(live.started)) == (True, 2)
     assert states() == [("web", "done")]
+
+
+@pytest.mark.parametrize(
+    ("runs", "takes_the_labels"),
+    [
+        (["new", "old", "new"], True),
+        (["old", "new", "old"], False),
+        (["old", "old", "new"], True),
+        (["new", "new", "old"], False),
+        (["old", "new", "other"], False),
+    ],
+)
+def test_the_labels_lock_is_taken_only_if_the_tasks_last_run_was_under_it(
+    live, migrate, runs, takes_the_labels
+):
+    for minute, lock in enumerate(runs):
+        assert migrate(lock=lock, once_per="key", key=minute).code == 0
+        rewrite_last_run(live, lease_names(live).index(f"lock-{lock}"), started=at(minute))
+    label(live, "web", lock="new")
+    left_out = migrate(once_per="key", key="next")
+    if takes_the_labels:
+        assert left_out.code == 0, left_out.stderr
+        assert "Taking the lock new." in left_out.stderr
+    else:
+        left_out.assert_failed(255, "lock: name one.")
+
+
+def test_of_two_locks_with_runs_at_one_time_neither_is_guessed(live, migrate):
+    for position, lock in enumerate(["old", "new"]):
+        migrate(lock=lock)
+        rewrite_last_run(live, position, started=at(0))
+    label(live, "web", lock="new")
+    migrate().assert_failed(255, "lock: name one.")
 
 
 def test_a_damaged_lock_stops_only_the_workloads_that_it_names(live, migrate, worker):

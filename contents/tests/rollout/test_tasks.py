@@ -7,6 +7,7 @@ from contents.rollout.step import main as rollout
 from ..controllers import controller, deploy, label, pod_of
 from ..kubelet import ended
 from ..leases import outcomes, rewrite_last_run
+from ..pods import at
 
 WAITS = "which this change would end"
 
@@ -36,7 +37,9 @@ def test_only_a_change_that_would_end_its_pod_waits(
     migrate(**of_task)
     rewrite_last_run(live, outcome="running")
     done, is_unchanged = change(**settings), web_deployment["metadata"]["resourceVersion"] == "0"
-    assert (done.code, WAITS in done.stderr, is_unchanged) == (255 * waits, waits, waits)
+    assert done.code == (255 if waits else 0), done.stderr
+    assert (WAITS in done.stderr) == waits
+    assert is_unchanged == waits
 
 
 @pytest.mark.parametrize(
@@ -55,7 +58,7 @@ def test_a_stateful_set_ends_only_some_pods(live, migrate, change, node_of, spec
     live.pods = [pod_of("db-1", None, {"app": "db"}, owner="StatefulSet/db")]
     migrate(node=(node := node_of()), once_per="key", key="1", wait_for="nothing")
     rewrite_last_run(live, outcome="running")
-    assert change(node=node, **settings).code == 255 * waits
+    assert change(node=node, **settings).code == (255 if waits else 0)
 
 
 def test_it_does_not_wait_for_a_one_off_pod_or_another_workload(live, migrate, change, node_of):
@@ -100,3 +103,39 @@ def test_so_is_one_that_failed_before_the_lock(live, migrate, change, kubelet):
     migrate(place="one-off", image="app:2", once_per="image")
     change(action="set-image", image="app:2", lock="db").assert_failed(255, "has failed for")
     assert change(action="set-image", image="app:2").code == 0
+
+
+def test_a_failure_under_another_lock_does_not_stop_it(live, migrate, change, kubelet):
+    kubelet.last = ended(3)
+    migrate(place="one-off", image="app:2", lock="search-index")
+    assert change(action="set-image", image="app:2", lock="db").code == 0
+
+
+def test_nor_does_one_that_was_not_for_the_image(live, migrate, change, kubelet):
+    kubelet.last = ended(3)
+    migrate(place="one-off", image="app:2", lock="db", once_per="key", key="1")
+    assert change(action="set-image", image="app:2", lock="db").code == 0
+
+
+def test_another_tasks_success_does_not_make_up_for_a_failure(live, migrate, change, kubelet):
+    ahead = {"place": "one-off", "image": "app:2", "lock": "db"}
+    kubelet.last = ended(3)
+    migrate(**ahead)
+    kubelet.last = ended(0)
+    assert migrate(task="seed", **ahead).code == 0
+    change(action="set-image", image="app:2", lock="db").assert_failed(255, "migrate has failed")
+
+
+@pytest.mark.parametrize(("minute_without_lock", "is_refused"), [(1, False), (2, False), (3, True)])
+def test_the_latest_line_counts_and_of_two_at_one_time_the_locks(
+    live, migrate, change, kubelet, minute_without_lock, is_refused
+):
+    ahead = {"place": "one-off", "image": "app:2", "once_per": "image"}
+    kubelet.last = ended(3)
+    migrate(**ahead)
+    kubelet.last = ended(0)
+    assert migrate(lock="db", execution="2", **ahead).code == 0
+    rewrite_last_run(live, 0, started=at(minute_without_lock))
+    rewrite_last_run(live, 1, started=at(2))
+    deployed = change(action="set-image", image="app:2", lock="db")
+    assert deployed.code == (255 if is_refused else 0), deployed.stderr

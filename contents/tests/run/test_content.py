@@ -9,11 +9,10 @@ import pytest
 from contents.run.mark import main as mark
 from contents.status.step import main as status
 
-from ..controllers import deploy, label
+from ..controllers import cron_job, deploy, job, label
 from ..kubelet import RUNNING, ended
-from ..leases import store, stored
-from ..pods import at
-from ..record.test_which_lock import bury
+from ..leases import bury, store, stored
+from ..pods import at, make_pod
 
 A, B, C = (f"sha256:{letter * 64}" for letter in "abc")
 
@@ -21,6 +20,12 @@ A, B, C = (f"sha256:{letter * 64}" for letter in "abc")
 def pull(pods, digest, form="registry.test/app@{}"):
     for pod in pods:
         pod["status"]["containerStatuses"][0]["imageID"] = form.format(digest)
+
+
+def printed_mark(refused):
+    """The words of the mark command in a step's message."""
+    [printed] = re.findall("kubernetes-workloads (mark .*)", refused.stderr)
+    return shlex.split(printed)
 
 
 def always_pull(live):
@@ -75,14 +80,71 @@ def test_other_content_neither_skips_nor_runs(live, migrate, migrated, state, is
 @pytest.mark.parametrize("is_typed", [False, True])
 def test_after_a_mark_both_count_and_no_third(live, migrate, migrated, terminal, step, is_typed):
     pull(live.pods[1:], B)
-    [printed] = re.findall("kubernetes-workloads (mark .*)", migrate().stderr)
+    printed = printed_mark(migrate())
     if is_typed:
         assert step(mark, task="migrate", outcome="succeeded", reason="same").code == 0
     else:
-        assert terminal(mark, *shlex.split(printed)).code == 0
+        assert terminal(mark, *printed).code == 0
     assert ("already ran" in migrate().stdout, len(live.started)) == (True, 1)
     pull(live.pods, C)
     migrate().assert_failed(255, C)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"once_per": "image"},
+        {"once_per": "image", "scope": "namespace"},
+        {"lock": "db"},
+        {"lock": "db", "task": "two words"},
+    ],
+)
+def test_the_printed_mark_goes_to_the_record_that_the_step_reads(live, migrate, terminal, settings):
+    pull(live.pods, A)
+    migrate(**settings)
+    pull(live.pods, B)
+    marked = terminal(mark, *printed_mark(migrate(**settings)))
+    assert marked.code == 0, marked.stderr
+    assert len(live.objects["leases"]) == 1
+    assert "already ran" in migrate(**settings).stdout
+
+
+def test_the_printed_mark_names_a_lock_that_is_not_the_labels(live, migrate, migrated, terminal):
+    migrate(lock="second", force=True, execution="2")
+    pull(live.pods, B)
+    terminal(mark, *printed_mark(migrate(lock="second")))
+    assert "already ran" in migrate(lock="second").stdout
+    migrate(lock="db").assert_failed(255, B)
+
+
+def test_the_printed_mark_for_a_one_off_image_that_stands_for_a_revision(
+    live, migrate, kubelet, terminal
+):
+    ahead = {"place": "one-off", "image": "app:2", "timeout": 30}
+    kubelet.last = ended(0)
+    pull([{"status": kubelet.last}], A)
+    migrate(**ahead)
+    always_pull(live)
+    pulled = {"name": "kubernetes-workloads-pull", "imageID": B}
+    kubelet.first = RUNNING | {"initContainerStatuses": [pulled]}
+    marked = terminal(mark, *printed_mark(migrate(execution="2", **ahead)))
+    assert marked.code == 0, marked.stderr
+    assert "already ran" in migrate(execution="3", **ahead).stdout
+    assert len(kubelet.received) == 1
+
+
+def test_status_and_the_step_agree_on_a_job_that_was_made_by_hand(live, migrate, terminal, node_of):
+    live.add("cronjobs", cron_job())
+    live.add("jobs", job("by-hand", "batch/v1/CronJob/report"))
+    live.pods = [make_pod("by-hand", owner="batch/v1/Job/by-hand")]
+    pull(live.pods, A)
+    on_the_cron_job = {"node": node_of(), "once_per": "image"}
+    assert migrate(**on_the_cron_job).code == 0
+    pull(live.pods, B)
+    migrate(**on_the_cron_job).assert_failed(255, B)
+    assert " pending " in terminal(status, "status").stdout
+    assert " pending " in terminal(status, "status", "prod/cronjob/report").stdout
+    assert node_of(include_tasks=True)["tasks:migrate"] == "pending"
 
 
 def test_content_that_ran_under_another_name_counts(live, migrate, migrated, state):
@@ -135,8 +197,7 @@ def test_the_printed_mark_is_for_the_steps_container(live, migrate, terminal, st
     pull(live.pods, A)
     migrate(**named)
     pull(live.pods, B)
-    [printed] = re.findall("kubernetes-workloads (mark .*)", migrate(**named).stderr)
-    assert terminal(mark, *shlex.split(printed)).stderr == ""
+    assert terminal(mark, *printed_mark(migrate(**named))).stderr == ""
     assert (migrate(**named).code, state()) == (0, "done")
 
 

@@ -11,10 +11,9 @@ import pytest
 
 from contents.run.step import main as run
 
+from ..controllers import WEB
 from ..leases import outcomes
 from ..scripts import SOURCE, command_line, run_program
-
-WEB = "prod/deployment/web"
 
 
 def test_input_and_variables_arrive_as_typed_and_are_stored_nowhere(live, migrate):

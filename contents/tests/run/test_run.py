@@ -9,12 +9,11 @@ from contents.exec import script
 from contents.run.step import main as run
 from contents.status.history import main as history
 
-from ..controllers import controller, deploy, pod_of, replica_set
+from ..controllers import WEB, controller, deploy, pod_of, replica_set
 from ..leases import HISTORY, outcomes, rewrite_last_run, store, stored
 from ..pods import at, make_pod
 
 SAMPLE = Path(__file__).parents[1] / "release" / "lease-format-1.json"
-WEB = "prod/deployment/web"
 
 
 def test_it_runs_once_for_each_revision_and_says_who_ran_it(live, migrate):

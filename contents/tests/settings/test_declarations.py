@@ -5,7 +5,6 @@ import shlex
 from dataclasses import fields
 
 import pytest
-import yaml
 
 from contents.nodes.attributes import DEFAULT_NAMES
 from contents.settings import steps as step_settings
@@ -14,16 +13,8 @@ from contents.settings.source import ExecutorSettings, Options, SignInSettings, 
 
 from ..pods import make_pod
 from ..scripts import ROOT, SOURCE, command_line, run_program
+from .declared import PAGES, PROVIDERS, STEPS
 
-PROVIDERS = {
-    each["name"].removeprefix("kubernetes-workloads-"): each
-    for each in yaml.safe_load((ROOT / "plugin.yaml").read_text())["providers"]
-}
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-STEPS = {
-    name: getattr(step_settings, f"{name.title()}Settings")
-    for name in ("run", "status", "mark", "rollout", "logs", "fetch")
-}
 BY_TOKEN = {"url", "token", "token_storage_path", "ssl_ca_cert", "verify_ssl"}
 FOR_STEPS = {"one_per_workload", "include_sidecars", "include_tasks", "route_by", "routes"}
 SHAPING = {"nodename_format", "mapping", "attributes", "tags", "emoticon", "set_executor"}

@@ -8,7 +8,7 @@ import yaml
 from contents.launch import load
 
 from ..scripts import ROOT
-from .test_declarations import PAGES, PROVIDERS, STEPS
+from .declared import PAGES, PROVIDERS, STEPS
 
 JOB_FILES = {
     path: found

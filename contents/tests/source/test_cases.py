@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ..conftest import PODS
+from ..canned import PODS
 from ..pods import page
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.yaml"))

@@ -14,12 +14,11 @@ from contents.status.step import main as status
 from contents.step.outcome import Outcome
 from contents.workloads.workload import Workload
 
-from ..controllers import deploy
+from ..controllers import WEB, deploy
 from ..leases import HISTORY, store
 from ..pods import at
 
 WORKLOADS = [Workload("prod", "Deployment", name) for name in ("web", "api", "gone")]
-WEB = WORKLOADS[0].id
 
 
 def lines(chance, start, tasks, workloads):

@@ -7,13 +7,12 @@ import pytest
 from contents.status.history import main as history
 from contents.status.step import main as status
 
-from ..controllers import deploy
+from ..controllers import WEB, deploy
 from ..fake_cluster import FakeCluster
 from ..kubelet import ended
 from ..leases import rewrite_last_run, store, stored
 from ..pods import make_pod
 
-WEB = "prod/deployment/web"
 NAMINGS = {
     "revision": {},
     "image": {"once_per": "image"},

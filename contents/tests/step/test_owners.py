@@ -5,7 +5,7 @@ import pytest
 from contents.read.logs import main as logs
 from contents.rollout.step import main as rollout
 
-from ..controllers import controller, cron_job, deploy
+from ..controllers import controller, cron_job, deploy, job, pod_of
 from ..pods import make_pod
 
 BY_KEY = {"once_per": "key", "key": "k"}
@@ -81,12 +81,6 @@ def test_a_step_never_takes_one_statefulset_for_its_namesake(live, step, migrate
     execute(ours).assert_failed(255)
 
 
-def job(name, owner):
-    api_version, kind, parent = owner.rsplit("/", 2)
-    reference = {"apiVersion": api_version, "kind": kind, "name": parent, "uid": f"uid-{parent}"}
-    return {"metadata": {"name": name, "namespace": "prod", "ownerReferences": [reference]}}
-
-
 @pytest.fixture
 def by_hand(live, web_deployment):
     live.add("cronjobs", cron_job())
@@ -138,3 +132,23 @@ def test_a_name_that_a_replica_set_has_cut_short_is_never_shown(live, migrate, n
     node = node_of(one_per_workload=True)
     assert (node["default:workload_id"], migrate(node=node).code) == (f"prod/deployment/{name}", 0)
     assert listed(live.pods).nodes[0]["default:workload_id"] == f"prod/replicaset/{cut}"
+
+
+def test_a_pod_of_a_deleted_workload_of_the_same_name_is_not_the_new_ones(live, step, migrate):
+    # It is the oldest pod, and so would be the best.
+    leftover = pod_of("web-7f4b-leftover", created=-1)
+    leftover["metadata"]["ownerReferences"][0]["uid"] = "uid-of-the-deleted"
+    live.pods.append(leftover)
+    assert migrate().stdout == "web-7f4b-0\n"
+    leftover["metadata"]["labels"]["pod-template-hash"] = "old"
+    assert "has rolled out" in step(rollout, timeout=0.01).stdout
+    assert migrate(task="other", wait_for="rollout").code == 0
+
+
+def test_a_one_off_pod_with_its_workloads_labels_is_no_replica(live, step, migrate):
+    # That of a DaemonSet even has one of its revisions as the owner.
+    one_off = pod_of("web-7f4b-one-off", labels={"kubernetes-workloads/one-off": "lease"})
+    del one_off["metadata"]["labels"]["pod-template-hash"]
+    live.pods.append(one_off)
+    assert "has rolled out" in step(rollout, timeout=0.01).stdout
+    assert migrate(wait_for="rollout").stdout == "web-7f4b-0\n"
