@@ -34,8 +34,9 @@ def credentials_of(kubeconfig: Kubeconfig, context: str, deadline: Deadline) -> 
     server, user = kubeconfig.server(context), kubeconfig.user(context)
     cluster, account = kubeconfig.cluster(context).fields, dict(user.fields)
     if is_exposed(server, cluster.get("proxy-url")):
-        # No token is sent over a connection that others can read, so none is fetched. The fields
-        # for impersonation stay, because they can only take rights away.
+        # No token is sent over plain HTTP, so the kubeconfig user's ways of signing in are dropped.
+        # Its fields for impersonation are kept, or a proxy that signs in for us would act with its
+        # own full rights.
         account = {key: value for key, value in account.items() if key in IMPERSONATION}
     with kubeconfig.reading():
         # We run the helper ourselves. The kubernetes package would run it with no time limit.

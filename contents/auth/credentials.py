@@ -45,7 +45,7 @@ class Credentials:
     def proxy(self) -> SplitResult | None:
         if not (proxy := self.proxy_url or ambient_proxy(self.server)):
             return None
-        # urllib3 and websocket-client each have a package of their own for SOCKS.
+        # urllib3 and websocket-client each need their own package for SOCKS, so both must be there.
         if proxy.startswith("socks") and not all(map(find_spec, ["socks", "python_socks"])):
             raise MissingPackage("A SOCKS proxy needs: pip install PySocks python-socks")
         # kubectl lets a SOCKS proxy resolve host names. Our libraries call that mode socks5h.
@@ -58,7 +58,10 @@ class Credentials:
 
 
 def is_exposed(url: str, proxy_url: str | None = None) -> bool:
-    """Whether others could read a request to this URL. Such a request must carry no credentials."""
+    """Whether a request to this URL would cross a network as plain HTTP.
+
+    Such a request must carry no credentials.
+    """
     return urlsplit(url).scheme != "https" and bool(proxy_url or not _is_loopback(url))
 
 
@@ -81,7 +84,7 @@ def tls_context(
     # ssl.create_default_context would not do. From Python 3.13, it refuses the certificates of
     # older clusters, which kubectl accepts.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # As in kubectl, the CA need not be a root.
+    # As in kubectl, accept a CA that is an intermediate certificate and not a root.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     try:
         if not verify:

@@ -106,7 +106,8 @@ def step_flags(kind: type[SignInSettings], arguments: list[str]) -> dict[str, An
     add_flags(parser, kind)
     parsed, unknown = parser.parse_known_args(_with_switches_closed(rest, kind))
     flags = vars(parsed)
-    # kubectl puts the action first, as in rollout restart deploy/web.
+    # kubectl puts the action first, as in rollout restart deploy/web, so that order is accepted
+    # too.
     if name == "rollout" and "/" not in flags.get("workload", "/") and "action" not in flags:
         action = flags.pop("workload")
         flags["action"] = {"status": "wait"}.get(action, action)

@@ -68,6 +68,7 @@ class Channel:
             reply = refusal.status_code, refusal.resp_headers or {}, body
             error = status_error(credentials, "get", endpoint, *reply)
             # The pod or its container went away after it was listed, or the kubelet lags behind.
+            # Either way, another try may work.
             if refusal.status_code in (400, 404, 500):
                 said = error.said or error.answer
                 raise CannotEnter(f"Cannot enter the pod {endpoint.name}: {said}") from None

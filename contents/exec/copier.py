@@ -38,7 +38,8 @@ def _copy() -> int:
         channel = enter(settings, lambda api, into: start_script(api.credentials, into, words))
         with closing(channel):
             upload(channel, file, facts.st_size)
-    print(destination)  # Rundeck takes the first line of stdout for the remote path.
+    # Rundeck takes the first line of stdout for the file's path in the container.
+    print(destination)
     return 0
 
 

@@ -157,7 +157,8 @@ class LiveCommand(Command):
                 if result := self._look(kill=was_killed() and may_stop()):
                     return result
                 deadline = Deadline(self._patience)
-            # A server that has just restarted may refuse anything, so no refusal is final.
+            # An API server that has just restarted may refuse any request, so even a refusal is
+            # tried again.
             except (ApiError, TimedOut, ConnectionLost) as error:
                 if deadline.has_passed:
                     raise OutcomeUnknown(
@@ -299,7 +300,8 @@ def result_of(api: Api, replica: PodContainer, ending: Ending) -> Result:
         death := what_became_of(api, replica, is_suspect=seconds is None)
     ):
         return Result(Outcome.DIED, code, death, seconds)
-    # SIGKILL gives a command no chance to clean up, so its work may be half done.
+    # SIGKILL gives a command no chance to clean up. Its work may be half done, so the outcome is
+    # unknown.
     if code == SIGKILLED:
         cause = "The command was killed (exit code 137), perhaps for lack of memory."
         return Result(Outcome.DIED, code, cause, seconds)

@@ -22,7 +22,8 @@ k_check || k_refuse "$k_why"
 (while k_inspect self; do kill -STOP ${k_line%% *}; done) &
 k_waiter=$! k_its_group=0 k_stopped='' k_code=137
 trap 'exit $k_code' EXIT
-# The kubelet signals only this process.
+# When the pod is stopped, the kubelet signals only this process. Note the signal now, and pass it
+# on once the command runs.
 trap k_stopped=1 TERM
 : >/dev/termination-log
 k_marker start

@@ -27,7 +27,8 @@ from .script import Launch
 # after the pod's grace period.
 STOP_SECONDS = 60
 TICK_SECONDS = 0.25
-# one-off.sh prints these around the command's output, so a log that lacks one is not whole.
+# one-off.sh prints these two markers around the command's output. If a log lacks one of them, part
+# of the log has been lost.
 START, END = b"kubernetes-workloads-start\n", b"kubernetes-workloads-end\n"
 
 
@@ -39,7 +40,7 @@ class OneOffCommand(Command):
         self._output = OneOffOutput(access, pod, container, at_end=self._let_it_end)
         # The attach connection. Only the step that has made the pod has one.
         self._channel: Channel | None = None
-        # The pod as the watch last saw it.
+        # The pod's state in the last event of the Kubernetes watch.
         self._last: Pod | None = None
         self._was_seen_running = self._is_deleted = self._is_over = False
 
@@ -64,7 +65,9 @@ class OneOffCommand(Command):
             held_up = reason
 
         def must_delete() -> bool:
-            # After a timeout, the pod is deleted only if the watch shows that it has not started.
+            # If the step's timeout ran out before the pod started, the pod is deleted. But the
+            # Kubernetes watch must still show it as not started, so that no running command is
+            # ended.
             return may_stop() if was_killed() else bool(held_up) and not self._was_seen_running
 
         self._watch(must_delete, is_followed=True)
@@ -129,13 +132,15 @@ class OneOffCommand(Command):
         deadline = Deadline(math.inf)
         watching = in_background(watch)
         while not wait([watching], TICK_SECONDS).done and deadline.remaining():
-            # The watch must have begun before the delete, or it could miss the pod's last state.
+            # The pod is deleted only after the Kubernetes watch has begun, or the watch could miss
+            # its last state.
             if (pod := self._last) and not self._is_deleted and must_delete():
                 self._delete()
                 deadline = Deadline(pod.grace_seconds + STOP_SECONDS)
         if watching.done():
             watching.result()
         # If its Kubernetes Node is frozen or cut off, a deleted pod stays and its command runs on.
+        # So the command is over only if the pod has ended or is really gone.
         has_ended = self._last is not None and status.has_ended(self._last, self._container)
         self._is_over = has_ended or (watching.done() and deadline.remaining() > 0)
 

@@ -9,7 +9,7 @@ from ..workloads.not_yet import NotYet, Stuck
 from ..workloads.pod import WORKERS, Pod
 from ..workloads.workload import has_finished
 
-# one-off.sh keeps this in the termination message until it starts the command.
+# one-off.sh keeps this text in the pod's termination message until it starts the command.
 NEVER_STARTED = "kubernetes-workloads-never-started"
 NEVER_RECEIVED = "never received its command"
 OUT_OF_TIME = "kubernetes-workloads-out-of-time"
@@ -118,7 +118,8 @@ def _result_in(pod: Pod | None, container: str) -> Result:
         return _out_of_time("time_limit")
     is_stopped = pod.deleting or pod.failure
     is_interrupted = is_stopped and code in PERHAPS_INTERRUPTED
-    # "Unknown" is the runtime's word for a container that it lost, as in a reboot.
+    # "Unknown" is the runtime's reason for a container that it has lost, as in a reboot. Its exit
+    # code then says nothing about the command.
     if is_interrupted or code == SIGKILLED or ended.reason == "Unknown" or not 0 <= code < 256:
         cause = why_not_up(pod) if is_stopped else f"ended with exit code {code}"
         return Result(Outcome.DIED, code, f"The one-off pod {pod.name} {cause}.")

@@ -42,7 +42,8 @@ USER_AGENT = f"kubernetes-workloads/{__version__}"
 JSON = "application/json"
 METHODS = {"create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
 CONNECT_SECONDS = 10
-# The API server itself gives up on a list after 60 seconds.
+# How long a reply may take. It is a little more than the 60 seconds after which the API server
+# itself gives up on a list.
 READ_SECONDS = 70
 RECOVERY_SECONDS = 10
 # The seconds between tries. In all, they are long enough to ride out a restart of one API server,
@@ -128,7 +129,8 @@ class Reply(NamedTuple):
         return limited(self.chunks(), size, f"The reply of {self.credentials.server}")
 
     def close(self) -> None:
-        # A body that was read to its end has already returned its connection to the pool.
+        # If the body was read to its end, the connection is already back in the pool, and this does
+        # not close it.
         self.response.close()
         self.response.release_conn()
 

@@ -243,7 +243,8 @@ def _of_status(error: StatusError) -> Failure:
                 f"{server} did not accept the credentials ({answer}). They may be expired, "
                 "for another cluster, or still in base64 as a Secret holds them."
             )
-        # A write can be forbidden by a quota or an admission rule, although RBAC allows it.
+        # A write can be forbidden by a quota or an admission rule, although RBAC allows it. The
+        # message must not advise a role then.
         case Forbidden(verb="create" | "update" | "patch") if (
             f"cannot {error.verb} resource" not in error.said
         ):

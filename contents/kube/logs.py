@@ -85,7 +85,8 @@ def follow_log(
             if was_over and cursor.position == before:
                 return True
         except (NotFound, Invalid):
-            # A kubelet that has just started does not know its pods yet.
+            # A kubelet that has just started does not know its pods yet, so a missing log is final
+            # only once the container has ended.
             if was_over:
                 return False
             pause = 1
@@ -105,7 +106,8 @@ class _Cursor:
     def __init__(self, pod: str, sink: Sink) -> None:
         self._pod, self._sink = pod, sink
         self.time, self._count = b"", 0
-        # Times can go backwards between a container's stdout and its stderr.
+        # The highest time so far. It can differ from the last line's, because times can go
+        # backwards between a container's stdout and its stderr.
         self._latest = b""
 
     @property
@@ -122,7 +124,7 @@ class _Cursor:
         return (moment - timedelta(seconds=1)).strftime("%Y-%m-%dT%H:%M:%SZ") if moment else ""
 
     def pass_on(self, chunks: Iterable[bytes]) -> None:
-        # The server resumes only at a whole second, so it repeats some of what was passed on.
+        # The server resumes a log only at a whole second, so the lines that it repeats are skipped.
         is_repeat, to_skip = bool(self.time), self._count
         for pieces in _timed_pieces(chunks):
             news = []

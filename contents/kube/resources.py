@@ -37,7 +37,8 @@ def list_pods(
         "resourceVersion": "0" if use_cache else "",
     }
     read = partial(read_pod, annotation_globs=annotations)
-    # For a few pods, loading protobuf would take longer than it saves.
+    # JSON is asked for if few pods are expected, since importing protobuf would take longer than it
+    # saves.
     return list_all(api, PODS.at(namespace), query, read, COMPACT if may_be_many else JSON)
 
 

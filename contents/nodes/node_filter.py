@@ -105,7 +105,7 @@ def _unquoted(word: re.Match[str]) -> str:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """Split a text as Java does, which drops the empty parts at the end."""
+    """Split a text as Java's String.split does, which drops the empty parts at the end."""
     kept = text.rstrip(separator)
     return kept.split(separator) if kept or not text else []
 

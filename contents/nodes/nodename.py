@@ -27,7 +27,8 @@ class Template(NamedTuple):
 
     def render(self, node: Attributes) -> str:
         name = self.text % tuple([as_text(node.get(each)) for each in self.attributes])
-        # Each value has been sanitized, but one may end in $ and the next may start with {.
+        # Each value has been sanitized, but one may end in $ and the next may start with {. Rundeck
+        # would expand that, so the whole name is sanitized again.
         return sanitize(name).strip()
 
 

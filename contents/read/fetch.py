@@ -68,7 +68,8 @@ def _destination(settings: FetchSettings, access: WorkloadAccess) -> Path:
     path = _real(folder / wanted)
     if wanted.endswith("/") or path.is_dir() or path == folder:
         path = _real(path / posixpath.basename(settings.path.rstrip("/")))
-    # A job's author must not be able to write anywhere else on the Rundeck server.
+    # A job's author must not be able to write elsewhere on the Rundeck server, so a path outside
+    # the folder is refused.
     if not (access.in_terminal or folder in path.parents):
         raise BadSetting(f'destination: "{wanted}" is outside {folder}. Give a path within it.')
     if path.exists() and not path.is_file():

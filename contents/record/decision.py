@@ -137,7 +137,8 @@ class Work(NamedTuple):
             or (isinstance(each, Mark) and each.once_for in in_image.values())
         ]
         if self.execution:
-            # A rebuilt server repeats its execution numbers, so the fingerprint is not enough.
+            # A rebuilt Rundeck server repeats its execution numbers, which the fingerprint is made
+            # of. So the lines' UUIDs are compared as well.
             ours = {each.id for each in lines if self.execution.made_or_retries(each)}
             return [each for each in lines if ours & {each.id, each.settles}]
         folded = (history.done_fingerprint(self.task, each) for each in self.fingerprints)

@@ -51,5 +51,5 @@ def now() -> str:
 def _local_user() -> str:
     try:
         return sanitize(f"{getpass.getuser()}@{socket.gethostname()}")
-    except (KeyError, OSError):  # A container's user may have no name.
+    except (KeyError, OSError):  # In a container, the user may have a number and no name.
         return f"uid {os.getuid()}"

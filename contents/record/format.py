@@ -151,7 +151,7 @@ def stored_fields(line: Line) -> Json:
 
 
 class ParsedHistory(NamedTuple):
-    """A history that is known to be whole, with its lines still as JSON.
+    """A history that is not damaged, with its lines still as the dicts that json.loads has made.
 
     Making a Line takes much longer than parsing its JSON, so status makes only those that it needs.
     """

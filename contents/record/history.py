@@ -139,7 +139,8 @@ class History(NamedTuple):
     lock: str = ""
     # From the oldest to the newest.
     lines: Sequence[Line] = []
-    # The fingerprint of each piece of work whose successful line has been folded.
+    # What remains of the successful runs and marks that were folded to save room: one fingerprint
+    # for each task and revision, image or key, so that it does not run again.
     done: Set[str] = frozenset()
     # The image digests in which folded work has run, if it ran once for an image's name. Each entry
     # is the work's fingerprint from done, followed by a fingerprint of the task and the digest.
@@ -253,8 +254,8 @@ class History(NamedTuple):
         }
         notable, kept_code = [], set()
         for line in lines:
-            # A fingerprint has no time. If an older line about the same code is kept, the newer
-            # line has to stay too, or the older would seem to be the last word.
+            # A folded line has no time. So if an older line about the same image, revision or key
+            # is kept, the newer line has to stay too, or the older would seem to be the last word.
             is_later = _code_of(line) in kept_code and line is last_of_work.get(line.work_id)
             if not line.is_unknown and (line.id in needed or is_later):
                 kept_code.add(_code_of(line))
@@ -282,6 +283,6 @@ def _cancelling(lines: list[TaskLine]) -> list[TaskLine]:
 
 
 def _code_of(line: TaskLine) -> tuple[str, str]:
-    """A key that is equal for lines about the same code, such as an image and its mirror's copy."""
+    """What a line ran for. It is the same for an image and for a mirror's copy of that image."""
     is_by_code = line.image and line.once_per in ("image", "revision")
     return line.task, short_name(line.image) if is_by_code else line.once_for

@@ -119,7 +119,8 @@ def swap_record(api: Api, seen: Record, history: History, renewed_by: str) -> Re
     spec = {
         "holderIdentity": renewed_by if history.holder else None,
         "leaseDurationSeconds": SILENCE_SECONDS,
-        # With a new time, each write changes the resourceVersion, which other steps watch.
+        # The new time makes each write change the resourceVersion, which shows waiting steps that
+        # the holder is alive.
         "renewTime": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
     }
     metadata = {**metadata, "annotations": {**metadata["annotations"], HISTORY: text}}

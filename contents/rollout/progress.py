@@ -100,7 +100,8 @@ def check_rolled_out(
         if pod.revision == revision or (partition and controller.position_of(pod.name) < partition)
     ]
     old = len(pods) - sum(not pod.deleting for pod in staying)
-    # The controller's count of available pods includes the old ones.
+    # The controller's count of available pods includes the old ones, so the new ones are counted
+    # here too.
     up = min(up, sum(pod.ready and not pod.deleting for pod in staying))
 
     new = suspects(controller, pods, revision)
@@ -114,7 +115,8 @@ def check_rolled_out(
             raise Stuck(f"The rollout of {name} failed", reason, pod)
 
     to_update, surplus = wanted - partition, max(old, status.get("replicas", 0) - wanted)
-    # Only an Argo Rollout has a phase. Its counts can match while it is paused or being analysed.
+    # Only an Argo Rollout has a phase. Its counts can match while it is paused or being analysed,
+    # so it must also have been promoted.
     phase = status.get("phase")
     is_promoted = not phase or (phase, status.get("stableRS")) == ("Healthy", revision)
     stages = [

@@ -185,7 +185,8 @@ def _main_container(container: Json, settings: RunSettings, program: list[str]) 
     if program:
         # The container's probes and hooks are meant for its usual program, which is replaced here.
         _delay_probes(container, *PROBES)
-        # Kubernetes expands $(NAME) in these, and turns $$ into $.
+        # Kubernetes expands $(NAME) in a container's command, and turns $$ into $. So each $ is
+        # doubled.
         words = [word.replace("$", "$$") for word in program]
         container = _without(container, "args", "lifecycle") | {"command": words}
     if settings.is_sent_on_stdin:

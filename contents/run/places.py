@@ -46,7 +46,8 @@ class RunPlace(WorkloadNow, Place):
         self._reading = reading
 
     def last_check(self) -> None:
-        # Input may have arrived while the step waited, or while a one-off pod started.
+        # Input may have arrived on stdin while the step waited, or while a one-off pod started, so
+        # stdin is checked again.
         if self._access.in_terminal:
             refuse_unread_input()
 
@@ -165,8 +166,8 @@ class InPod(RunPlace):
     def _found(self) -> PodContainer | NotYet:
         """The container to run in, or the reason to wait for one.
 
-        The step looks only once for each decision. A second look could find a new pod, whose code
-        is not the code that the decision was about.
+        The step looks only once for each decision. A second look could find a new pod, with another
+        revision or image than the decision was about.
         """
         try:
             return self._find()

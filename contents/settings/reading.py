@@ -104,7 +104,7 @@ def seconds(text: str) -> float:
     match = re.fullmatch(r"([0-9]*\.?[0-9]+) *s?", text)
     if not match or not float(match[1]):
         raise BadSetting(f'"{text}" is not a number of seconds above 0, such as 60.')
-    # Sockets and locks refuse a wait that is too long.
+    # Sockets and locks refuse a timeout that is too long, so it is cut to a week.
     return min(float(match[1]), A_WEEK)
 
 
@@ -236,7 +236,8 @@ def file_path(text: str) -> str:
 
 
 def shell_text(text: str) -> str:
-    # A browser sends a form's line breaks as CRLF, and a shell takes the CR for part of a word.
+    # A browser sends a form's line breaks as CRLF. The CR is removed, because a shell would take it
+    # for part of a word.
     return text.replace("\r\n", "\n")
 
 

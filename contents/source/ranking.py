@@ -38,7 +38,8 @@ class Rank(NamedTuple):
     """
 
     health: Health
-    # Mid-rollout, the old pods have the old migrations and are about to be killed.
+    # Newer revisions come first. In a rollout, the old pods have the old migrations and are about
+    # to be deleted.
     revisions_behind: int
     workload_age: tuple[int, int]
     ordinal: float
@@ -83,7 +84,7 @@ def revisions_behind(pods: Iterable[Pod]) -> dict[str | None, int]:
 
 
 def ranked(replicas: Iterable[PodContainer]) -> list[tuple[Rank, PodContainer]]:
-    """One group's containers, from the best to the worst."""
+    """The containers of one workload, or of one group of group_by, from the best to the worst."""
     by_workload, found = defaultdict(list), []
     for replica in replicas:
         by_workload[replica.workload].append(replica)

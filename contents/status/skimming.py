@@ -1,4 +1,7 @@
-"""Read a history without its old routine lines, which take time and rarely decide a state."""
+"""Read a history without its old runs that simply succeeded or failed.
+
+Those take time to read, and rarely decide a task's state.
+"""
 
 from ..kube.client import Api
 from ..record.decision import Work
@@ -11,10 +14,11 @@ from ..workloads.images import is_same_code
 
 
 class Skimmed:
-    """A record that starts with few of its lines, and reads the others once they may matter.
+    """A Lease's history, of which at first only some lines are read.
 
-    Of the routine lines, it starts with only the newest for each task and workload.
-    Its record lacks the other lines, and so must never be written to the cluster.
+    Of the runs that simply succeeded or failed, only the newest for each task and workload is read.
+    The others are read once status asks about an image, revision or key that one of them is for.
+    The attribute record lacks those lines, and so must never be written to the cluster.
     """
 
     def __init__(self, api: Api, manifest: Json) -> None:
@@ -29,7 +33,7 @@ class Skimmed:
             self.history_for(Work.of(line))
 
     def history_for(self, work: Work | None) -> History:
-        """The history, with every line that may count for this work."""
+        """The history, with every line that is about this task and its image, revision or key."""
         if not work or work in self._checked:
             return self.history
         is_lacking = any(
@@ -63,7 +67,7 @@ def _without_old_routine(lines: list[Json]) -> tuple[list[Json], list[tuple[str 
 
 
 def _is_routine(line: Json) -> bool:
-    """Whether a line has a known outcome, and says nothing about any other line."""
+    """Whether a line simply succeeded or failed, and does not overrule any other line."""
     if line.get("kind") == "mark" or "settles" in line:
         return False
     # A key that has failed has a row of its own in status.

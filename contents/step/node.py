@@ -126,7 +126,7 @@ class RememberedPod:
 
 def _clear_now_and_then(folder: Path) -> None:
     """Delete the files of old executions. That takes long, so only one step a day does it."""
-    # Another step may be clearing up too.
+    # Another step may be deleting the same files, so errors are ignored.
     with suppress(OSError):
         last_time, now = folder / "cleared", time.time()
         if last_time.exists() and now - last_time.stat().st_mtime < CLEARING_SECONDS:

@@ -37,7 +37,7 @@ class Picked(NamedTuple):
 
 
 class Code(NamedTuple):
-    """The code that a run needs. A blank field allows any."""
+    """The revision or the image that a run needs its pod to have. A blank field allows any."""
 
     revision: str
     image: str
@@ -118,7 +118,10 @@ def _in_the_nodes_own_pod(live: LiveWorkload) -> Picked:
 def for_a_run(
     live: LiveWorkload, settings: RunSettings, code: Code, is_preferred: Condition
 ) -> PodContainer:
-    """For the run step: the workload's best pod that has this code. NotYet means there is none."""
+    """For the run step: the workload's best pod that has the wanted revision or image.
+
+    If there is no such pod, this raises NotYet.
+    """
     node, workload = live.node, live.node.workload
     wanted = _Wanted(
         lambda each: _takes_commands(each) and code.is_in(each),
@@ -199,7 +202,7 @@ def for_reading(
 
 
 def _takes_commands(replica: PodContainer) -> bool:
-    # A pod need not be ready, since it may be waiting for this very command.
+    # A pod that is not ready will do, since it may be waiting for this very command.
     return replica.health <= Health.RUNNING
 
 

@@ -62,7 +62,8 @@ class Role(NamedTuple):
 _LEASES = "leases.coordination.k8s.io"
 _READING = ("list pods", "get WORKLOAD", "list REVISIONS")
 _RECORDING = (*_READING, f"get list create update {_LEASES}")
-# A WebSocket opens with a GET, and from Kubernetes 1.35 needs "create" as well.
+# A WebSocket opens with a GET, and from Kubernetes 1.35 needs "create" as well. So exec needs both
+# verbs.
 _EXEC = ("list pods", "get create pods/exec")
 _MAKING_PODS = ("watch create delete pods", "get create pods/attach", "get pods/log")
 STEPS = {

@@ -61,7 +61,8 @@ class Controller(NamedTuple):
         referred = "workloadRef" in self.spec and self.annotations.get(_REFERRED_GENERATION)
         if referred and referred != self.status.get("workloadObservedGeneration", referred):
             return False
-        # Argo's observedGeneration is a string, and a CronJob has none.
+        # An Argo Rollout gives its observedGeneration as a string. A CronJob has none, and always
+        # counts as seen.
         observed = str(self.status.get("observedGeneration", 0))
         is_observed = observed.isdecimal() and int(observed) >= self.generation
         return is_observed or self.workload.traits.runs_jobs

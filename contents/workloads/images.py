@@ -56,7 +56,7 @@ def is_copy_of(found: str, wanted: str) -> bool:
 
 
 def _mirrors(theirs: _Parts, ours: _Parts) -> bool:
-    # A mirror is another registry, and may put folders before the name.
+    # A mirror is another registry, and may put more folders before the image's path.
     is_moved = ours.host != theirs.host and theirs.path.endswith(f"/{ours.path}")
     return ours.path == theirs.path or is_moved
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..text import Json, sanitize
 from .protobuf import Message, as_message
 
-# Pods that have the same labels share one mapping.
+# A pod's labels or annotations. To save memory, pods with the same labels share one mapping.
 Labels = Mapping[str, str]
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 # An annotation of a one-off pod that runs a CronJob's own command. It names the containers that
@@ -176,7 +176,8 @@ def _revision(labels: Labels, owner: Owner | None) -> tuple[str | None, int]:
     for key in REVISION_LABELS:
         if key in labels:
             return labels[key], whole_number(labels.get("pod-template-generation"))
-    # A DeploymentConfig numbers its ReplicationControllers, as in api-10.
+    # A DeploymentConfig's pods have no revision label, but their ReplicationController has a
+    # number, as in api-10.
     if owner and owner.kind == "ReplicationController" and "deploymentconfig" in labels:
         return owner.name, whole_number(owner.name.rpartition("-")[2])
     return None, 0
@@ -259,7 +260,7 @@ def _labels(entries: Sequence[Message]) -> Labels:
 
 
 def _text(value: str | bytes) -> str:
-    # Protobuf hands over bytes where a string is not UTF-8.
+    # Protobuf returns bytes in place of a string that is not valid UTF-8.
     return sanitize(value.decode(errors="replace") if isinstance(value, bytes) else value)
 
 

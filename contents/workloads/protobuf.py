@@ -240,7 +240,7 @@ def _classes() -> dict[str, Any]:
     try:
         from google.protobuf.internal import api_implementation
 
-        # Without its native code, protobuf is far slower than JSON.
+        # Without its native code, protobuf is far slower than JSON, so JSON is used instead.
         if api_implementation.Type() == "python":
             return {}
         from google.protobuf import descriptor_pb2, descriptor_pool

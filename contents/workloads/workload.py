@@ -199,7 +199,8 @@ class PodContainer(NamedTuple):
     def health(self) -> Health:
         if not self.is_running:
             return Health.IDLE if self.pod.phase == IDLE else Health.DOWN
-        # A pod that is being deleted still reports that it is running and ready.
+        # A pod that is being deleted still reports that it is running and ready, so that is checked
+        # first.
         if self.pod.deleting:
             return Health.LEAVING
         return Health.READY if self.pod.ready else Health.RUNNING
