@@ -42,10 +42,7 @@ class RecordChanged(Exception):
 
 
 class Place(ABC):
-    """Where a command is to run.
-
-    A step makes a new Place each time that it looks at the cluster.
-    """
+    """Where a command is to run. A step asks for a Place each time that it decides what to do."""
 
     def work(self) -> Work | None:
         """What the command would run once for. A rollout's change has no such thing."""

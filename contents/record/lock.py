@@ -76,8 +76,8 @@ class Record(NamedTuple):
     def silent_since(self) -> str:
         """The time of the last renewal, if that is long ago, and otherwise a blank.
 
-        This compares the clocks of two machines, so it is only for showing, and never decides who
-        has the lock.
+        This compares the clocks of two machines. So it only says when a run's pod is worth a look,
+        and never lets a step take the lock.
         """
         renewed = read_time(self.manifest.get("spec", {}).get("renewTime"))
         if not renewed or (datetime.now(timezone.utc) - renewed).total_seconds() < SILENCE_SECONDS:

@@ -156,7 +156,7 @@ def _spec(
 
 
 def _without_traffic(container: Json) -> Json:
-    """The container without its ports, and without anything that could restart it.
+    """The container with no ports, no rules for restarting, and a liveness probe that never runs.
 
     Its startup probe stays, so that the command still waits for a sidecar to be up.
     """

@@ -63,6 +63,9 @@ class _Wanted(NamedTuple):
     is_preferred: Condition = lambda _: False
     # The pod that an earlier step of the execution has entered. It is taken if it will do.
     earlier_pod: str = ""
+    # Whether pods are ranked as the source numbers them, which is by their main containers.
+    # Otherwise the wanted container itself is ranked, however the rest of its pod is doing.
+    by_index: bool = False
 
 
 def for_a_command(live: LiveWorkload, earlier_pod: str = "") -> Picked:
@@ -79,7 +82,8 @@ def for_a_command(live: LiveWorkload, earlier_pod: str = "") -> Picked:
     # Such a node stands for the main container, whatever that is called in the pod that is picked.
     follows_main = node.is_main and (node.listed_by.group or selection.main_container_only)
     container = "" if follows_main else node.container
-    best, pods = _best(live, _Wanted(will_do, container_of_node=container, earlier_pod=earlier_pod))
+    wanted = _Wanted(will_do, container_of_node=container, earlier_pod=earlier_pod, by_index=True)
+    best, pods = _best(live, wanted)
     if best:
         return Picked(best, pods)
     cause = live.held_up(f"{node.group.id} has no pod that runs {_container_of(node)}", pods)
@@ -248,7 +252,7 @@ def _of_its_app(node: StepNode, pods: list[Pod], wanted: _Wanted) -> list[Pod]:
 
 def _fitting(node: StepNode, pods: list[Pod], wanted: _Wanted) -> list[PodContainer]:
     """The containers that will do, from the best to the worst."""
-    replicas = _in_order(node, pods, _containers(node, pods, wanted))
+    replicas = _in_order(node, pods, wanted)
     if wanted.only_one:
         _refuse_several(replicas)
 
@@ -269,20 +273,19 @@ def _containers(node: StepNode, pods: list[Pod], wanted: _Wanted) -> list[PodCon
     return [each for pod in pods for each in containers_named([pod], name_in(pod))]
 
 
-def _in_order(node: StepNode, pods: list[Pod], replicas: list[PodContainer]) -> list[PodContainer]:
-    """Running containers come first, in the order of the index that the source gives their pods."""
-    selection = node.listed_by.selection
-    listed = best_pods(each for each in containers_of(pods) if not why_left_out(each, selection))
-    index = {each.pod.name: position for position, each in enumerate(listed)}
-
-    def rank(replica: PodContainer) -> tuple[bool, Health, int]:
-        if has_finished(replica.pod):
-            # Of a CronJob's past runs, the last is the one of interest.
-            return True, Health.DOWN, -replica.pod.created
-        position = index.get(replica.pod.name, len(index)) if replica.is_running else 0
-        return False, replica.health, position
-
-    return sorted(best_first(replicas), key=rank)
+def _in_order(node: StepNode, pods: list[Pod], wanted: _Wanted) -> list[PodContainer]:
+    """The wanted container of each pod, from the best to the worst."""
+    replicas = _containers(node, pods, wanted)
+    if wanted.by_index:
+        selection = node.listed_by.selection
+        listed = (each for each in containers_of(pods) if not why_left_out(each, selection))
+        index = {each.pod.name: position for position, each in enumerate(best_pods(listed))}
+        return sorted(replicas, key=lambda each: index.get(each.pod.name, len(index)))
+    ranked = best_first(replicas)
+    finished = [each for each in ranked if has_finished(each.pod)]
+    # Finished pods come last. Of a CronJob's past runs, the newest is the one of interest.
+    finished.sort(key=lambda each: -each.pod.created)
+    return [each for each in ranked if not has_finished(each.pod)] + finished
 
 
 def _refuse_several(replicas: list[PodContainer]) -> None:

@@ -141,7 +141,7 @@ class Controller(NamedTuple):
         """The container that an image is meant for.
 
         With a blank name, that is the main container. If the pod has others, the image must then be
-        of the main container's repository.
+        of the main container's repository, unless the pod's annotation names that container.
         """
         pod, found = read_pod(self.template), self.container(name)
         if image and not name and len(pod.containers) > 1 and found.name != pod.default_container:

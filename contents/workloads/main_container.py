@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .pod import DEFAULT_CONTAINER, Pod
 
-# Containers that meshes and operators put into other programs' pods. They are never the app.
+# Containers that meshes and operators put into other programs' pods. They are rarely the app.
 _INJECTED = re.compile(
     "istio-proxy|linkerd-proxy|kuma-sidecar|nginx-mesh-sidecar|consul-dataplane|envoy-sidecar"
     "|queue-proxy|kube-rbac-proxy(-.*)?|vault-agent"

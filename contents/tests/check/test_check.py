@@ -120,6 +120,12 @@ def test_a_rule_for_one_name_does_not_cover_the_namespace_or_a_list(terminal, li
     assert "may not list pods" in missing
 
 
+def test_a_workloads_name_in_a_rule_about_pods_does_not_cover_its_pods(terminal, live):
+    live.rules = [rule("list", "*", "*"), rule("get create", "pods/exec", resourceNames=["web"])]
+    [missing] = failures(terminal(check, *WEB, "--steps", "executor"))
+    assert "may not get pods/exec" in missing
+
+
 @pytest.mark.parametrize(
     ("resources", "may_exec"),
     [("pods/exec", True), ("*/exec", True), ("*", True), ("pods", False), ("*/attach", False)],

@@ -98,6 +98,23 @@ def test_another_task_or_workload_does_not_inherit_it(live, migrate, worker):
     assert lease_names(live) == ["lock-db", "task-clean-web", "task-migrate-worker"]
 
 
+def test_a_lock_is_not_inherited_through_another_task_of_the_workload(live, migrate, worker):
+    migrate(lock="db", task="seed")
+    migrate(lock="db", node=worker)
+    assert migrate().stdout == "web-7f4b-0\n"
+    assert lease_names(live) == ["lock-db", "task-migrate-web"]
+
+
+@pytest.mark.parametrize("labels", [{}, {"lock": "other"}])
+def test_the_run_of_a_workload_that_does_not_share_the_label_does_not_count(
+    live, migrate, worker, labels
+):
+    migrate()
+    label(live, "web", **labels)
+    label(live, "worker", lock="db")
+    assert migrate(node=worker).stdout == "worker-7f4b-0\n"
+
+
 def test_of_several_locks_none_is_guessed(live, migrate):
     assert [migrate(lock=each).code for each in "abab"] == [0] * 4
     migrate().assert_failed(255, "under the locks a, b.")

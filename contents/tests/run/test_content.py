@@ -109,6 +109,16 @@ def test_the_printed_mark_goes_to_the_record_that_the_step_reads(live, migrate, 
     assert "already ran" in migrate(**settings).stdout
 
 
+def test_the_printed_mark_covers_only_the_content_that_was_shown(live, migrate, migrated, terminal):
+    pull(live.pods, B)
+    printed = printed_mark(migrate())
+    pull(live.pods, C)
+    terminal(mark, *printed)
+    migrate().assert_failed(255, C)
+    pull(live.pods, B)
+    assert "already ran" in migrate().stdout
+
+
 def test_the_printed_mark_names_a_lock_that_is_not_the_labels(live, migrate, migrated, terminal):
     migrate(lock="second", force=True, execution="2")
     pull(live.pods, B)

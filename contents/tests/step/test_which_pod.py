@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from ..controllers import controller, pod_of, replica_set
 from ..pods import make_pod, replicas, web
 
 
@@ -150,3 +151,24 @@ def test_a_sidecars_node_goes_to_the_pod_with_index_1(live, node_of, execute):
     live.pods = [web("a", states={"app": "waiting"}, **details), web("b", created=1, **details)]
     execute(node_of(1, one_per_workload=True))
     assert live.started == ["b/proxy"]
+
+
+def test_a_run_in_a_sidecar_stays_in_the_first_pod_although_its_app_is_down(live, migrate, node_of):
+    live.add("statefulsets", controller("db", selector={}))
+    details = {"owner": "StatefulSet/db", "containers": ["app", "tools"], "ready": False}
+    live.pods = [
+        make_pod("db-0", states={"app": "waiting"}, **details),
+        make_pod("db-1", **details),
+    ]
+    migrate(node=node_of(), container="tools", wait_for="nothing", once_per="key", key="repair")
+    assert live.started == ["db-0/tools"]
+
+
+def test_in_a_rollback_a_run_that_waits_for_nothing_takes_the_pod_with_index_1(
+    live, migrate, node_of
+):
+    live.add("replicasets", replica_set(revision="bad", number=0))
+    live.pods.append(pod_of("web-bad-0", revision="bad", created=5))
+    best = node_of(one_per_workload=True)["default:name"]
+    assert best == "web-7f4b-0"
+    assert migrate(wait_for="nothing").stdout == f"{best}\n"
