@@ -6,6 +6,7 @@ export TOOLS ?= $(HOME)/.cache/kubernetes-workloads/tools
 export PATH := $(PATH):$(TOOLS)/bin
 
 BIN := $(VENV)/bin
+BENCH_ETCD := $(TOOLS)/etcd-3.6
 DEMO := $(BIN)/python contents/pods-resource-model.py --pods-file examples/pods.json --output table
 
 # The shell programs, each as the files that contents/exec/script.py joins for it.
@@ -28,7 +29,7 @@ test: $(VENV)/development
 lint: $(VENV)/development
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	shellcheck .ci/run e2e/*.sh
+	shellcheck .ci/run e2e/*.sh bench/*.sh
 	for each in $(SCRIPTS); do bash -c "cat contents/exec/{$$each}.sh" | shellcheck -s sh - || exit; done
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy contents tools bench
@@ -37,8 +38,8 @@ lint: $(VENV)/development
 e2e: $(VENV)/development
 	$(BIN)/pytest -v -n 7 --dist loadgroup --timeout 900 e2e $(if $(E2E_KUBECONFIG),-m 'not own_clusters') $(ARGS)
 
-bench: $(VENV)/runtime
-	$(BIN)/python -m bench $(ARGS)
+bench: $(VENV)/runtime $(BENCH_ETCD)/etcd
+	PATH="$(BENCH_ETCD):$$PATH" $(BIN)/python -m bench $(ARGS)
 
 zip:
 	$(PYTHON) tools/build_zip.py
@@ -51,6 +52,9 @@ wheel: $(VENV)/runtime
 
 clean:
 	rm -rf build .gradle *.egg-info
+
+$(BENCH_ETCD)/etcd:
+	bench/install-etcd.sh $(BENCH_ETCD)
 
 $(VENV)/runtime:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or newer is needed: make PYTHON=python3.12")'

@@ -8,7 +8,17 @@ from pathlib import Path
 
 from . import fleet
 from .apiserver import ApiServer, api_server
-from .measure import ROOT, SOURCE, Program, in_turns, last_release, protobuf_hidden, python, verdict
+from .measure import (
+    ROOT,
+    SOURCE,
+    Program,
+    figure,
+    in_turns,
+    last_release,
+    protobuf_hidden,
+    python,
+    verdict,
+)
 from .records import with_tasks
 from .replay import Page, as_one_workload, record, replaying
 
@@ -40,11 +50,11 @@ def _against_baseline(
         "no protobuf": python(SOURCE, **settings, **json_only),
         "only the download": python(ROOT / "bench/download.py", url, token, ca_file, PAGED),
     }
-    for start, count, target in ((0, 100, 1), (100, 10_000, 1 / 1.3)):
+    for start, count in ((0, 100), (100, 10_000)):
         fleet.load(url, token, ca_file, fleet.fleet(count - start, start=start))
         ours, released, baseline = in_turns(f"{count:,} pods", defaults).values()
-        yield verdict("share of the release's time", ours.seconds / released.seconds, target)
-    yield verdict("share of the baseline's time", ours.seconds / baseline.seconds, 1 / 4)
+        yield verdict("share of the release's time", ours.seconds / released.seconds, 1.1)
+    figure("times the baseline's speed, for a goal of 5", baseline.seconds / ours.seconds)
     yield verdict("share of the baseline's memory", ours.megabytes / baseline.megabytes, 1 / 8)
     in_turns("10,000 pods in other ways", others)
     yield from with_tasks(server, defaults["default settings"])

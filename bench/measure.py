@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 SOURCE = ROOT / "contents/pods-resource-model.py"
-RELEASE = "d31f938"  # 1.2.0
+RELEASE = "4c56453"  # 2.0.0
 # A child's peak memory starts at its parent's size, so a small process does the measuring.
 STOPWATCH = """
 import resource, subprocess, sys, time
@@ -73,6 +73,11 @@ def in_turns(title: str, programs: Mapping[str, Program], rounds: int = 12) -> d
     for name, cost in costs.items():
         print(f"  {name:<28}{cost.seconds:7.2f} s {cost.megabytes:7.1f} MB", flush=True)
     return costs
+
+
+def figure(what: str, value: float) -> None:
+    """Report a figure that has no target."""
+    print(f"  {what}: {value:.3f}", flush=True)
 
 
 def verdict(what: str, value: float, target: float) -> bool:
