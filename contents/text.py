@@ -54,7 +54,7 @@ def closest(word: str, known: Iterable[str], likeness: float = 0.7) -> str | Non
 
 
 def did_you_mean(near: str | None) -> str:
-    """A sentence to add to a message, or a blank if there is nothing to suggest."""
+    """A sentence that suggests this word, to add to a message. With no word, it is blank."""
     return f" Did you mean {near}?" if near else ""
 
 

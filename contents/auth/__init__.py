@@ -1,1 +1,1 @@
-"""From settings or a node to the credentials for one API server."""
+"""This folder turns settings into the credentials for one API server."""

@@ -1,4 +1,4 @@
-"""What it takes to open a connection to one API server, for lists and exec alike."""
+"""What is needed to connect to one API server, both for plain requests and for exec."""
 
 import os
 import re

@@ -21,7 +21,7 @@ class Faulty(Exception):
 
 
 class Entry(NamedTuple):
-    """A cluster or a user. Its paths are absolute, and its null or empty fields are left out."""
+    """A cluster or a user in a kubeconfig. Its paths are absolute, and it has no empty fields."""
 
     name: str
     file: str

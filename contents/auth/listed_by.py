@@ -48,11 +48,12 @@ class ListedBy:
     selection: Selection = field(default_factory=Selection)
     # The Python that listed the node. launch.py uses it for a step that names no interpreter.
     interpreter: str = ""
-    # The label of group_by, as key=value, whose pods the node stands for.
+    # If the node stands for a group, this is the group's label, written as key=value.
     group: str = ""
     # If the node is a sidecar in a workload of several apps, this names its pod's main container.
     app: str = ""
-    # The attribute that picks a route, the route that was granted, and why if none was granted.
+    # route_by is the attribute that picks a route. If the node's pod asks for a route, route has
+    # its name once it is granted, and route_error says why if it is refused.
     route_by: str = ""
     route: str = ""
     route_error: str = ""

@@ -163,7 +163,7 @@ def _by_context(kubeconfig: Kubeconfig, context: str) -> SignInMethod:
 
 
 def _aliases(known: list[str], wanted: tuple[str, ...]) -> dict[str, str]:
-    """Each wanted context, with its alias if it has one."""
+    """Map each context that the contexts setting selects to its alias, or to a blank."""
     aliases: dict[str, str] = {}
     for item in wanted:
         alias, pattern = "", item

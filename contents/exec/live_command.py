@@ -122,7 +122,10 @@ class LiveCommand(Command):
             self._tail(data)
 
     def _stream(self, runner: Runner) -> Result | None:
-        """Follow the first connection. None means that it broke, and the step has to come back."""
+        """Follow the command over its first connection.
+
+        None means that the connection broke, so the step has to connect again.
+        """
         try:
             ending, is_whole = runner.stream()
         except ConnectionLost as lost:

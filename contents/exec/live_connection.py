@@ -75,7 +75,8 @@ class Runner:
 
     def __init__(self, channel: Channel, run_id: str, output: Output, grace: int) -> None:
         self.channel, self._id, self._output, self._grace = channel, run_id, output, grace
-        # Whether the container had somewhere to write, so that a visit can find the command.
+        # Whether run.sh could make a folder in the container. Without one, a visit cannot learn how
+        # the command ended.
         self.has_folder = channel.greeting.endswith(b"kept\n")
         # The exit code of run.sh itself, if it ended without reporting the command's end. That
         # happens when its pod dies.
@@ -154,7 +155,10 @@ class Found(Enum):
 
 
 class Visit:
-    """A later connection, by this step or another, which asks what has become of the command."""
+    """A later connection to the container, which asks what has become of the command.
+
+    It may be made by the step that started the command, or by another step.
+    """
 
     def __init__(self, channel: Channel, run_id: str, output: Output, grace: int) -> None:
         self.channel, self._id, self._output, self._grace = channel, run_id, output, grace

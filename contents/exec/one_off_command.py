@@ -109,7 +109,10 @@ class OneOffCommand(Command):
                 self._channel.send(b"\n")
 
     def _watch(self, must_delete: Callable[[], bool], *, is_followed: bool) -> None:
-        """Watch until the command has ended or, if this step deletes it, the pod is gone."""
+        """Watch the pod until its command has ended.
+
+        If this step deletes it, watch until it is gone.
+        """
 
         def watch() -> None:
             for pod in watch_pod(self._access.api, self._namespace, self._name):
@@ -234,7 +237,7 @@ class NewOneOffCommand(OneOffCommand):
 
 
 class OneOffOutput:
-    """The pod's log, without the markers."""
+    """The command's output, which is the one-off pod's log without the two markers."""
 
     def __init__(
         self, access: WorkloadAccess, pod: str, container: str, at_end: Callable[[], None]

@@ -18,7 +18,7 @@ HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 
 
 def check_started(pod: Pod, container: str) -> None:
-    """Raise unless the container runs or has run."""
+    """Return if the container runs or has run. Otherwise raise NotYet or Stuck with the reason."""
     if has_run(pod, container):
         return
     cause = why_not_up(pod)

@@ -47,7 +47,7 @@ class NoShell(NothingRan):
 
 
 class Tail:
-    """A sink that keeps the end of what a script says, for a message."""
+    """It keeps the last 4 kB that a script has printed, to quote them in a message."""
 
     def __init__(self) -> None:
         self.data = b""
@@ -120,7 +120,7 @@ class Launch(NamedTuple):
     command: str
     variables: Mapping[str, str]
     input: bytes = b""
-    # In seconds, and 0 for none.
+    # The time limit is in seconds, and 0 means that there is none.
     time_limit: int = 0
     # Whether the shell gets -e and pipefail. Without them, only the text's last command decides the
     # exit code, as with ssh.

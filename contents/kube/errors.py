@@ -1,4 +1,7 @@
-"""What a request is for, what can go wrong with it, and the exit code and way out for each."""
+"""The resources that a request can name, and the errors that a request can meet.
+
+Each error has an exit code, and a message that gives the way out.
+"""
 
 import json
 import re
@@ -104,7 +107,7 @@ class UnexpectedReply(ApiError):
 
 
 class StatusError(ApiError):
-    # The request went over plain HTTP, and so without credentials.
+    # Whether the request went over plain HTTP, in which case it carried no credentials.
     was_exposed = False
 
     def __init__(self, server: str, verb: str, resource: Resource, status: int, said: str) -> None:
@@ -143,7 +146,7 @@ class ServerTrouble(StatusError, Transient):
 
 
 class Restarting(Forbidden, Transient):
-    """An API server that has just started refuses everyone until it has read the roles."""
+    """A Forbidden from an API server that may have just started, and has not read its roles yet."""
 
 
 # The errors that mean the cluster cannot be reached, whether or not the request was tried again.

@@ -1,4 +1,4 @@
-"""What only a cluster's events tell: why a pod is stuck, and why a container is stopped."""
+"""Read a pod's events, which alone tell why it is stuck or why its container was stopped."""
 
 import time
 
@@ -48,7 +48,7 @@ def _stop_in_status(pod: Pod, container: Container) -> str:
 
 
 def _await_a_probes_verdict(api: Api, pod: Pod, container: Container, deadline: Deadline) -> str:
-    """Watch until the deadline for a sign that a probe is stopping the container.
+    """Until the deadline, watch the pod's events and status for a stop by a probe.
 
     The kubelet stops a container first, and sends the event about it later.
     """
@@ -67,7 +67,10 @@ def _await_a_probes_verdict(api: Api, pod: Pod, container: Container, deadline: 
 
 
 def _seconds_of_doubt(pod: Pod, spec: Json, name: str, events: list[Json]) -> int:
-    """How long to wait for a sign that a probe has just failed. It is 0 if no probe can have."""
+    """How long to wait for an event or a status which shows that a probe has just failed.
+
+    It is 0 if the container has no probe that could have failed just now.
+    """
     everyone = (*spec["containers"], *spec.get("initContainers", ()))
     own: Json = next((each for each in everyone if each["name"] == name), {})
     probe = own.get("livenessProbe") or (not pod.ready and own.get("startupProbe"))

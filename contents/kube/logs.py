@@ -1,4 +1,4 @@
-"""A container's log: as it is, or followed to its end through broken connections."""
+"""Read a container's log, or follow it to its end even if connections break."""
 
 import io
 import math
@@ -144,7 +144,7 @@ class _Cursor:
 
 
 def _timed_pieces(chunks: Iterable[bytes]) -> Iterator[list[tuple[bytes, bytes]]]:
-    """Each chunk as lines or parts of lines, with their times. A line may be of any length."""
+    """Split each chunk of a log into lines or parts of lines, each with its line's timestamp."""
     moment: bytes | None = None
     head = b""
     for chunk in chunks:

@@ -27,7 +27,8 @@ from .client import Api, Query
 from .errors import ApiError, Resource, is_refusal
 from .paging import METADATA_ONLY, list_all
 
-# For each ReplicaSet or Job, by namespace, kind and name: its revision number, and its own owner.
+# What the cluster has said about each ReplicaSet or Job: its revision number, and the object that
+# owns it. The key is its namespace, kind and name.
 Answers = dict[tuple[str, str, str], tuple[int, Owner | None]]
 
 
@@ -54,9 +55,10 @@ class Ownership:
         return [*self._by_name.get(workload.id, ()), *indirect.get(workload.id, ())]
 
     def _owned_through(self, namespace: str, kind: Kind) -> dict[str, list[Pod]]:
-        """By workload, the pods that a workload of this kind may own through a Job or a ReplicaSet.
+        """Ask the cluster who owns the Jobs or ReplicaSets whose names do not tell.
 
-        These are the pods whose workload cannot be told from the name of that Job or ReplicaSet.
+        The result has their pods under each workload's id. Only the sort of object through which
+        this kind of workload owns its pods is asked about.
         """
         if not kind.owns_pods_through:
             return {}

@@ -1,4 +1,4 @@
-"""What is asked of a cluster: its pods, controllers, revisions and labels."""
+"""The requests for pods, controllers, revisions and labels."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -54,7 +54,7 @@ def delete_pod(api: Api, namespace: str, name: str) -> None:
 
 
 def watch_pod(api: Api, namespace: str, name: str) -> Iterator[Pod]:
-    """Each state of one pod until it is gone, through any outage.
+    """Yield each new state of a pod until the pod is gone, and go on through any outage.
 
     Polling would miss the exit code of an evicted pod, which is removed as soon as it ends.
     """

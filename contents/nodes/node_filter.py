@@ -157,7 +157,7 @@ def _refuse_comparisons(text: str, terms: Sequence[Term]) -> None:
 
 
 def _as_a_term(comparison: re.Match[str]) -> str:
-    """The start of the term that a comparison is meant to be. Two negations cancel out."""
+    """Rewrite "KEY =" as "KEY: ". A "!" before the key or before the "=" gives "!KEY: "."""
     before_key, key, before_equals = comparison.groups()
     sign = "" if before_key == before_equals else "!"
     return f" {sign}{key}: "

@@ -55,7 +55,8 @@ DEFAULT_ACROSS_CLUSTERS = parse_template(_DEFAULT + "-${default:cluster}")
 class Identity(NamedTuple):
     """What tells one node from another.
 
-    If nodes share a name, they get a suffix for each of the first six fields in which they differ.
+    If nodes would share a name, they get a suffix for each of the first six fields in which they
+    differ. LEVELS has the attribute for each of those fields.
     """
 
     cluster: str
@@ -64,8 +65,8 @@ class Identity(NamedTuple):
     workload: str
     sidecar: str  # The container's name, or a blank for a main container.
     number: int
-    # A workload of several apps has a pod with number 1 for each app. These two fields put such
-    # pods in order.
+    # If a workload runs several apps, each app has a pod with number 1. passed_over is false only
+    # for the best of those pods, and the app's name orders the rest.
     passed_over: bool
     app: str
     # The pods of one workload can be in two groups, and each group has a pod with number 1.
@@ -88,7 +89,10 @@ CONTAINER, INDEX = 4, 5
 
 
 class Claim(NamedTuple):
-    """The name that a node gets if it is free, and the LEVELS that added a suffix to it."""
+    """The name that a node asks for, after suffixes have been added to tell it from others.
+
+    suffixed has the positions in LEVELS of the attributes that those suffixes came from.
+    """
 
     name: str
     identity: Identity
@@ -155,7 +159,10 @@ def _split(
 
 
 def _keeper(level: int, rivals: list[Identity], last_keeps: bool) -> object:
-    """Which of the rivals' values at this level keeps the name without a suffix, if any does."""
+    """Among nodes that share a name, the value of this attribute whose nodes get no suffix.
+
+    None means that all of them get a suffix.
+    """
     if level == CONTAINER:
         return ""
     if level == INDEX:

@@ -43,12 +43,14 @@ class Work(NamedTuple):
 
     task: str
     once_per: str
-    # A line is about this work if it has any of these. A new line is given the first.
+    # A line is about this work if its once_for is any of these fingerprints. A new line gets the
+    # first.
     fingerprints: tuple[str, ...]
     # The image's name. It is set only with once_per=image.
     image: str = ""
     execution: Execution | None = None
-    # The name of the image that the task runs once for, also if that name stands for a revision.
+    # The image's name if the task runs once for it. That is so with once_per=image, and with
+    # once_per=revision in a one-off pod that is given an image.
     name: str = ""
 
     @classmethod
@@ -121,7 +123,11 @@ class Work(NamedTuple):
         ]
 
     def _lines_of(self, history: History, counting_for_image: tuple[str, ...]) -> list[TaskLine]:
-        """A line whose once_per is in counting_for_image also counts for the image that it has."""
+        """The lines of one history that are about this work.
+
+        If the work is for an image, a line that ran in that image counts too, provided that its
+        once_per is in counting_for_image.
+        """
         of_task = [each for each in history.task_lines if each.task == self.task]
         in_image = {
             each.id: each.once_for
@@ -160,11 +166,11 @@ def _replaces(unlocked: TaskLine, locked: TaskLine) -> bool:
 
 class Action(Enum):
     RUN = auto()
-    # Wait for the run of this very work, and then end as it did.
+    # A run of the same work is under way. Wait for it, and then exit as it did.
     JOIN = auto()
     # Wait for another step to give the lock back.
     WAIT = auto()
-    # End as an earlier run or mark says.
+    # Run nothing, and exit as an earlier run or mark of this work says.
     REPORT = auto()
     # Exit 254, because other work has an unknown outcome under the lock, or may still be running.
     STOP = auto()
@@ -172,7 +178,8 @@ class Action(Enum):
 
 class Turn(NamedTuple):
     action: Action
-    # The line to wait for or to report. With RUN, it is the work's last line, if there is one.
+    # The line that the step waits for or reports. With RUN, it is the work's last line, or None if
+    # the work has never run.
     line: Line | None = None
 
 

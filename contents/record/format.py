@@ -7,8 +7,10 @@ Format 3 adds the digests of images and the outcome unfed, and packs what is fol
 
 import base64
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import fields
+from itertools import cycle
 from typing import Any, NamedTuple
 
 from ..errors import NothingRan
@@ -23,7 +25,8 @@ OWNER = "kubernetes-workloads/owner"
 LOCK, NAMESPACE = "lock", "namespace"
 # The annotation of a Lease that holds its history as JSON.
 HISTORY = "kubernetes-workloads/history"
-# The annotation of a workload that holds a receipt for each change, as change:node:id.time.
+# The annotation of a workload that holds a receipt for each change. rollout/plan.py has the form of
+# a receipt.
 CHANGES = "kubernetes-workloads/changes"
 # The label of a stopped workload, which holds how many pods it had, or "suspended". An annotation
 # would not do, because kubectl rollout undo replaces a Deployment's annotations.
@@ -61,9 +64,10 @@ class LeaseId(NamedTuple):
     """Which Lease keeps a history."""
 
     namespace: str
-    # The task's name, or the lock's.
+    # The lock's name if the owner is LOCK, and otherwise the task's name.
     name: str
-    # A workload's id, LOCK, or nothing if the whole namespace shares the task.
+    # It is LOCK for a lock's Lease. For a task that has no lock, it is the id of the task's
+    # workload, or a blank if the whole namespace shares the task.
     owner: str
 
     @property
@@ -145,7 +149,8 @@ def _unpacked(stored: str | list[str], digits: int) -> set[str]:
 def stored_fields(line: Line) -> Json:
     """Every field of the format, in the order of writing. Those that the line lacks are blank."""
     [kind] = (name for name in KINDS if KINDS[name] is type(line))
-    # The format requires once_per and occasion of every line, although a change has neither.
+    # The format requires the fields once_per and occasion in every line. A rollout's change has no
+    # use for them, so it gets a blank and its own id.
     usual = _BLANKS | {"kind": kind, "once_per": "", "occasion": line.id}
     return usual | {STORED_AS.get(name, name): value for name, value in vars(line).items()}
 
@@ -198,21 +203,28 @@ def parse(text: str, lease: str) -> ParsedHistory:
 
 
 def _check_lines(lines: list[Json]) -> None:
-    """Raise if any line is damaged.
+    """Raise if any line is damaged."""
+    # status checks every line of every history. Lines that have the same fields are therefore
+    # checked together, field by field, which is much faster than one line after another.
+    by_fields = defaultdict(list)
+    for line in lines:
+        by_fields[tuple(line)].append(line.values())
+    for names, rows in by_fields.items():
+        columns: Json = {name: [blank] for name, blank in _BLANKS.items()}
+        _check_columns(columns | dict(zip(names, zip(*rows, strict=True), strict=True)))
 
-    Lines with the same fields, types, kind and outcome are all sound or all damaged, so only one of
-    them is checked.
-    """
-    by_shape = {
-        (line.get("kind"), line["outcome"], *line, *map(type, line.values())): line
-        for line in lines
-    }
-    for line in by_shape.values():
-        stored = _BLANKS | line
-        if not all(isinstance(stored[name], kind) for name, (kind, _) in FIELDS.items()):
+
+def _check_columns(columns: Json) -> None:
+    """Raise if a value is damaged. columns has the values that some lines have in each field."""
+    for name, (kind, _) in FIELDS.items():
+        if kind is str:
+            "".join(columns[name])  # This raises TypeError unless every value is text.
+        elif not all(issubclass(each, kind) for each in set(map(type, columns[name]))):
             raise TypeError
-        kind, outcome = KINDS[stored["kind"]], Outcome(stored["outcome"])
-        if kind is Mark and outcome not in (Outcome.SUCCEEDED, Outcome.FAILED):
+    # If these lines leave out their kind, its column has a single value for all of them.
+    for kind, outcome in set(zip(cycle(columns["kind"]), columns["outcome"])):
+        allowed = (Outcome.SUCCEEDED, Outcome.FAILED) if KINDS[kind] is Mark else Outcome
+        if Outcome(outcome) not in allowed:
             raise ValueError
 
 

@@ -44,7 +44,7 @@ class Line:
 
 @dataclass(frozen=True, kw_only=True)
 class TaskLine(Line):
-    """What runs and marks share: they say whether a task is done."""
+    """A run or a mark. These are the lines that say whether a task is done."""
 
     task: str
     once_per: str
@@ -137,13 +137,14 @@ class History(NamedTuple):
     # A history belongs either to one task or to a lock, so only one of these two names is set.
     task: str = ""
     lock: str = ""
-    # From the oldest to the newest.
+    # The lines are in order, from the oldest to the newest.
     lines: Sequence[Line] = []
     # What remains of the successful runs and marks that were folded to save room: one fingerprint
     # for each task and revision, image or key, so that it does not run again.
     done: Set[str] = frozenset()
     # The image digests in which folded work has run, if it ran once for an image's name. Each entry
-    # is the work's fingerprint from done, followed by a fingerprint of the task and the digest.
+    # is the work's fingerprint as in the field done, followed by a fingerprint of the task and the
+    # digest.
     content: Set[str] = frozenset()
 
     @property
@@ -182,9 +183,10 @@ class History(NamedTuple):
         return self._replace(lines=[each for each in kept if each])
 
     def done_fingerprint(self, task: str, once_for: str) -> str:
-        """The entry in done for this work.
+        """The fingerprint under which the field done remembers that some work has succeeded.
 
-        A lock has several tasks, so there it includes the task.
+        A task's own history can use once_for as it is. A lock's history has several tasks, so the
+        task's name is hashed in as well.
         """
         return (fingerprint(task, once_for) if self.lock else once_for)[:DONE_DIGITS]
 

@@ -45,7 +45,10 @@ class Place(ABC):
     """Where a command is to run. A step asks for a Place each time that it decides what to do."""
 
     def work(self) -> Work | None:
-        """What the command would run once for. A rollout's change has no such thing."""
+        """What the command would run once for.
+
+        It is None for a rollout's change, which is no task.
+        """
         return None
 
     @property

@@ -135,7 +135,8 @@ class Lock:
         self._unchanged_for, self._read_at = 0.0, time.monotonic()
         self._identity, self._uid, self._has_taken_over = "", "", False
         self._safe, self._has_lapsed = Deadline(0), False
-        # After a takeover: whether the step that started the command has come back.
+        # If this step has taken the lock over, whether the step that started the command has come
+        # back since.
         self.is_handed_back = False
 
     def read(self) -> Record:

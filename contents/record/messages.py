@@ -70,7 +70,8 @@ class Messages(NamedTuple):
     def exit_code(self, line: Line, result: Result | None = None) -> int:
         """Say how a run or a mark has ended, and return the step's exit code.
 
-        There is a result only if this step has followed the command itself.
+        result is how the command ended if this step saw that happen. It is None if the step only
+        read the outcome in the record.
         """
         if isinstance(line, Run):
             return self._of_own(line, result) if result else self._of_earlier(line)

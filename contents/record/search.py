@@ -59,7 +59,7 @@ def _as_json(lease: Json | Message) -> Json:
 
 
 def owners_for(workload: Workload) -> str:
-    """The owners, for read_leases, of the Leases in which a workload may have runs."""
+    """The owners argument of read_leases that finds every Lease with runs of this workload."""
     own = LeaseId(workload.namespace, "", workload.id).owner_label
     return f" in ({own},{NAMESPACE},{LOCK})"
 

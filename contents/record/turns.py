@@ -23,7 +23,7 @@ NewPlace = Callable[[Reading], Place]
 
 class Decision(NamedTuple):
     turn: Turn
-    # What the step runs once for. A rollout has no work.
+    # What the step runs once for. It is None for a rollout step.
     work: Work | None
     reading: Reading
     place: Place
@@ -34,10 +34,11 @@ class Ended(NamedTuple):
 
     # The run or the mark whose outcome is the step's own.
     line: Line
-    # There is a result only if this step has followed the command to its end.
+    # How the command ended, if this step saw that happen. It is None if the step only read the
+    # outcome in the record.
     result: Result | None
     work: Work | None
-    # What the record held in the end.
+    # What the Leases held when the turn ended.
     reading: Reading
     # Whether this step started the command.
     is_own: bool

@@ -26,21 +26,28 @@ class Reading(NamedTuple):
 
     # The Lease that the step writes to.
     lease: LeaseId
-    # The history in that Lease, and after it those that have the task's runs from before its lock.
+    # First the history in the Lease that the step writes to. Then those in other Leases, which have
+    # the task's runs from before it had a lock.
     histories: list[History]
-    # That Lease's resourceVersion, and whether it has stayed the same for long.
+    # The resourceVersion of the Lease that the step writes to, and whether its holder has stopped
+    # renewing it.
     version: str
     has_gone_silent: bool
 
 
 class Watch:
     def __init__(self, access: WorkloadAccess, leases: list[LeaseId], shell: str = "") -> None:
-        """The step writes to the first Lease. The shell is for a run whose line names none."""
+        """Watch these Leases. The step writes only to the first.
+
+        shell is used to enter the container of another step's run, if that run's line names no
+        shell.
+        """
         self.leases, self._access, self._shell = leases, access, shell
         self._locks = [Lock(access.api, lease, access.waiter.seconds) for lease in leases]
         self._messages = Messages(access.cluster_flags)
         self._watched: Lifecycle | None = None
-        # By a run's id, the version of its Lease when this step first saw the run.
+        # For each run's id, the resourceVersion that its Lease had when this step first saw the
+        # run.
         self._first_versions: dict[str, str] = {}
 
     def read(self) -> Reading:
@@ -50,7 +57,7 @@ class Watch:
         return self.last_reading()
 
     def last_reading(self) -> Reading:
-        """What was last read or written. This makes no request."""
+        """What the Leases held when they were last read or written. This makes no request."""
         own, histories = self._locks[0], [lock.latest.history for lock in self._locks]
         return Reading(own.lease, histories, own.latest.version, own.has_gone_silent)
 

@@ -76,7 +76,7 @@ def leases_for(access: WorkloadAccess, settings: TaskSettings, *, force: bool) -
 def _last_runs(
     api: Api, workload: Workload, settings: TaskSettings, labelled: str
 ) -> dict[LeaseId, str]:
-    """When the task last ran or was marked, in each Lease that bears on the choice of a lock."""
+    """When the task last ran or was marked, in each Lease that could decide which lock to take."""
     task = settings.task
 
     def read(manifest: Json) -> tuple[LeaseId, list[TaskLine]] | None:

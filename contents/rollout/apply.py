@@ -36,7 +36,7 @@ class Changing:
         self._access, self._receipt, self._make_plan = access, receipt, plan
         self._workload, self._is_in_doubt = access.node.workload, False
         self._plan = Plan("")
-        # The workload from which the last plan was made.
+        # The workload as it was when the last plan was made.
         self._before: Controller | None = None
 
     def make(self, confirm: Callable[[], None] = lambda: None) -> Changed | None:

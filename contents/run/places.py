@@ -46,8 +46,8 @@ class RunPlace(WorkloadNow, Place):
         self._reading = reading
 
     def last_check(self) -> None:
-        # Input may have arrived on stdin while the step waited, or while a one-off pod started, so
-        # stdin is checked again.
+        # A command gets no input without -i, so input on stdin is refused. It may have arrived
+        # while the step waited or a one-off pod started, so stdin is checked again here.
         if self._access.in_terminal:
             refuse_unread_input()
 

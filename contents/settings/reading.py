@@ -23,7 +23,7 @@ LONGEST_TEXT = 500
 # MB.
 LARGEST_INPUT = 16 * 1024**2
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 24 * 3600}
-# What Rundeck leaves in place of an option that it does not know.
+# What Rundeck leaves in a setting in place of an option that it does not know.
 _UNEXPANDED = re.compile(r"\$\{|@[a-z]+\.[\w.-]+@|^\$RD_\w+$")
 
 
@@ -149,7 +149,7 @@ def server_url(text: str) -> str:
             return f"{url.scheme}://{host}{url.path.rstrip('/')}"
     except (ValueError, KeyError):
         pass
-    # The text is not repeated, since it may hold a password.
+    # The message does not repeat the address, since that may hold a password.
     raise BadSetting("The server's address must look like https://k8s.example:6443.")
 
 
@@ -280,7 +280,7 @@ def variables(text: str) -> dict[str, str]:
 def variable(text: str, number: int) -> tuple[str, str]:
     match = re.fullmatch(r"(?s)\s*(?:export +)?([A-Za-z_][A-Za-z0-9_]*)(?: += *|=)(.*)", text)
     if not match:
-        # The text is not repeated, since it may be a password.
+        # The message does not repeat the entry, since that may be a password.
         raise BadSetting(
             f'Entry {number} is not NAME=value. A name has letters, digits and "_", '
             "and does not start with a digit."

@@ -16,7 +16,8 @@ HEALTH = {
     Health.DOWN: "does not run",
     Health.IDLE: "is idle",
 }
-# Why one pod is better than another, for each field of a Rank after the health.
+# The phrases that say why one pod is better than another. There is one for each field of a Rank
+# after the health.
 ADVANTAGES = (
     "it has a newer revision than",
     "its workload is newer than that of",

@@ -23,7 +23,8 @@ from .ranking import Group, LabelGroup, Numbering, number_all
 OCCASIONAL = ("default:route_error", "ui:status:text", "ui:status:icon", "ui:status:color")
 # How many nodes are searched for an attribute that a misspelt name may mean.
 SAMPLE = 1000
-# For include_tasks: by a workload's id, the state of each task, with the most urgent state first.
+# For include_tasks. It maps a workload's id to the state of each of its tasks, with the most urgent
+# state first.
 TaskStates = Mapping[str, Mapping[str, str]]
 
 

@@ -52,8 +52,8 @@ class Numbering(NamedTuple):
     group: Group
     number: int
     pod_count: int
-    # Whether this is the group's best pod. If several apps are ranked apart, each has a number 1,
-    # but only one of those pods is the best.
+    # Whether this is the best pod of all in its group. If an operator's workload runs several apps,
+    # each app is numbered by itself, so number 1 alone does not show that.
     is_best: bool
 
 
@@ -71,7 +71,7 @@ def group_of(replica: PodContainer, keys: Sequence[str]) -> Group:
 
 
 def revisions_behind(pods: Iterable[Pod]) -> dict[str | None, int]:
-    """For each revision of one workload, how many newer ones have pods."""
+    """For each revision of one workload, count the newer revisions that have pods."""
     generation: dict[str | None, int] = {}
     began: dict[str | None, int] = {}
     for pod in pods:

@@ -1,1 +1,1 @@
-"""What has run and what has yet to: status, history, and a node's task attributes."""
+"""Show what has run and what has yet to run, for status, history and include_tasks."""

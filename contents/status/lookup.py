@@ -1,4 +1,4 @@
-"""The controllers and pods that status needs, in few requests and little memory."""
+"""Fetch the controllers and pods that status needs, with few requests and little memory."""
 
 import json
 from collections.abc import Callable
@@ -22,7 +22,8 @@ from ..workloads.workload import KINDS, Kind, Workload
 class About(NamedTuple):
     workload: Workload | None = None
     controller: Controller | None = None
-    # The names in the workload's two labels, and a message if one of the labels cannot be used.
+    # The task and the lock that the workload's labels name. If one of the labels cannot be used,
+    # trouble says why.
     task: str = ""
     lock: str = ""
     trouble: str = ""
@@ -52,7 +53,7 @@ class Lookup:
 
     @cached_property
     def with_a_task(self) -> dict[str, list[str]]:
-        """By namespace, the workloads that have the task label."""
+        """For each namespace, the ids of the workloads that have the task label."""
         found: dict[str, list[str]] = {}
         for kind in (each for each in KINDS if each.api_version):
             try:

@@ -67,12 +67,13 @@ class _Namespace:
         self._name, self._lookup, self._wanted = name, lookup, wanted
         self._named = wanted.workload.id if wanted.workload else ""
         self._kept: dict[LeaseId, Skimmed] = {}
-        # By the Lease's name, the text of each history that cannot be read.
+        # The text of each history that cannot be read, under the name of its Lease.
         self._damaged: dict[str, str] = {}
-        # By task and lock: the workloads whose label names that lock, and that ran the task before
-        # they had it.
+        # For each pair of a task and a lock, the workloads whose label names that lock, and that
+        # ran the task before they had the label.
         self._siblings: dict[tuple[str, str], list[str]] = defaultdict(list)
-        # By task and workload: the newest line in each Lease that may give that pair a row.
+        # For each pair of a task and a workload, the newest line in each Lease that may give the
+        # pair a row.
         self._newest: dict[tuple[str, str], dict[LeaseId, TaskLine]] = defaultdict(dict)
         # Further rows: one for each key that has failed, by its line's id, and one for each label
         # that cannot be used, by its workload.
@@ -98,7 +99,12 @@ class _Namespace:
         return rows + [row for id, row in self._more.items() if id not in shown]
 
     def _has_moved(self, lease: LeaseId, last: TaskLine, lines: dict[LeaseId, TaskLine]) -> bool:
-        """Whether the task has left this Lease for a lock, or for the label's new lock."""
+        """Whether the task's runs now go to another Lease, so that this Lease gives it no row.
+
+        A Lease with no lock is superseded once the task has run under any lock. A lock is
+        superseded once the task has a newer line under the lock in the workload's label, unless its
+        own last run is under way or unknown.
+        """
         if len(lines) == 1 or not lease.lock:
             return any(each.lock for each in lines if each != lease)
         labelled = lines.get(lease._replace(name=self._about(last.workload).lock))
@@ -134,7 +140,11 @@ class _Namespace:
         return rows
 
     def _expect(self, workload: str) -> None:
-        """Add rows for tasks that the workload has not run: its label's, and any asked for."""
+        """Add rows for tasks that a workload has not run itself.
+
+        They are the task in the workload's label and, if the user has named this workload, any task
+        that it shares or that was asked for.
+        """
         wanted, about = self._wanted, self._about(workload)
         tasks, lock = [about.task], about.lock
         if self._named:

@@ -3,6 +3,10 @@
 Those take time to read, and rarely decide a task's state.
 """
 
+from collections import defaultdict
+from itertools import repeat
+from typing import NamedTuple
+
 from ..kube.client import Api
 from ..record.decision import Work
 from ..record.format import parse
@@ -11,6 +15,18 @@ from ..record.lock import Record, history_text, lease_path
 from ..record.search import as_it_stands
 from ..text import Json
 from ..workloads.images import is_same_code
+
+
+class _LeftOut(NamedTuple):
+    """What the lines of one task that were left out ran once for, and their images."""
+
+    once_for: list[str]
+    images: list[str]
+
+    def may_count_for(self, work: Work) -> bool:
+        if any(each in self.once_for for each in work.fingerprints):
+            return True
+        return bool(work.image) and any(map(is_same_code, self.images, repeat(work.image)))
 
 
 class Skimmed:
@@ -36,30 +52,31 @@ class Skimmed:
         """The history, with every line that is about this task and its image, revision or key."""
         if not work or work in self._checked:
             return self.history
-        is_lacking = any(
-            once_for in work.fingerprints or (work.image and is_same_code(image, work.image))
-            for task, once_for, image in self._left_out
-            # The history of a single task does not repeat the task's name in its lines.
-            if task in (None, work.task)
-        )
+        # The history of a single task does not repeat the task's name in its lines.
+        left_out = (self._left_out.get(task) for task in (work.task, None))
+        is_lacking = any(each and each.may_count_for(work) for each in left_out)
         self._checked.add(work)
         return self.whole() if is_lacking else self.history
 
     def whole(self) -> History:
         if self._left_out:
-            self._left_out = []
+            self._left_out = {}
             self.history = as_it_stands(self._api, Record.of(self.record.manifest))
         return self.history
 
 
-def _without_old_routine(lines: list[Json]) -> tuple[list[Json], list[tuple[str | None, str, str]]]:
-    """The lines to keep, and for each other line its task, what it ran once for, and its image."""
-    kept, left_out, seen = [], [], set()
+def _without_old_routine(lines: list[Json]) -> tuple[list[Json], dict[str | None, _LeftOut]]:
+    """The lines to keep, and for each task what was left out."""
+    kept, seen = [], set()
+    left_out: dict[str | None, _LeftOut] = defaultdict(lambda: _LeftOut([], []))
     for line in reversed(lines):
         if _is_routine(line):
-            subject = line.get("task"), line["workload"], line.get("kind")
+            task = line.get("task")
+            subject = task, line["workload"], line.get("kind")
             if subject in seen:
-                left_out.append((line.get("task"), line["occasion"], line.get("image", "")))
+                once_for, images = left_out[task]
+                once_for.append(line["occasion"])
+                images.append(line.get("image", ""))
                 continue
             seen.add(subject)
         kept.append(line)
@@ -71,5 +88,5 @@ def _is_routine(line: Json) -> bool:
     if line.get("kind") == "mark" or "settles" in line:
         return False
     # A key that has failed has a row of its own in status.
-    routine = ["succeeded"] if line["once_per"] == "key" else ["succeeded", "failed"]
-    return line["outcome"] in routine
+    outcome: str = line["outcome"]
+    return outcome == "succeeded" or (outcome == "failed" and line["once_per"] != "key")

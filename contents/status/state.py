@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 
 def decided(row: Row, work: Work, histories: Sequence[History], last: TaskLine) -> Row:
-    """The row with its state. last is the task's newest line for the workload."""
+    """Give the row its state. last is the task's newest line for the row's workload."""
     state, line = _state_of(histories, work)
     # A one-off run may be for an image that is not deployed yet. Until that run has succeeded, the
     # row shows its state, although the deployed image is done.

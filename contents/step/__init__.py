@@ -1,1 +1,1 @@
-"""What the workflow steps share: their node, their pod, signing in, and waiting."""
+"""What the workflow steps share: reading their node, signing in, picking a pod, and waiting."""

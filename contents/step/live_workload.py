@@ -20,7 +20,7 @@ class LiveWorkload:
     """One look at a node's workload or group. The source's selectors still apply to its pods."""
 
     def __init__(self, api: Api, node: StepNode, known: Controller | None = None) -> None:
-        """known is the workload's controller with its revisions, if the step has read those."""
+        """known is the workload's controller with its revisions, if the step has read them."""
         self.api, self.node, self._known = api, node, known
         namespace, selector = node.workload.namespace, node.listed_by.selection.namespace_selector
         found = labels_by_name(api, "Namespace", selector, namespace) if selector else {}
@@ -30,7 +30,7 @@ class LiveWorkload:
 
     @cached_property
     def controller(self) -> Controller | None:
-        """It is None for a group, which may have several workloads."""
+        """The workload's controller. It is None for a group, and if the account may not read it."""
         if self.node.listed_by.group:
             return None
         return self._known or controller_if_readable(self.api, self.node.workload)

@@ -1,4 +1,4 @@
-"""A command, wherever it runs and whichever step started it, and the ways in which it can end."""
+"""A command that a step can start, follow and stop, and the ways in which it can end."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -52,7 +52,7 @@ class Code(NamedTuple):
 
 class _Wanted(NamedTuple):
     will_do: Condition
-    # The step's own settings.
+    # The next four fields are the step's own settings of the same names.
     container: str = ""
     selector: str = ""
     only_one: bool = False

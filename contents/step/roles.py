@@ -108,7 +108,7 @@ class Account:
         return self.user.removeprefix(SERVICE_ACCOUNT)
 
     def lacks(self, role: Role, namespace: str, workload: Workload | None = None) -> str:
-        """What the role needs and the account may not do, as part of a sentence."""
+        """The permissions of the role that the account lacks, as part of a sentence, or a blank."""
         needed = role.permissions(workload)
         if namespace and (rules := self._rules(namespace)) is not None:
             answers = [any(_grants(rule, each) for rule in rules) for each in needed]

@@ -10,7 +10,7 @@ from .node import StepNode
 
 
 def method_for(node: StepNode, own: SignInSettings) -> tuple[SignInMethod, str]:
-    """How to reach the node's cluster, and the token.
+    """How to sign in to the node's cluster, and the bearer token if that way needs one.
 
     The step's own settings choose the cluster only if the node does not name one.
     """

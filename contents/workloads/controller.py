@@ -21,7 +21,7 @@ _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "Doe
 _TERM = re.compile(r"(!?) *([^ ,!=<>(]+) *(?:(!=|==?|[<>]|in|notin) *(\(.*?\)|[^,]*))?")
 _REFERRED_GENERATION = "rollout.argoproj.io/workload-generation"
 NUMBER = "deployment.kubernetes.io/revision"
-# The fields that hold quantities, alone or in a mapping.
+# The fields of a template that hold amounts such as 512Mi, which can be spelt in several ways.
 _QUANTITIES = ("limits", "requests", "overhead", "sizeLimit", "divisor")
 _FACTORS = {
     **{unit: Decimal(1000) ** power for power, unit in enumerate([*"num", "", *"kMGTPE"], -3)},

@@ -50,7 +50,8 @@ class Container(NamedTuple):
     image: str | None
     native_sidecar: bool
     id: str | None = None
-    # The digest of its image, such as sha256:1f0c..., once that has been pulled.
+    # The digest of the container's image, such as sha256:1f0c... It is blank until the image has
+    # been pulled.
     digest: str = ""
     state: str | None = None
     # When the container started, in seconds since 1970, or 0 if that is not known.
@@ -61,7 +62,7 @@ class Container(NamedTuple):
     ran_before: bool = False
 
     def is_still(self, earlier: "Container") -> bool:
-        """Whether it runs, and has not been started again since it was seen."""
+        """Whether the container is running, and has not been restarted since earlier was read."""
         return (self.id, self.state) == (earlier.id, "running")
 
 
@@ -160,7 +161,7 @@ def whole_number(text: str | None) -> int:
 
 
 def read_owner(item: Json) -> Owner | None:
-    """The owner of a pod's own owner, such as a Job."""
+    """The owner of a Job or a ReplicaSet, such as its CronJob or Deployment."""
     return _owner(as_message(item).metadata)
 
 
@@ -172,7 +173,7 @@ def _owner(metadata: Message) -> Owner | None:
 
 
 def _revision(labels: Labels, owner: Owner | None) -> tuple[str | None, int]:
-    """The revision's name and its generation."""
+    """The name of the pod's revision, and the revision's number if the pod itself shows that."""
     for key in REVISION_LABELS:
         if key in labels:
             return labels[key], whole_number(labels.get("pod-template-generation"))

@@ -47,11 +47,11 @@ class Kind(NamedTuple):
     actions: tuple[str, ...] = ()
     # Whether every cluster has this kind. include_idle lists only those that are built in.
     is_built_in: bool = True
-    # Whether each pod has a lasting name, and data of its own.
+    # Whether each pod of this kind has a lasting name and data of its own, as in a StatefulSet.
     has_ordinals: bool = False
     # Whether its pods come from Jobs, and end by themselves.
     runs_jobs: bool = False
-    # Whether it takes over any pod that has its labels and no controller.
+    # Whether the controller takes over any pod that has its labels and no owner.
     adopts_pods: bool = False
     # Whether all its pods run the same app. An operator's own kind may own a database and its
     # proxy.

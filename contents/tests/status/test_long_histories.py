@@ -118,6 +118,9 @@ def test_skimming_changes_no_row(live, terminal, monkeypatch, seed):
         ('"by":"a"', '"by":"a\\"'),
         ('"by":"a"', '"bye":"a"'),
         ('"outcome":"succeeded"', '"outcome":"ok"'),
+        ('"outcome":"succeeded"', '"outcome":"died","kind":"mark"'),
+        ('"outcome":"succeeded"', '"outcome":"succeeded","exit_code":"0"'),
+        ('"outcome":"succeeded"', '"outcome":"succeeded","note":null'),
         ("},{", "}{"),
     ],
 )
