@@ -95,19 +95,20 @@ def test_a_whole_release(shop, tmp_path, class_path, plugin_zip):
     eventually(lambda: subprocess.run(["pgrep", *step_of(other, "rollout")]).returncode == 0)
     hold.unlink()
     (done, stdout, red), (done_too, *_) = end(first), end(second, other)
-    assert (done, done_too, red, "\nRUNDECK:DATA:changed=true\n" in stdout) == (
-        True,
-        True,
-        "",
-        True,
-    )
-    assert (shop.state(), shop.starts(2)) == (("v2", 2, 2, True), 1)
+    assert done
+    assert done_too
+    assert red == ""
+    assert "\nRUNDECK:DATA:changed=true\n" in stdout
+    assert shop.state() == ("v2", 2, 2, True)
+    assert shop.starts(2) == 1
 
     # The API server restarts in the middle of the migration.
     process = begin_held(3)
     namespace.cluster.restart_api_server()
     hold.unlink()
-    assert (end(process)[0], shop.state(), shop.starts(3)) == (True, ("v3", 3, 3, True), 1)
+    assert end(process)[0] is True
+    assert shop.state() == ("v3", 3, 3, True)
+    assert shop.starts(3) == 1
 
     # The step is killed. The workers start only after its command, and the job is run again.
     process = begin_held(4)
@@ -115,14 +116,20 @@ def test_a_whole_release(shop, tmp_path, class_path, plugin_zip):
     eventually(lambda: subprocess.run(["pgrep", *step_of(one, "rollout")]).returncode == 0)
     assert shop.state() == ("v3", 3, 3, False)
     hold.unlink()
-    assert (end(process)[0], shop.state()) == (False, ("v4", 3, 3, True))
-    assert (end(begin(4))[0], shop.state(), shop.starts(4)) == (True, ("v4", 4, 4, True), 1)
+    assert end(process)[0] is False
+    assert shop.state() == ("v4", 3, 3, True)
+    assert end(begin(4))[0] is True
+    assert shop.state() == ("v4", 4, 4, True)
+    assert shop.starts(4) == 1
 
     # The migration fails. Then it works, and the new image crashes.
     (shop.folder / "fail").touch()
-    assert (end(begin(5))[0], shop.state()) == (False, ("v4", 4, 4, True))
+    assert end(begin(5))[0] is False
+    assert shop.state() == ("v4", 4, 4, True)
     (shop.folder / "fail").rename(shop.folder / "crash-5")
-    assert (end(begin(5))[0], shop.state(), shop.starts(5)) == (False, ("v5", 4, 4, True), 2)
+    assert end(begin(5))[0] is False
+    assert shop.state() == ("v5", 4, 4, True)
+    assert shop.starts(5) == 2
 
     # The migration's pod is deleted.
     process = begin_held(6)
@@ -130,18 +137,24 @@ def test_a_whole_release(shop, tmp_path, class_path, plugin_zip):
     hold.unlink()
     assert not end(process)[0]
     done, _, red = end(begin(7))
-    assert (done, shop.state(), shop.starts(7)) == (False, ("v5", 4, 4, False), 0)
+    assert not done
+    assert shop.state() == ("v5", 4, 4, False)
+    assert shop.starts(7) == 0
     assert " unknown " in terminal(namespace, "status", "-n", namespace.name).stdout
     [printed] = set(re.findall("kubernetes-workloads (mark .* failed .*)", red))
     assert terminal(namespace, *shlex.split(printed)).code == 0
-    assert (end(begin(6))[0], shop.state(), shop.starts(6)) == (True, ("v6", 6, 6, True), 2)
+    assert end(begin(6))[0] is True
+    assert shop.state() == ("v6", 6, 6, True)
+    assert shop.starts(6) == 2
 
     # A downgrade, a mark, and the same version again. Then Helm takes over.
     namespace.shell("deployment/web", "alembic downgrade v5")
     named = ["--task", "migrate"]
     said = ["--outcome", "failed", "--reason", "downgraded"]
     assert terminal(namespace, "mark", f"{namespace.name}/deploy/web", *named, *said).code == 0
-    assert (end(begin(6))[0], shop.state(), shop.starts(6)) == (True, ("v6", 6, 6, True), 3)
+    assert end(begin(6))[0] is True
+    assert shop.state() == ("v6", 6, 6, True)
+    assert shop.starts(6) == 3
     assert terminal(namespace, "status", "-n", namespace.name, "--check").code == 0
     shop.helm("upgrade", 7)
     assert shop.state() == ("v6", 7, 7, True)

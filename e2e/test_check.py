@@ -42,12 +42,14 @@ def test_following_what_check_prints_is_enough_and_check_makes_nothing(new_names
 
     first = check(shop, account, *asked)
     commands = [line.strip() for line in first.stdout.splitlines() if line.startswith(" ")]
-    assert (first.code, first.stdout.count("missing ")) == (1, 2)
+    assert first.code == 1
+    assert first.stdout.count("missing ") == 2
     assert dry_run.stderr.splitlines()[-1].strip() in commands
     for command in commands:
         shop.cluster.kubectl(*shlex.split(command)[1:])
     eventually(lambda: check(shop, account, *asked).code == 0)
-    assert (shop.get("leases")["items"], len(shop.pods())) == ([], 1)
+    assert shop.get("leases")["items"] == []
+    assert len(shop.pods()) == 1
     assert "-pull-" not in shop.kubectl("get", "events")
     assert terminal(shop, *one_off, *as_flags(account), "--", f"echo ran >>{MARKS}").code == 0
     assert shop.marks() == ["ran"]
@@ -93,5 +95,6 @@ def test_a_workload_adds_its_shell_and_labels(shop):
     assert f"{web}: its main container is app, which has bash and can write to /dev/shm" in said
     assert f"{web}: its labels name no lock and the task migrate" in said
     bare = check(shop, account, "deploy/bare", "--steps", "run")
-    assert (bare.code, "fault    There is no shell" in bare.stdout) == (1, True)
+    assert bare.code == 1
+    assert "fault    There is no shell" in bare.stdout
     assert check(shop, account, "deploy/bare", "--steps", "run", "--shell", "none").code == 0

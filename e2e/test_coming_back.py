@@ -92,7 +92,9 @@ def test_a_frozen_link_does_not_freeze_a_command_that_has_much_to_say(web, relay
         web.mark("go")
         eventually(lambda: "through" in web.marks())
     ended = step.finish()
-    assert (ended.code, ended.stdout[-5:], "may be missing" in ended.stderr) == (7, "last\n", True)
+    assert ended.code == 7
+    assert ended.stdout[-5:] == "last\n"
+    assert "may be missing" in ended.stderr
 
 
 @pytest.mark.parametrize("image", [BUSYBOX, BASH])
@@ -146,15 +148,14 @@ def test_another_key_tells_of_a_failure_that_nobody_saw_and_its_owner_of_lost_li
     web.mark("end-pod end-one-off")
     for other in [begin(web, place, "2", "true", place=place) for place in PLACES]:
         ended = other.finish()
-        assert (ended.code, "failed with exit code 7" in ended.stderr) == (0, True)
+        assert ended.code == 0
+        assert "failed with exit code 7" in ended.stderr
         assert "last lines:\n  up\n  down" in ended.stderr
     for step in frozen:
         step.process.send_signal(signal.SIGCONT)
         ended = step.finish()
-        assert (ended.code, ended.stdout == "down\n" or "may be missing" in ended.stderr) == (
-            7,
-            True,
-        )
+        assert ended.code == 7
+        assert ended.stdout == "down\n" or "may be missing" in ended.stderr
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -171,7 +172,8 @@ def test_a_step_that_stalls_after_recording_its_start_never_starts(web, relay, p
     assert begin(web, "t", ending="true", place=place).finish().code == 0
     stalled.process.send_signal(signal.SIGCONT)
     assert stalled.finish().code in (0, 255)
-    assert (runs(web, "t"), recorded(web)) == ("in 1, out 1", [("t", "succeeded", 0)])
+    assert runs(web, "t") == "in 1, out 1"
+    assert recorded(web) == [("t", "succeeded", 0)]
 
 
 def test_cancelling_a_duplicate_leaves_the_command_to_an_owner_that_is_back(web, relay):
@@ -206,7 +208,8 @@ def test_a_time_limit_ends_the_command_even_if_its_step_is_gone(web):
     in_spec = begin(web, "spec", place="one-off", shell="none", command="sleep 999", time_limit=70)
     for step in (*watched, in_spec):
         ended = step.finish()
-        assert (ended.code, "time_limit" in ended.stderr) == (254, True)
+        assert ended.code == 254
+        assert "time_limit" in ended.stderr
     for step in [begin(web, f"gone {place}", place=place) for place in PLACES]:
         assert step.finish().code == 254
     assert [outcome for _, outcome, _ in recorded(web)] == ["killed"] * 5
@@ -232,7 +235,8 @@ def test_a_one_off_pod_waits_for_its_step_to_read_the_end_but_not_for_ever(web):
     for step in frozen:
         step.process.send_signal(signal.SIGCONT)
         ended = step.finish()
-        assert (ended[:2], "missing" in ended.stderr) == ((7, "down\n"), False)
+        assert ended[:2] == (7, "down\n")
+        assert "missing" not in ended.stderr
 
 
 def test_a_time_limit_does_not_count_that_wait(web):
@@ -278,17 +282,17 @@ def test_each_shell_as_a_user_on_a_read_only_root(new_namespace, relay, shell):
     given = {"input": "fed\n", "variables": "PW=s3cret", "command": command}
     [step] = up(begin(web, "t", **given, **chosen, **through(line, web)))
     kept = web.shell("deployment/web", "cd /dev/shm; stat -c %a * */*; cat */*")
-    assert (set(kept.split()[:3]), "s3cret" in kept, "fed" in kept) == (
-        {"700", "600"},
-        False,
-        False,
-    )
+    assert set(kept.split()[:3]) == {"700", "600"}
+    assert "s3cret" not in kept
+    assert "fed" not in kept
     with line.outage():
         web.mark("go")
     step.prints("gap")
     web.mark("on")
     ended = step.finish()
-    assert (ended[:2], "missing" in ended.stderr, left_in_the_pod(web)) == ((7, "fed\n"), False, "")
+    assert ended[:2] == (7, "fed\n")
+    assert "missing" not in ended.stderr
+    assert left_in_the_pod(web) == ""
 
 
 def test_with_nowhere_to_write_a_cut_leaves_the_outcome_unknown(new_namespace, relay):
@@ -309,7 +313,8 @@ def test_with_nowhere_to_write_a_cut_leaves_the_outcome_unknown(new_namespace, r
     other = begin(web, "d", key="2")
     other.says("its step is silent, but its command runs")
     web.mark("end-d")
-    assert (other.finish().code, runs(web, "d")) == (254, "in 1, out 1")
+    assert other.finish().code == 254
+    assert runs(web, "d") == "in 1, out 1"
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -328,7 +333,8 @@ def test_trouble_with_stdout_changes_no_outcome(web, place):
     os.close(writer)
     eventually(lambda: "slow" in web.marks())
     with open(reader) as pipe:
-        assert (pipe.read().count("\n") >= 99999, slow.wait()) == (True, 0)
+        assert pipe.read().count("\n") >= 99999
+        assert slow.wait() == 0
 
     blocked = begin_into(subprocess.PIPE, "blocked", f"seq 20000; echo full >>{MARKS}; sleep 999")
     eventually(lambda: "full" in web.marks())

@@ -51,11 +51,13 @@ def test_a_rollout_ends_when_kubectl_says_so_and_the_old_pods_are_gone(shop, lis
     shop.deploy(shop.workload("web", count, kind, sidecar=True))
     nodes, what = listed("web"), f"{kind}/web"
     assert step("rollout", nodes[0], action="set-image", image=BASH, container="app").code == 0
-    assert (images(shop), kubectl_agrees(shop, what)) == ([BASH] * count, (0, False))
+    assert images(shop) == [BASH] * count
+    assert kubectl_agrees(shop, what) == (0, False)
 
     steps = [Step("rollout", node, "7", action="restart") for node in nodes]
     runs = [each.finish() for each in steps]
-    assert ({run.code for run in runs}, kubectl_agrees(shop, what)) == ({0}, (0, False))
+    assert {run.code for run in runs} == {0}
+    assert kubectl_agrees(shop, what) == (0, False)
     assert sum("Restarted" in run.stdout for run in runs) == 1
     assert len(re.findall(r"(?m)^\d", shop.kubectl("rollout", "history", what))) == 3
 
@@ -95,7 +97,8 @@ def test_a_partition_and_on_delete(shop, listed):
     [node, _] = listed("db")
     shop.patch("statefulset/db", updateStrategy={"rollingUpdate": {"partition": 1}})
     assert step("rollout", node, action="set-image", image=BASH).code == 0
-    assert (images(shop), kubectl_agrees(shop, "sts/db")) == ([BUSYBOX, BASH], (0, False))
+    assert images(shop) == [BUSYBOX, BASH]
+    assert kubectl_agrees(shop, "sts/db") == (0, False)
     shop.patch("statefulset/db", updateStrategy={"type": "OnDelete", "rollingUpdate": None})
     step("rollout", node).assert_failed(kubectl_agrees(shop, "sts/db")[0], "OnDelete")
     assert step("rollout", node, action="scale", replicas=3).code == 0
@@ -109,7 +112,8 @@ def test_logs(shop, listed):
     shop.settle(2)
     pods = [pod["metadata"]["name"] for pod in shop.pods()]
     lines = step("logs", stale).stdout.splitlines()
-    assert (len(lines), lines[-1] in pods) == (200, True)
+    assert len(lines) == 200
+    assert lines[-1] in pods
     assert len(step("logs", stale, tail="all", container="proxy").stdout.splitlines()) == 301
     each = step("logs", stale, tail=1, all_pods=True).stdout.splitlines()
     assert sorted(each) == [f"{pod} {pod}" for pod in pods]
@@ -161,7 +165,8 @@ def test_fetch(shop, listed, relay, tmp_path, image):
         peak_kb = max([peak_kb, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
         time.sleep(0.01)
     print(f"peak memory: {peak_kb} kB")
-    assert (large.finish().code, 0 < peak_kb < 100_000) == (0, True)
+    assert large.finish().code == 0
+    assert 0 < peak_kb < 100_000
     assert hashlib.sha256(kept.read_bytes()).hexdigest() == checksum
 
     kept.write_text("old")
@@ -190,10 +195,12 @@ def test_a_job_deploys_only_what_has_migrated(rundeck, shop):
         return rundeck.run(".*", *steps, options={"version": version}).failures
 
     assert [release(BASH), release(BASH)] == [{}, {}]
-    assert (shop.take_marks(), images(shop)) == ([["tried"]], [BASH] * 2)
+    assert shop.take_marks() == [["tried"]]
+    assert images(shop) == [BASH] * 2
     assert len(release(BUSYBOX)) == 2
     shop.settle(2)
-    assert (shop.take_marks(), images(shop)) == ([["tried"]], [BASH] * 2)
+    assert shop.take_marks() == [["tried"]]
+    assert images(shop) == [BASH] * 2
 
 
 def test_logs_and_fetch_under_rundeck(rundeck, shop):
@@ -206,7 +213,8 @@ def test_logs_and_fetch_under_rundeck(rundeck, shop):
         path
         == f"{rundeck.base}/projects/test/var/kubernetes-workloads/fetched/5/{shop.name}-web-test/x"
     )
-    assert (log, Path(path).read_text()) == ("hello", "hello\n")
+    assert log == "hello"
+    assert Path(path).read_text() == "hello\n"
 
 
 def test_the_executor_says_why_a_workload_has_no_pod(shop, listed):

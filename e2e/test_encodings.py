@@ -93,11 +93,10 @@ def server():
 def test_both_encodings_give_identical_nodes(server, settings):
     settings = settings | {"config_file": server.kubeconfig, "debug": True}
     compact, plain = run_source(**settings), run_source(environment=JSON_ONLY, **settings)
-    assert ("200 application/vnd" in compact.stderr, "application/vnd" in plain.stderr) == (
-        True,
-        False,
-    )
-    assert (compact.stdout == plain.stdout, len(compact.nodes) > 1500) == (True, True)
+    assert "200 application/vnd" in compact.stderr
+    assert "application/vnd" not in plain.stderr
+    assert compact.stdout == plain.stdout
+    assert len(compact.nodes) > 1500
 
 
 def test_the_status_is_the_one_that_the_server_prints_for_kubectl(server):

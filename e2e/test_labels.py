@@ -31,7 +31,8 @@ def test_one_job_migrates_a_fleet_and_then_only_what_is_new(rundeck, new_namespa
 
     def run_job(**request):
         outcome = rundeck.run_job("migrate-once", **request)
-        assert (outcome.failures, [each.starts(7) for each in fleet]) == ({}, [1] * len(fleet))
+        assert outcome.failures == {}
+        assert [each.starts(7) for each in fleet] == [1] * len(fleet)
         return len(outcome.nodes), outcome.stderr.count("Running migrate")
 
     with ExitStack() as stack:
@@ -59,13 +60,18 @@ def test_the_fleet_job_succeeds_only_when_all_is_migrated(rundeck, new_namespace
     source = {"config_file": cluster.config_file, "namespace_filter": shop.name}
     rundeck.configure(source | {"include_tasks": True})
     [died], [retried] = run_job("kill -KILL $$"), run_job()
-    assert ("254" in died, "254" in retried, shop.marks()) == (True, True, [])
+    assert "254" in died
+    assert "254" in retried
+    assert shop.marks() == []
     assert mark(shop, "--task", "migrate", "--outcome", "failed").code == 0
-    assert (run_job(), run_job(), shop.marks()) == ([], [], ["ran web"])
+    assert run_job() == []
+    assert run_job() == []
+    assert shop.marks() == ["ran web"]
 
     # Rundeck's list still says done.
     shop.kubectl("set", "image", "deploy/web", f"app={BASH}")
-    assert (run_job(stale=True), shop.marks()) == ([], ["ran web"] * 2)
+    assert run_job(stale=True) == []
+    assert shop.marks() == ["ran web"] * 2
 
 
 def test_a_misspelt_lock_is_refused_and_each_tenant_has_its_own(new_namespace):
@@ -74,7 +80,8 @@ def test_a_misspelt_lock_is_refused_and_each_tenant_has_its_own(new_namespace):
     migrate(shop, lock="order-db").assert_failed(255, "names the lock orders-db")
     restart = start("rollout", shop, "deploy/web", action="restart", lock="order-db")
     restart.finish().assert_failed(255, "names the lock orders-db")
-    assert (shop.marks(), shop.get("deploy/web")["metadata"]["generation"]) == ([], 1)
+    assert shop.marks() == []
+    assert shop.get("deploy/web")["metadata"]["generation"] == 1
 
     for tenant in "abab":
         assert migrate(shop, "tenants", lock=tenant, command=f"echo {tenant} >>{MARKS}").code == 0
@@ -89,9 +96,11 @@ def test_a_step_that_leaves_the_lock_out_runs_neither_beside_nor_again(new_names
     beside = begin(shop)
     beside.says("Waiting for the lock that migrate took")
     shop.mark("go")
-    assert (first.finish().code, beside.finish().code) == (0, 0)
+    assert first.finish().code == 0
+    assert beside.finish().code == 0
     shop.roll_out("web")
-    assert ("already ran" in migrate(shop).stdout, shop.marks()) == (True, ["ran web", "go"])
+    assert "already ran" in migrate(shop).stdout
+    assert shop.marks() == ["ran web", "go"]
 
 
 def test_a_restart_with_no_lock_waits_for_a_running_task(new_namespace):
@@ -103,7 +112,8 @@ def test_a_restart_with_no_lock_waits_for_a_running_task(new_namespace):
     restart.says("which this change would end")
     assert shop.get("deploy/web")["metadata"]["generation"] == 1
     shop.mark("go")
-    assert (migration.finish().code, restart.finish().code) == (0, 0)
+    assert migration.finish().code == 0
+    assert restart.finish().code == 0
     assert shop.marks() == ["ran web", "go", "ended"]
 
 
@@ -118,7 +128,9 @@ def test_an_image_whose_migration_has_failed_is_not_deployed(new_namespace):
 
     deploy().assert_failed(255, f"migrate has failed for {BASH}")
     assert shop.get("deploy/web")["metadata"]["generation"] == 1
-    assert (migrate(shop, **ahead).code, deploy().code, shop.marks()) == (0, 0, ["ran web"])
+    assert migrate(shop, **ahead).code == 0
+    assert deploy().code == 0
+    assert shop.marks() == ["ran web"]
 
 
 def test_february_keeps_its_row_after_march(new_namespace):
@@ -126,9 +138,11 @@ def test_february_keeps_its_row_after_march(new_namespace):
     backfill = {"task": "backfill", "once_per": "key"}
     assert migrate(shop, key="february", command="exit 3", **backfill).code == 3
     assert migrate(shop, key="march", **backfill).code == 0
-    assert (states(shop), passes_the_check(shop)) == ([("web", "done"), ("web", "failed")], False)
+    assert states(shop) == [("web", "done"), ("web", "failed")]
+    assert not passes_the_check(shop)
     assert migrate(shop, key="february", **backfill).code == 0
-    assert (passes_the_check(shop), shop.marks()) == (True, ["ran web"] * 2)
+    assert passes_the_check(shop)
+    assert shop.marks() == ["ran web"] * 2
 
 
 def test_sql_in_a_config_map_runs_under_a_lock(new_namespace):
@@ -158,7 +172,9 @@ def test_what_is_done_waits_for_no_pod(new_namespace):
     shop.settle(0)
     again = (start("run", shop, "cronjob/report", **by_image), begin(shop, wait_for="nothing"))
     for run in (each.finish() for each in again):
-        assert (run.code, "already ran" in run.stdout, "Waiting" in run.stderr) == (0, True, False)
+        assert run.code == 0
+        assert "already ran" in run.stdout
+        assert "Waiting" not in run.stderr
     assert len(shop.marks()) == 2
 
 
@@ -171,7 +187,8 @@ def test_what_a_release_wrote_counts_with_and_without_a_label(
 ):
     shop = shop_in(new_namespace(), "web", "worker")
     assert migrate(shop, contents=released(release), **settings).code == 0
-    assert ("already ran" in migrate(shop).stdout, states(shop)) == (True, [("web", "done")])
+    assert "already ran" in migrate(shop).stdout
+    assert states(shop) == [("web", "done")]
     shop.label("deploy/web", "deploy/worker", lock="orders-db", task="migrate")
     shop.roll_out("web")
     assert states(shop) == [("web", "done"), ("worker", "done")]
@@ -187,4 +204,6 @@ def test_an_empty_label_stops_the_steps_and_not_the_node_source(new_namespace):
     mark(shop, "--task", "migrate", "--outcome", "succeeded").assert_failed(255, cause)
     start("rollout", shop, "deploy/web", action="restart").finish().assert_failed(255, cause)
     [node] = nodes_of(shop, "web", include_tasks=True)
-    assert (node["tasks:migrate"], passes_the_check(shop), shop.marks()) == ("pending", False, [])
+    assert node["tasks:migrate"] == "pending"
+    assert not passes_the_check(shop)
+    assert shop.marks() == []

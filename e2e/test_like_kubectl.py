@@ -156,9 +156,11 @@ def test_the_server_sees_the_same(name, folder, request):
     (folder / "config").write_text(text)
     files = f"{folder}/empty:{folder}/absent:{folder}/config"
 
-    prefix = "/k8s/clusters/c-1" * (name == "a path")
+    prefix = "/k8s/clusters/c-1" if name == "a path" else ""
     kubectl = ["env", f"KUBECONFIG={files}", "kubectl", "get", "--raw", f"{prefix}/api/v1/pods"]
     theirs = subprocess.run(kubectl, stdin=subprocess.DEVNULL).returncode == 0
     ours = run_source(environment={"KUBECONFIG": files})
-    assert (theirs, ours.code == 0) == (name not in REFUSED,) * 2, ours.stderr
-    assert (len(seen), seen[1:]) == (2 if theirs else 0, seen[:1])
+    assert theirs == (name not in REFUSED)
+    assert (ours.code == 0) == theirs, ours.stderr
+    assert len(seen) == (2 if theirs else 0)
+    assert seen[1:] == seen[:1]

@@ -42,7 +42,7 @@ def a_filter(seeded, nodes):
         key = seeded.choice(seeded.choice([SPECIAL, attributes]))
         value, quote = a_value(seeded, nodes, key), seeded.choice("\"'")
         quoted = quote + value.replace(quote, quote * 2) + quote
-        key = "!" * (seeded.random() < 0.25) + key
+        key = f"!{key}" if seeded.random() < 0.25 else key
         forms = [f"{key}: {value}"] * 5 + [f"{key}: {quoted}"] * 5
         forms += [
             f"{key}:{value}",

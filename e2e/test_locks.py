@@ -41,7 +41,8 @@ def test_a_release_a_restart_a_downgrade_and_a_restore(new_namespace):
     restart.says("Waiting for the lock that migrate took")
     assert shop.get("deployment/web")["metadata"]["generation"] == 1
     shop.mark("go")
-    assert (migration.finish().code, restart.finish().code) == (0, 0)
+    assert migration.finish().code == 0
+    assert restart.finish().code == 0
     assert [
         "already ran" in migrate(shop, name, **LOCKED).stdout for name in ("web", "worker")
     ] == [True] * 2
@@ -74,10 +75,8 @@ def test_what_a_forced_restart_kills_stops_the_next_deploy(new_namespace):
     assert mark(shop, "--run", run["id"], "--outcome", "succeeded").code == 0
     assert migrate(shop, place="one-off", image=BASH, **LOCKED).code == 0
     assert start("rollout", shop, "deployment/web", **deploy).finish().code == 0
-    assert ("already ran" in migrate(shop, **LOCKED).stdout, shop.marks()) == (
-        True,
-        ["ran web"] * 2,
-    )
+    assert "already ran" in migrate(shop, **LOCKED).stdout
+    assert shop.marks() == ["ran web"] * 2
 
 
 def test_what_release_1_1_0_wrote_in_every_outcome(new_namespace, released, relay):

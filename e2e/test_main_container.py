@@ -44,12 +44,14 @@ def test_every_step_passes_over_an_auth_proxy(new_namespace, tmp_path):
     assert execute(node).code == 0
     for place in ("pod", "one-off"):
         run = Step("run", node, task=place, place=place, command=SAY_WHERE).finish()
-        assert (run.code, "the container shop" in run.stderr) == (0, True)
+        assert run.code == 0
+        assert "the container shop" in run.stderr
     assert "the container shop" in start("logs", shop, "deploy/web").finish().stderr
     only_in_shop = {"path": "/bin/bash", "folder": tmp_path}
     assert start("fetch", shop, "deploy/web", **only_in_shop).finish().code == 0
     assert Step("rollout", node, action="set-image", image="local/shop:2").finish().code == 0
-    assert (images_of(shop), shop.marks()) == ([BUSYBOX, "local/shop:2"], ["shop"] * 3)
+    assert images_of(shop) == [BUSYBOX, "local/shop:2"]
+    assert shop.marks() == ["shop"] * 3
 
 
 @pytest.mark.own_clusters
@@ -63,7 +65,8 @@ def test_the_main_container_of_a_static_pod_is_its_namesake(new_namespace):
     try:
         shop.settle(1)
         [node] = nodes_of(shop, "etcd", main_container_only=True, one_per_workload=True)
-        assert (node["nodename"], execute(node).code) == ("etcd-node1-etcd", 0)
+        assert node["nodename"] == "etcd-node1-etcd"
+        assert execute(node).code == 0
     finally:
         manifest.unlink()
     assert shop.marks() == ["etcd"]
@@ -79,11 +82,13 @@ def test_an_image_of_another_repository_needs_container(new_namespace):
     ):
         refused = start(name, shop, "deploy/web", image=BASH, **settings).finish()
         refused.assert_failed(255, "container: say which one")
-    assert (images_of(shop), len(shop.pods())) == (["local/shop:1", BUSYBOX], 1)
+    assert images_of(shop) == ["local/shop:1", BUSYBOX]
+    assert len(shop.pods()) == 1
     assert shop.get("leases")["items"] == []
 
     run = start("rollout", shop, "deploy/web", action="set-image", image="local/shop:2").finish()
-    assert (run.code, "the image of front in" in run.stdout) == (0, True)
+    assert run.code == 0
+    assert "the image of front in" in run.stdout
     assert images_of(shop) == ["local/shop:2", BUSYBOX]
 
 
@@ -93,9 +98,11 @@ def test_a_job_that_is_made_by_hand_belongs_to_its_cron_job(new_namespace):
     shop.kubectl("create", "job", "--from=cronjob/report", "try-again")
     shop.settle(1)
     [node] = nodes_of(shop, None, one_per_workload=True)
-    assert (node["default:workload_id"], execute(node).code) == (f"{shop.name}/cronjob/report", 0)
+    assert node["default:workload_id"] == f"{shop.name}/cronjob/report"
+    assert execute(node).code == 0
     [node] = nodes_of(shop, None, config_file="", **shop.account("weak", "list-pods"))
-    assert (node["default:workload_id"], shop.marks()) == (f"{shop.name}/job/try-again", ["report"])
+    assert node["default:workload_id"] == f"{shop.name}/job/try-again"
+    assert shop.marks() == ["report"]
 
 
 def test_a_deployment_keeps_a_name_that_its_replica_set_cuts_short(new_namespace):

@@ -41,7 +41,8 @@ def test_one_job_runs_once_per_workload_in_each_cluster(rundeck, twins, relay, t
 
     rundeck.configure(settings | {"contexts": "*"}, text=step_interpreters())
     assert rundeck.run("run_once: true", MARK).failures == {}
-    assert (east.take_marks(), west.take_marks()) == (once, once)
+    assert east.take_marks() == once
+    assert west.take_marks() == once
 
     line.close()
     outcome = rundeck.run()
@@ -51,7 +52,9 @@ def test_one_job_runs_once_per_workload_in_each_cluster(rundeck, twins, relay, t
     sources = [settings | {"contexts": name} for name in contexts]
     rundeck.configure(*sources, text=step_interpreters())
     outcome = rundeck.run("run_once: true", MARK)
-    assert (len(outcome.errors), east.take_marks(), west.take_marks()) == (1, once, [])
+    assert len(outcome.errors) == 1
+    assert east.take_marks() == once
+    assert west.take_marks() == []
 
 
 @pytest.mark.own_clusters
@@ -65,7 +68,8 @@ def test_the_examples_tell_two_clusters_apart(rundeck, twins, tmp_path):
     [first, *_] = rundeck.nodes().values()
     chosen = {"workload": first["default:workload_id"], "cluster": "west"}
     assert rundeck.run_job("migrate-chosen", options=chosen).failures == {}
-    assert (len(east.take_marks()), len(west.take_marks())) == (0, 1)
+    assert len(east.take_marks()) == 0
+    assert len(west.take_marks()) == 1
 
     # The same settings twice, as two sources.
     properties = rundeck.base / "projects/test/etc/project.properties"

@@ -48,6 +48,7 @@ def test_a_migration_runs_once_on_the_new_code_before_or_after_the_deploy(shop):
 
     early = migrate(shop, image=third, wait_for="nothing")
     early.says(f"to get the image {third}")
-    assert (deploy(shop, third).code, early.finish().code) == (0, 0)
+    assert deploy(shop, third).code == 0
+    assert early.finish().code == 0
     assert start("status", shop, "deploy/web", check=True).finish().code == 0
     assert shop.marks() == ["2", "3"]

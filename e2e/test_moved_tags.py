@@ -41,25 +41,32 @@ def assert_refused(refused):
 
 def test_after_the_deploy(shop):
     deploy(shop)
-    assert (run(shop).code, run(shop).code, passes_the_check(shop)) == (0, 0, True)
+    assert run(shop).code == 0
+    assert run(shop).code == 0
+    assert passes_the_check(shop)
     push(shop, "b")
     assert "already ran" in run(shop).stdout
     # The step does not take the old pod's word while the new one is on its way.
     shop.kubectl("rollout", "restart", "deploy/web")
     assert_refused(run(shop))
     shop.rolled_out("deploy/web")
-    assert (states(shop), passes_the_check(shop)) == ([("web", "pending")], False)
+    assert states(shop) == [("web", "pending")]
+    assert not passes_the_check(shop)
     assert "which the task has not run in" in terminal(shop, "status", "-n", shop.name).stdout
-    assert (run(shop, force=True).code, run(shop).code, passes_the_check(shop)) == (0, 0, True)
+    assert run(shop, force=True).code == 0
+    assert run(shop).code == 0
+    assert passes_the_check(shop)
 
     push(shop, "c")
     shop.roll_out("web")
     assert_refused(run(shop))
     assert mark(shop, "--task", "migrate", "--outcome", "succeeded").code == 0
-    assert ("already ran" in run(shop).stdout, passes_the_check(shop)) == (True, True)
+    assert "already ran" in run(shop).stdout
+    assert passes_the_check(shop)
     push(shop, "a")
     shop.roll_out("web")
-    assert ("already ran" in run(shop).stdout, shop.marks()) == (True, ["a", "b"])
+    assert "already ran" in run(shop).stdout
+    assert shop.marks() == ["a", "b"]
 
 
 def test_one_pod_of_a_revision_has_pulled_other_content(shop):
@@ -69,7 +76,9 @@ def test_one_pod_of_a_revision_has_pulled_other_content(shop):
     shop.kubectl("delete", "pod", shop.pods()[0]["metadata"]["name"])
     shop.settle(2)
     assert_refused(run(shop))
-    assert (run(shop, force=True).code, run(shop).code, shop.marks()) == (0, 0, ["a", "b"])
+    assert run(shop, force=True).code == 0
+    assert run(shop).code == 0
+    assert shop.marks() == ["a", "b"]
 
 
 def test_before_the_deploy_a_pull_tells_and_starts_nothing(shop):
@@ -109,7 +118,8 @@ def test_a_one_off_run_with_default_settings_goes_by_content_too(shop):
     assert run(shop, **ahead).code == 0
     push(shop, "b")
     assert_refused(run(shop, **ahead))
-    assert (run(shop, force=True, **ahead).code, run(shop, **ahead).code) == (0, 0)
+    assert run(shop, force=True, **ahead).code == 0
+    assert run(shop, **ahead).code == 0
     assert shop.marks() == ["a", "b"]
 
 
@@ -119,4 +129,5 @@ def test_by_revision_a_tag_may_move(shop):
         push(shop, content)
         shop.roll_out("web")
         assert [run(shop, once_per="revision").code for _ in range(2)] == [0, 0]
-    assert (shop.marks(), passes_the_check(shop)) == (["b", "c"], True)
+    assert shop.marks() == ["b", "c"]
+    assert passes_the_check(shop)

@@ -55,7 +55,8 @@ def test_an_init_container_that_waits_for_the_migration_is_left_out(shop):
         init(shop, "wait", until_marked("ran")),
     ]
     shop.apply(changed(shop.workload("web", 0, **version(1)), initContainers=inits))
-    assert (run(shop, skip_containers="wait").code, shop.marks()) == (0, ["prepared", "ran 1"])
+    assert run(shop, skip_containers="wait").code == 0
+    assert shop.marks() == ["prepared", "ran 1"]
 
 
 def test_an_image_with_no_shell(shop):
@@ -63,7 +64,8 @@ def test_an_image_with_no_shell(shop):
     run(shop).assert_failed(255, "shell=none")
     assert run(shop, shell="none", command="sleep 0").code == 0
     failed = run(shop, shell="none", command="sleep '$(HOSTNAME) $$'", task="words")
-    assert (failed.code, "'$(HOSTNAME) $$'" in failed.stdout) == (1, True)
+    assert failed.code == 1
+    assert "'$(HOSTNAME) $$'" in failed.stdout
 
 
 def test_the_restricted_pod_security_level_admits_it(shop):
@@ -113,7 +115,8 @@ def test_it_gets_no_traffic_is_not_adopted_or_listed_and_outlives_a_rollout(
     stored = json.dumps([pod, shop.get("leases")])
     assert re.findall("k3y-value|opt1on-value|c0mmand-text", stored) == []
     shop.mark("go")
-    assert (step.finish().code, shop.marks()) == (0, ["go", "ran 1"])
+    assert step.finish().code == 0
+    assert shop.marks() == ["go", "ran 1"]
 
 
 def test_after_a_kill_at_any_stage_the_next_execution_has_the_true_result(shop, relay):
@@ -157,7 +160,8 @@ def test_a_kill_deletes_the_pod_and_an_eviction_gives_term(shop):
     killed = begin(shop, command=command)
     killed.prints("up")
     killed.process.terminate()
-    assert (killed.finish().code, one_offs(shop)) == (143, [])
+    assert killed.finish().code == 143
+    assert one_offs(shop) == []
     run(shop).assert_failed(254, "its job was killed")
 
     evicted = begin(shop, command=command, task="evicted")
@@ -166,7 +170,8 @@ def test_a_kill_deletes_the_pod_and_an_eviction_gives_term(shop):
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
     path = f"/api/v1/namespaces/{shop.name}/pods/{name}/eviction"
     shop.cluster.kubectl("create", "--raw", path, "-f", "-", input=json.dumps(eviction))
-    assert (evicted.finish().code, shop.marks()) == (5, ["saved", "saved"])
+    assert evicted.finish().code == 5
+    assert shop.marks() == ["saved", "saved"]
 
 
 def test_output_is_whole_although_the_stream_breaks(shop, relay):
@@ -181,7 +186,8 @@ def test_output_is_whole_although_the_stream_breaks(shop, relay):
         line.cut()
     ended = step.finish()
     expected = "".join(f"{n * 1000 + m}\n" for n in range(40) for m in range(1, 501))
-    assert (ended.code, "".join(received) + ended.stdout) == (0, f"{expected}last")
+    assert ended.code == 0
+    assert "".join(received) + ended.stdout == f"{expected}last"
 
 
 def test_200_mb_of_output_take_under_100_mb_of_memory(shop):
@@ -195,7 +201,8 @@ def test_200_mb_of_output_take_under_100_mb_of_memory(shop):
     peak_kb = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
     shop.mark("go")
     print(f"peak memory: {peak_kb} kB")
-    assert (step.finish().code, peak_kb < 100_000) == (0, True)
+    assert step.finish().code == 0
+    assert peak_kb < 100_000
 
 
 def test_a_pod_that_cannot_start_says_why_and_blocks_nothing(shop):
@@ -234,7 +241,8 @@ def test_a_pod_that_cannot_start_says_why_and_blocks_nothing(shop):
     run(shop, "deployment/image", **once).assert_failed(255, "exceeded quota")
     shop.kubectl("delete", "quota", "none")
     steps = [begin(shop, f"deployment/{name}", **once) for name in faults]
-    assert ([step.finish().code for step in steps], shop.marks()) == ([0] * 6, ["ran 1"] * 6)
+    assert [step.finish().code for step in steps] == [0] * 6
+    assert shop.marks() == ["ran 1"] * 6
 
 
 def test_out_of_memory_is_named(shop):

@@ -56,10 +56,8 @@ def test_a_cron_job_runs_as_its_job_would(shop):
     slow["spec"]["jobTemplate"]["spec"]["activeDeadlineSeconds"] = 70
     shop.apply(report, slow)
     steps = [begin(shop, f"cronjob/{name}", command="") for name in ("report", "slow")]
-    assert (steps[0].finish()[:2], sorted(shop.marks())) == (
-        (5, "main\nupload\n"),
-        ["main", "upload"],
-    )
+    assert steps[0].finish()[:2] == (5, "main\nupload\n")
+    assert sorted(shop.marks()) == ["main", "upload"]
     steps[1].finish().assert_failed(254, "activeDeadlineSeconds")
 
 
@@ -80,7 +78,9 @@ def test_it_spoils_no_disruption_budget_and_outlives_its_lease(shop):
     second = begin(shop)
     second.says("Waiting for the")
     shop.mark("go")
-    assert (step.finish().code, second.finish().code, shop.marks()) == (0, 0, ["ran", "go"])
+    assert step.finish().code == 0
+    assert second.finish().code == 0
+    assert shop.marks() == ["ran", "go"]
 
 
 def test_a_webhook_that_fails_for_a_while(shop):
@@ -128,10 +128,8 @@ def test_its_own_labels_its_size_and_a_policy_that_requires_probes(shop):
     )
     step.prints("web web")
     [container] = one_offs(shop)[0]["spec"]["containers"]
-    assert (container["resources"]["limits"], "livenessProbe" in container) == (
-        {"cpu": "100m", "memory": "64Mi"},
-        True,
-    )
+    assert container["resources"]["limits"] == {"cpu": "100m", "memory": "64Mi"}
+    assert "livenessProbe" in container
     shop.mark("go")
     assert step.finish().code == 0
 
@@ -159,7 +157,8 @@ def test_adopting_a_pod_whose_log_was_rotated_warns(shop):
     )
     shop.mark("go")
     ended = run(shop)
-    assert (ended.code, "may be missing" in ended.stderr) == (0, True)
+    assert ended.code == 0
+    assert "may be missing" in ended.stderr
 
 
 @pytest.mark.own_clusters
@@ -180,11 +179,13 @@ def test_an_injected_sidecar_holds_nothing_up_and_argo_cd_is_asked_not_to_prune(
     assert [step.finish()[:2] for step in steps] == [(3, "out\n"), (0, ""), (0, "")]
     for pod in (pods := one_offs(shop)):
         states = {each["name"]: [*each["state"]] for each in pod["status"]["containerStatuses"]}
-        assert (states["app"], "deletionTimestamp" in pod["metadata"]) == (["terminated"], True)
+        assert states["app"] == ["terminated"]
+        assert "deletionTimestamp" in pod["metadata"]
         annotations = pod["metadata"]["annotations"]
         assert annotations["argocd.argoproj.io/sync-options"] == "Prune=false"
         assert annotations["argocd.argoproj.io/compare-options"] == "IgnoreExtraneous"
     # The pods that are left do not hold up the next run either.
-    assert (len(pods), run(shop, command=f"echo again >>{MARKS}").code) == (3, 0)
+    assert len(pods) == 3
+    assert run(shop, command=f"echo again >>{MARKS}").code == 0
     assert sorted(shop.marks()) == ["again", "own", "text", "words"]
     shop.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false")

@@ -60,7 +60,8 @@ def test_the_run_steps_example(shop):
     for words, shown in calls:
         environment = {"KUBECONFIG": str(shop.cluster.config_file)}
         run = run_program(command_line(SOURCE, *words.split()), environment)
-        assert (run.code, lasting(run.stderr + run.stdout)) == (0, lasting(shown))
+        assert run.code == 0
+        assert lasting(run.stderr + run.stdout) == lasting(shown)
 
 
 def test_a_long_backfill(rundeck, shop, follow):

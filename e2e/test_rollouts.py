@@ -36,10 +36,13 @@ def test_undo_and_undo_on_failure(shop, kind):
     shop.deploy(shop.workload("web", 1, kind, imagePullPolicy="Never"))
     what, first = f"{kind}/web", shop.get(f"{kind}/web")["spec"]["template"]
     failed = roll(shop, what, **ABSENT, undo_on_failure=True, fail_fast=True)
-    assert (failed.code, "ErrImageNeverPull" in failed.stderr, images(shop)) == (1, True, [BUSYBOX])
+    assert failed.code == 1
+    assert "ErrImageNeverPull" in failed.stderr
+    assert images(shop) == [BUSYBOX]
     shop.deploy(shop.workload("web", 1, kind, image=BASH, **version(2)))
     assert roll(shop, what, action="undo").code == 0
-    assert (shop.get(what)["spec"]["template"], images(shop)) == (first, [BUSYBOX])
+    assert shop.get(what)["spec"]["template"] == first
+    assert images(shop) == [BUSYBOX]
 
 
 def test_a_stateful_set_that_a_broken_pod_holds_up(shop):
@@ -78,7 +81,8 @@ def test_rolling_back_a_recreate_deployment_that_has_timed_out(shop):
     shop.patch("deployment/web", progressDeadlineSeconds=20)
     assert "ProgressDeadlineExceeded" in roll(shop, "deployment/web", **ABSENT).stderr
     shop.patch("deployment/web", progressDeadlineSeconds=600)
-    assert (roll(shop, "deployment/web", action="undo").code, images(shop)) == (0, [BUSYBOX])
+    assert roll(shop, "deployment/web", action="undo").code == 0
+    assert images(shop) == [BUSYBOX]
 
 
 def test_stop_and_start_beside_an_autoscaler(shop):
@@ -89,7 +93,8 @@ def test_stop_and_start_beside_an_autoscaler(shop):
     eventually(lambda: "ScalingDisabled" in json.dumps(shop.get("hpa/web")))
     assert shop.pods() == []
     shop.kubectl("rollout", "undo", "deployment/web")
-    assert (roll(shop, "deployment/web", action="start").code, images(shop)) == (0, [BUSYBOX] * 2)
+    assert roll(shop, "deployment/web", action="start").code == 0
+    assert images(shop) == [BUSYBOX] * 2
 
 
 def test_a_stop_never_costs_a_stateful_set_its_volume_claims(shop):
@@ -109,9 +114,12 @@ def test_a_stop_never_costs_a_stateful_set_its_volume_claims(shop):
     before = eventually(claims)
     for settings in ({"action": "stop"}, {"action": "scale", "replicas": 0}):
         roll(shop, "sts/db", **settings).assert_failed(255, "whenScaled: Delete")
-    assert (shop.get("sts/db")["metadata"]["generation"], claims()) == (1, before)
+    assert shop.get("sts/db")["metadata"]["generation"] == 1
+    assert claims() == before
     shop.patch("sts/db", **policy("Retain"))
-    assert (roll(shop, "sts/db", action="stop").code, shop.pods(), claims()) == (0, [], before)
+    assert roll(shop, "sts/db", action="stop").code == 0
+    assert shop.pods() == []
+    assert claims() == before
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
@@ -148,11 +156,10 @@ def test_stop_waits_for_a_cron_jobs_run(shop):
     stopping = start("rollout", shop, "cj/report", action="stop")
     stopping.says("by-hand")
     shop.kubectl("delete", "jobs", "--all")
-    assert (stopping.finish().code, shop.get("cj/report")["spec"]["suspend"]) == (0, True)
-    assert (
-        roll(shop, "cj/report", action="start").code,
-        shop.get("cj/report")["spec"]["suspend"],
-    ) == (0, False)
+    assert stopping.finish().code == 0
+    assert shop.get("cj/report")["spec"]["suspend"] is True
+    assert roll(shop, "cj/report", action="start").code == 0
+    assert shop.get("cj/report")["spec"]["suspend"] is False
 
 
 @pytest.mark.own_clusters
@@ -166,16 +173,15 @@ def test_helm_upgrades_and_rolls_back_after_every_action(shop):
     actions += [{"action": "set-image", "image": BASH}, {"action": "scale", "replicas": 2}]
     for number, action in enumerate(actions, 2):
         done = roll(shop, "deployment/web", wait=False, **action)
-        assert (done.code, "Helm manages" in done.stderr) == (0, action["action"] != "restart")
+        assert done.code == 0
+        assert ("Helm manages" in done.stderr) == (action["action"] != "restart")
         helm("upgrade", number)
     assert roll(shop, "cj/report", action="stop").code == 0
     assert roll(shop, "deployment/web", action="set-image", image=BASH, wait=False).code == 0
     shop.helm("rollback", "shop", "1")
     spec = shop.get("deployment/web")["spec"]
-    assert (spec["replicas"], spec["template"]["spec"]["containers"][0]["image"]) == (
-        1,
-        "local/shop:1",
-    )
+    assert spec["replicas"] == 1
+    assert spec["template"]["spec"]["containers"][0]["image"] == "local/shop:1"
 
 
 def test_a_frozen_link_ends_at_the_timeout(shop, relay):

@@ -64,10 +64,13 @@ def test_behind_a_stale_list_a_workload_node_follows_and_a_pod_node_fails(rundec
         outcome, marks = rundeck.run_job("clean-up", stale=True), shop.take_marks()
         if follows:
             [(_, _, pod), (_, _, same)] = marks
-            assert (outcome.failures, pod, pod in names(shop)) == ({}, same, True)
+            assert outcome.failures == {}
+            assert pod == same
+            assert pod in names(shop)
             assert outcome.stderr.count(f"Using {pod} in place of {listed['default:name']}") == 1
         else:
-            assert (marks, [text[-3:] for text in outcome.failures.values()]) == ([], ["255"])
+            assert marks == []
+            assert [text[-3:] for text in outcome.failures.values()] == ["255"]
             assert f"{listed['default:name']} is gone" in outcome.stderr
 
 
@@ -152,7 +155,8 @@ def test_a_read_only_root_needs_a_folder_for_scripts(rundeck, new_namespace):
     step = {"script": "#!/bin/sh\ndirname $0\n"}
     use(rundeck, shop)
     outcome = rundeck.run(".*", step)
-    assert (len(outcome.failures), outcome.stdout) == (1, "")
+    assert len(outcome.failures) == 1
+    assert outcome.stdout == ""
     assert "file-copy-destination-dir" in outcome.stderr
     use(rundeck, shop, attributes="file-copy-destination-dir=/scratch")
     assert rundeck.run(".*", step).stdout == "/scratch\n"

@@ -35,7 +35,9 @@ def test_a_pod_that_needs_the_migration_gets_it_and_the_rollout_completes(web):
     web.apply(web.workload("web", **version(2, **ready_after("ran 2"))))
     first, second = (Step("run", stale, task="migrate", command=MIGRATE).finish() for _ in "12")
     web.rolled_out("deployment/web")
-    assert (first.code, second.code, web.marks()) == (0, 0, ["ran 2"])
+    assert first.code == 0
+    assert second.code == 0
+    assert web.marks() == ["ran 2"]
     assert "already ran for this revision" in second.stdout
 
 
@@ -78,7 +80,8 @@ def test_straight_after_a_deploy_it_runs_on_the_new_code(shop, kind, name, strat
         if number == 1:
             [stale, *_] = nodes_of(shop, name)
     runs = [Step("run", stale, task="migrate", command=MIGRATE).finish() for _ in "12"]
-    assert ([run.code for run in runs], shop.marks()) == ([0, 0], ["ran 2"])
+    assert [run.code for run in runs] == [0, 0]
+    assert shop.marks() == ["ran 2"]
 
 
 def test_a_workload_that_is_made_again_runs_again(web):
@@ -127,7 +130,8 @@ def test_an_argo_rollout(shop):
     shop.kubectl("patch", "rollouts/web", "--subresource=status", "--type=merge", "-p", status)
     [node, _] = nodes_of(shop, "web")
     runs = [Step("run", node, task="migrate", command=MIGRATE).finish() for _ in "12"]
-    assert ([run.code for run in runs], shop.marks()) == ([0, 0], ["ran 2"])
+    assert [run.code for run in runs] == [0, 0]
+    assert shop.marks() == ["ran 2"]
 
 
 @pytest.mark.parametrize("code", [0, 7])
@@ -149,7 +153,8 @@ def test_twelve_steps_at_once_make_one_run_and_end_alike(shop, code):
 def test_different_keys_take_turns(web):
     command = f"echo in >>{MARKS}; sleep 1; echo out >>{MARKS}"
     steps = [begin(web, once_per="key", key=key, command=command) for key in "abcd"]
-    assert ([step.finish().code for step in steps], web.marks()) == ([0] * 4, ["in", "out"] * 4)
+    assert [step.finish().code for step in steps] == [0] * 4
+    assert web.marks() == ["in", "out"] * 4
 
 
 def test_a_retry_skips_what_succeeded_and_repeats_what_failed(web):
@@ -159,7 +164,8 @@ def test_a_retry_skips_what_succeeded_and_repeats_what_failed(web):
         for task, ending in (("schema", "true"), ("data", f"[ {execution} != 5 ]")):
             command = f"echo {task} >>{MARKS}; {ending}"
             codes.append(migrate(web, task=task, command=command, once_per="execution", **job).code)
-    assert (codes, web.marks()) == ([0, 1, 0, 0, 0, 0], ["schema", "data", "data"])
+    assert codes == [0, 1, 0, 0, 0, 0]
+    assert web.marks() == ["schema", "data", "data"]
 
 
 def test_after_an_unknown_outcome_only_force_runs_it_again(web):
@@ -183,7 +189,8 @@ def test_a_long_run_keeps_its_lock_even_against_force(web):
         255, "waiting for the lock that migrate took"
     )
     web.mark("go")
-    assert (holder.finish().code, web.marks()) == (0, ["ran 1", "go"])
+    assert holder.finish().code == 0
+    assert web.marks() == ["ran 1", "go"]
 
 
 def test_the_documented_role_is_enough_and_each_missing_verb_is_named(web):
@@ -244,7 +251,8 @@ def test_a_job_migrates_once_although_it_selects_every_replica(rundeck, shop):
     settings = {"task": "migrate", "lock": "billing-db", "command": MIGRATE}
     for _ in range(2):
         outcome = rundeck.run(".*", {"type": "kubernetes-workloads-run", "configuration": settings})
-        assert (len(outcome.nodes), outcome.failures) == (3, {})
+        assert len(outcome.nodes) == 3
+        assert outcome.failures == {}
     assert outcome.stdout.count("by operator (http://rundeck.test/execution/") == 3
     assert len(shop.take_marks()) == 1
 
@@ -260,7 +268,8 @@ def test_a_jobs_author_cannot_reach_past_the_nodes(rundeck, web):
     assert "in the project's settings" in rundeck.run("run_once: true", step).stderr
     granted = f"project.plugin.WorkflowNodeStep.kubernetes-workloads-run.config_file={kubeconfig}\n"
     rundeck.configure({"config_file": kubeconfig, "namespace_filter": web.name}, text=granted)
-    assert (rundeck.run("run_once: true", step).failures, web.marks()) == ({}, ["ran 1"])
+    assert rundeck.run("run_once: true", step).failures == {}
+    assert web.marks() == ["ran 1"]
 
 
 @pytest.mark.parametrize("place", ["pod", "one-off"])

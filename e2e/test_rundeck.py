@@ -61,7 +61,9 @@ def test_every_filter_in_the_docs_does_what_they_say(rundeck, cluster, three_dep
     options = {"workload": f"{shop.name}/deployment/billing", "cluster": "test"}
     for text, expected in FILTERS.items():
         nodes = rundeck.nodes(text, stale=True, options=options).values()
-        assert ({node["default:workload"] for node in nodes}, len(nodes)) == expected, text
+        workloads, count = expected
+        assert {node["default:workload"] for node in nodes} == workloads, text
+        assert len(nodes) == count, text
 
 
 def test_both_template_spellings_and_one_pod_name_in_two_namespaces(

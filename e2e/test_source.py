@@ -80,7 +80,9 @@ def test_the_new_code_is_best_in_a_rollback_and_when_an_old_pod_is_made_again(ne
     shop.kubectl("delete", "pod", old["metadata"]["name"])
     shop.settle(2)
     guess, warning = best(config_file="", **shop.account("weak", "list-pods"))
-    assert (best(), guess, warning.count("guessed")) == (("2", ""), "1", 1)
+    assert best() == ("2", "")
+    assert guess == "1"
+    assert warning.count("guessed") == 1
 
     shop.kubectl("rollout", "undo", "deployment/web")
     eventually(lambda: shop.get("deployment/web")["status"]["observedGeneration"] == 4)

@@ -92,7 +92,8 @@ def test_200_mb_of_output_take_under_100_mb_of_memory(boxes):
     peak_kb = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
     process.terminate()
     print(f"peak memory: {peak_kb} kB")
-    assert (process.wait(), int(peak_kb) < 100_000) == (143, True)
+    assert process.wait() == 143
+    assert int(peak_kb) < 100_000
 
 
 def test_which_shell_runs_it(boxes):
@@ -133,12 +134,12 @@ def test_it_comes_back_after_a_cut_and_shows_the_end_of_the_gap(fresh, relay):
         kept = int(fresh.shell("du -sk /dev/shm").split()[0])
     stdout, stderr = process.communicate()
     everything = "".join(f"{n}\n" for n in range(1, 900001)).encode()
-    assert (process.returncode, everything.endswith(stdout), len(stdout) >= 65536) == (
-        3,
-        True,
-        True,
-    )
-    assert (b"gap\n" in stderr, b"may be missing" in stderr, kept < 1000) == (True, True, True)
+    assert process.returncode == 3
+    assert everything.endswith(stdout)
+    assert len(stdout) >= 65536
+    assert b"gap\n" in stderr
+    assert b"may be missing" in stderr
+    assert kept < 1000
     assert fresh.shell("ls -A /dev/shm") == ""
 
 

@@ -62,9 +62,12 @@ def test_an_end_that_is_found_after_its_container_has_restarted_is_unknown(new_n
 
     eventually(is_back)
     later = migrate(shop, command=f"echo ran >>{MARKS}")
-    assert (later.code, "Liveness probe failed" in later.stderr) == (254, True)
+    assert later.code == 254
+    assert "Liveness probe failed" in later.stderr
     [run] = history(shop)
-    assert (run["outcome"], run["exit_code"], shop.marks()) == ("died", code, ["ran"])
+    assert run["outcome"] == "died"
+    assert run["exit_code"] == code
+    assert shop.marks() == ["ran"]
 
 
 @pytest.mark.own_clusters
@@ -100,7 +103,8 @@ def test_a_mark_that_waits_does_not_overrule_a_success(new_namespace):
     shop.mark("go")
     marking.finish().assert_failed(255, "has a newer outcome, succeeded")
     migration.process.send_signal(signal.SIGCONT)
-    assert (migration.finish().code, migrate(shop).code) == (0, 0)
+    assert migration.finish().code == 0
+    assert migrate(shop).code == 0
     assert shop.marks() == ["ran web", "go"]
 
 
@@ -113,7 +117,8 @@ def test_a_step_that_waits_goes_on_waiting_when_the_lease_is_deleted(new_namespa
     shop.kubectl("delete", "leases", "--all")
     eventually(lambda: shop.has_on_record("running"))
     shop.mark("go")
-    assert (first.finish().code, second.finish().code) == (0, 0)
+    assert first.finish().code == 0
+    assert second.finish().code == 0
     assert shop.marks() == ["ran web", "go", "second"]
 
 
@@ -128,7 +133,8 @@ def test_nothing_of_a_task_starts_while_one_of_its_commands_may_run(new_namespac
         migrate(shop, force=force, **by_key("2")).assert_failed(254, "kubernetes-workloads mark")
     shop.mark("go")
     assert mark(shop, "--run", history(shop)[0]["id"], "--outcome", "succeeded").code == 0
-    assert (migrate(shop, **by_key("2")).code, shop.marks()) == (0, ["ran web", "go", "ran web"])
+    assert migrate(shop, **by_key("2")).code == 0
+    assert shop.marks() == ["ran web", "go", "ran web"]
 
 
 def test_a_lease_holds_25_000_keys(new_namespace):
@@ -154,7 +160,8 @@ def test_a_lease_holds_25_000_keys(new_namespace):
     annotations["kubernetes-workloads/history"] = json.dumps(record, separators=",:")
     shop.kubectl("replace", "-f", "-", input=json.dumps(lease))
     assert migrate(shop, **by_key("third")).code == 0
-    assert ("long ago" in migrate(shop, **by_key("first")).stdout, len(shop.marks())) == (True, 3)
+    assert "long ago" in migrate(shop, **by_key("first")).stdout
+    assert len(shop.marks()) == 3
 
 
 @pytest.mark.own_clusters
@@ -170,7 +177,9 @@ def test_with_few_processes_to_spare_it_is_all_or_nothing(new_namespace, image):
         run = migrate(shop, command=command, timeout=5, **by_key(spare))
         assert (run.code, run.stdout.count("\n")) in [(255, 0), (3, 100_000)]
         codes.append(run.code)
-    assert (codes, outcomes(shop), shop.marks()) == ([255] * 4 + [3], ["failed"], ["34"])
+    assert codes == [255] * 4 + [3]
+    assert outcomes(shop) == ["failed"]
+    assert shop.marks() == ["34"]
 
 
 @pytest.mark.own_clusters
@@ -185,7 +194,8 @@ def test_a_one_off_pod_outlasts_a_command_that_takes_every_process(new_namespace
     events.with_name("pids.max").write_text("1")
     eventually(lambda: events.read_text() != "max 0\n")
     shop.mark("go")
-    assert (migration.finish()[:2], outcomes(shop)) == ((3, "last\n"), ["failed"])
+    assert migration.finish()[:2] == (3, "last\n")
+    assert outcomes(shop) == ["failed"]
 
 
 @pytest.mark.parametrize("image", [BUSYBOX, BASH])
@@ -223,7 +233,8 @@ def test_a_stop_in_a_one_off_pods_closing_wait_leaves_its_success(new_namespace,
     else:
         migration.process.terminate()
     migration.process.send_signal(signal.SIGCONT)
-    assert (migration.finish().code, outcomes(shop)) == (0, ["succeeded"])
+    assert migration.finish().code == 0
+    assert outcomes(shop) == ["succeeded"]
 
 
 @pytest.mark.own_clusters
@@ -240,7 +251,9 @@ def test_the_output_resumes_after_the_kubelet_restarts(spare_cluster, new_namesp
     shop.mark("go")
     done = migration.finish()
     *numbers, last = done.stdout.split()
-    assert (done.code, last, "missing" in done.stderr) == (0, "last", False)
+    assert done.code == 0
+    assert last == "last"
+    assert "missing" not in done.stderr
     assert numbers == [str(number) for number in range(100, 100 + len(numbers))]
 
 

@@ -38,10 +38,11 @@ class Run(NamedTuple):
         return Run(self.code, PROGRESS.sub("", self.stdout), progress + self.stderr)
 
     def assert_failed(self, code, *words):
-        assert (self.code, self.stdout) == (code, ""), self.stderr
+        assert self.code == code, f"It exited {self.code}, and not {code}:\n{self.stderr}"
+        assert self.stdout == "", f"It printed on stdout:\n{self.stdout}"
         assert "Traceback" not in self.stderr, self.stderr
         for word in words:
-            assert word in self.stderr, self.stderr
+            assert word in self.stderr, f"It did not say {word!r}:\n{self.stderr}"
 
 
 def variables(prefix, values):

@@ -95,7 +95,8 @@ def test_no_credentials_at_all(source):
 def test_a_url_and_token_as_people_give_them(source, sent, tmp_path):
     (tmp_path / ".netrc").write_text("machine k8s.test credentials me password other")
     run = source(url="K8S.test:6443/", token_storage_path="Bearer s3cret\n", debug=True)
-    assert (sent(), run.column("default:cluster")) == (["Bearer s3cret"], ["k8s.test"])
+    assert sent() == ["Bearer s3cret"]
+    assert run.column("default:cluster") == ["k8s.test"]
     assert "s3cret" not in run.stdout + run.stderr
 
 
@@ -106,7 +107,8 @@ def test_a_token_file_is_beside_its_kubeconfig_which_is_never_written(
     path = Path(kubeconfig(user={"tokenFile": "token"}))
     before = path.stat().st_mtime_ns
     assert source(config_file=path).column("default:cluster") == ["test"]
-    assert (sent(), path.stat().st_mtime_ns) == (["Bearer from-file"], before)
+    assert sent() == ["Bearer from-file"]
+    assert path.stat().st_mtime_ns == before
 
 
 @pytest.mark.parametrize(
@@ -132,7 +134,8 @@ def test_in_a_pod_a_default_kubeconfig_with_no_cluster_is_passed_over(
     (tmp_path / ".kube").mkdir()
     (tmp_path / ".kube/config").write_text(text)
     source().assert_failed(3, "no current-context")
-    assert (source(environment=in_a_pod).code, sent()) == (0, ["bearer pod"])
+    assert source(environment=in_a_pod).code == 0
+    assert sent() == ["bearer pod"]
 
 
 def test_steps_of_an_in_cluster_source_stay_in_that_cluster(
@@ -184,7 +187,8 @@ def test_over_plain_http_no_helper_runs_and_impersonation_stays(source, canned, 
     for user in (helper("exit 1"), {"username": "ada", "password": "pw"}):
         assert source(config_file=kubeconfig({"a": "http://k8s.test"}, user | {"as": "b"})).nodes
         headers = canned.history[-1].headers
-        assert (headers.get("Authorization"), headers["Impersonate-User"]) == (None, "b")
+        assert headers.get("Authorization") is None
+        assert headers["Impersonate-User"] == "b"
 
 
 @pytest.mark.parametrize("named_in", ["kubeconfig", "environment"])
@@ -255,7 +259,8 @@ def test_a_helper_gets_its_own_settings_and_none_of_rundecks(
 def test_a_failing_helper_sends_nothing(source, kubeconfig, helper, sent, script, more, cause):
     run = source(config_file=kubeconfig(user=helper(script, **more)))
     run.assert_failed(3, cause)
-    assert (sent(), "s3cret" in run.stderr) == ([], False)
+    assert sent() == []
+    assert "s3cret" not in run.stderr
 
 
 COUNTING = "echo >>runs; n=$(($(wc -l <runs))); "
@@ -266,7 +271,8 @@ def test_a_token_that_is_rejected_between_pages_is_renewed(
 ):
     canned.get(PODS, [{"json": page([], "t")}, {"status_code": 401}, {"json": GOOD}])
     run = source(config_file=kubeconfig(user=helper(COUNTING + prints_token("$n"))))
-    assert (run.names, sent()) == (["solo-app"], ["Bearer 1", "Bearer 1", "Bearer 2"])
+    assert run.names == ["solo-app"]
+    assert sent() == ["Bearer 1", "Bearer 1", "Bearer 2"]
 
 
 def test_a_token_past_its_time_is_not_sent(source, kubeconfig, helper, sent):
@@ -336,7 +342,8 @@ def test_an_empty_field_is_one_that_is_absent(source, kubeconfig, helper, sent):
 @pytest.mark.parametrize("variable", [{"name": "X"}, {"name": "X", "value": None}])
 def test_a_helpers_variable_with_no_value_is_empty(source, kubeconfig, helper, sent, variable):
     user = helper(prints_token("t${X-unset}"), env=[variable])
-    assert (source(config_file=kubeconfig(user=user)).code, sent()) == (0, ["Bearer t"])
+    assert source(config_file=kubeconfig(user=user)).code == 0
+    assert sent() == ["Bearer t"]
 
 
 def test_an_entry_that_is_empty_and_unused(source, kubeconfig, sent):

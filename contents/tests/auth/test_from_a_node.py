@@ -21,8 +21,10 @@ def test_a_token_goes_only_where_it_belongs(live, node_of, execute, serve):
     execute(keyed | {KEY: "keys/b"}, node_token="b").assert_failed(255, "two sources")
     assert live.tokens == set()
 
-    assert (execute(keyed, node_token="a\n", **own).code, live.tokens) == (0, {"a"})
-    assert (execute(plain, url=f"{live.url}/", token="own").code, live.tokens) == (0, {"a", "own"})
+    assert execute(keyed, node_token="a\n", **own).code == 0
+    assert live.tokens == {"a"}
+    assert execute(plain, url=f"{live.url}/", token="own").code == 0
+    assert live.tokens == {"a", "own"}
     assert elsewhere.tokens == set()
 
 
@@ -31,7 +33,8 @@ def test_a_node_keeps_its_context_when_the_current_one_changes(
 ):
     node, elsewhere = node_of(), FakeCluster(serve, live.pods, live.folder)
     kubeconfig({"other": elsewhere.url, "test": live.url})
-    assert (execute(node).code, elsewhere.tokens) == (0, set())
+    assert execute(node).code == 0
+    assert elsewhere.tokens == set()
     execute(node | {"kubernetes:config_file": "/another"}).assert_failed(255, "two sources")
 
 
@@ -50,7 +53,8 @@ def test_a_step_never_reaches_another_server_than_was_listed(
 def test_merged_nodes_reach_the_later_sources_cluster_or_none(live, node_of, execute):
     by_file, by_url = node_of(), node_of(config_file="", url=live.url, token="t", set_executor=True)
     own = {"url": live.url, "token": "own"}
-    assert (execute(by_file | by_url, **own).code, live.tokens) == (0, {"own"})
+    assert execute(by_file | by_url, **own).code == 0
+    assert live.tokens == {"own"}
     execute(by_url | {"kubernetes:config_file": "/official"}, **own).assert_failed(
         255, "two sources"
     )
@@ -67,7 +71,8 @@ def test_a_helper_is_found_with_none_of_the_servers_environment(
 ):
     path = kubeconfig({"test": live.url}, helper(prints_token("$HOME"), command="helper"))
     [node, *_] = source(config_file=path, environment={"PATH": str(tmp_path), "HOME": "/rd"}).nodes
-    assert (execute(node).code, live.tokens) == (0, {"/rd"})
+    assert execute(node).code == 0
+    assert live.tokens == {"/rd"}
 
 
 def test_the_official_plugins_nodes(live, execute, kubeconfig):

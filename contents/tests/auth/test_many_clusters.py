@@ -91,7 +91,8 @@ def test_namespace_selector_costs_one_more_list(cluster, canned):
     canned.get(PODS, json=page(make_pod(namespace=name) for name in "abcd"))
     template = "${namespace_labels:team}"
     run = cluster(namespace_selector="d=pay", exclude_namespaces="c", nodename_format=template)
-    assert (run.names, len(canned.history)) == (["x", "y"], 2)
+    assert run.names == ["x", "y"]
+    assert len(canned.history) == 2
 
 
 def test_namespace_selector_with_only_roles_lists_side_by_side(source, serve):

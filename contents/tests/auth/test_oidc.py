@@ -70,14 +70,17 @@ def test_each_new_refresh_token_is_saved_and_nothing_else_changes(
     expected = before.replace("refresh-0", "refresh-2").replace(jwt(1), jwt(2))
     assert yaml.safe_load(path.read_text()) == yaml.safe_load(expected)
     assert "noted: 2026-01-05T08:00:00Z" in path.read_text()
-    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o640)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o640
 
 
 def test_sources_that_start_together_renew_once(expired, issuer, live):
     path = expired()
     with ThreadPoolExecutor() as pool:
         codes = list(pool.map(lambda _: run_source(config_file=path).code, range(4)))
-    assert (codes, issuer.renewals, live.tokens) == ([0] * 4, 1, {jwt(2**33)})
+    assert codes == [0] * 4
+    assert issuer.renewals == 1
+    assert live.tokens == {jwt(2**33)}
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,9 @@ def test_sources_that_start_together_renew_once(expired, issuer, live):
 def test_a_failed_renewal_leaves_the_file(source, expired, issuer, live, changes, cause):
     before = (path := expired(**changes)).read_text()
     source(config_file=path).assert_failed(3, "auth-provider", cause)
-    assert (path.read_text(), issuer.renewals, live.tokens) == (before, 0, set())
+    assert path.read_text() == before
+    assert issuer.renewals == 0
+    assert live.tokens == set()
 
 
 @pytest.mark.parametrize(
@@ -106,7 +111,8 @@ def test_no_token_is_spent_if_the_next_could_not_be_saved(
     before = (path := expired()).read_text()
     monkeypatch.setattr(call, fail)
     source(config_file=path).assert_failed(3, os.strerror(number), "not renewed")
-    assert (issuer.requests, path.read_text()) == ([], before)
+    assert issuer.requests == []
+    assert path.read_text() == before
     assert list(path.parent.glob(".kubernetes-workloads-*")) == []
     assert source(config_file=expired(**{"id-token": jwt(2**33)})).code == 0
 
@@ -115,7 +121,9 @@ def test_an_issuer_on_this_machine_is_reached_without_the_proxy(source, expired,
     plain, proxy = serve(issuer.respond), serve(lambda request: request.reply({}, 502))
     issuer.url = plain.url
     run = source(config_file=expired(), environment={"http_proxy": proxy.url})
-    assert (run.code, issuer.renewals, proxy.requests) == (0, 1, [])
+    assert run.code == 0
+    assert issuer.renewals == 1
+    assert proxy.requests == []
 
 
 @pytest.mark.parametrize(
@@ -124,7 +132,8 @@ def test_an_issuer_on_this_machine_is_reached_without_the_proxy(source, expired,
 def test_a_kubeconfig_as_kubectl_accepts_it_is_read_and_renewed(source, expired, issuer, respell):
     path = expired()
     path.write_text(respell(path.read_text()))
-    assert ([source(config_file=path).code for _ in "12"], issuer.renewals) == ([0, 0], 1)
+    assert [source(config_file=path).code for _ in "12"] == [0, 0]
+    assert issuer.renewals == 1
 
 
 @pytest.fixture
@@ -148,8 +157,10 @@ def test_what_the_issuer_is_sent(renew, requests_mock, live, tmp_path):
     assert "Authorization" not in discovery.headers
     assert base64.b64decode(exchange.headers["Authorization"][6:]) == b"app:p%3Aw+%C3%A9"
     assert exchange.text == "grant_type=refresh_token&refresh_token=refresh-0"
-    assert (exchange.timeout, *exchange.proxies.values()) == (30, "http://proxy.test:3128")
-    assert (live.tokens, "refresh-0" in renew.path.read_text()) == ({jwt(2**33)}, True)
+    assert exchange.timeout == 30
+    assert list(exchange.proxies.values()) == ["http://proxy.test:3128"]
+    assert live.tokens == {jwt(2**33)}
+    assert "refresh-0" in renew.path.read_text()
 
 
 def test_an_issuer_that_wants_the_client_in_the_form(renew, requests_mock):
@@ -186,7 +197,8 @@ def test_an_exchange_that_fails(renew, requests_mock, live, answers, cause):
     requests_mock.post(TOKEN, answers)
     renew().assert_failed(3, cause)
     assert {each.url for each in requests_mock.request_history} == {DISCOVERY, TOKEN}
-    assert (live.tokens, jwt(1) in renew.path.read_text()) == (set(), True)
+    assert live.tokens == set()
+    assert jwt(1) in renew.path.read_text()
 
 
 @pytest.mark.parametrize(
@@ -210,7 +222,8 @@ def test_an_issuers_authority_need_not_be_a_root(
     child.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "2.pem")
     issuer.url = serve(issuer.respond, tmp_path / "2.pem").url
     trusted = {"idp-certificate-authority-data": base64.b64encode(child.cert_pem.bytes()).decode()}
-    assert (source(config_file=expired(**trusted)).code, issuer.renewals) == (0, 1)
+    assert source(config_file=expired(**trusted)).code == 0
+    assert issuer.renewals == 1
 
 
 def test_a_malformed_proxy_is_not_quoted(source, expired):

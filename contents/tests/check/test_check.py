@@ -16,7 +16,9 @@ ALL = ("--steps", "executor,run,one-off,rollout,logs,fetch,status")
 
 def failures(run):
     lines = [line[9:] for line in run.stdout.splitlines() if line.startswith(("fault", "missing"))]
-    assert (run.code, run.stderr, "s3cret" in run.stdout) == (bool(lines), "", False)
+    assert run.code == bool(lines)
+    assert run.stderr == ""
+    assert "s3cret" not in run.stdout
     return lines
 
 
@@ -37,7 +39,8 @@ def test_all_is_well_and_nothing_is_changed(terminal, live):
     assert f"Signed in to {live.url} as system:serviceaccount:rundeck:rundeck\n" in run.stdout
     assert "The node source lists 3 nodes\n" in run.stdout
     assert "its main container is app, which has bash and can write to /dev/shm\n" in run.stdout
-    assert (live.writes, list(live.folder.iterdir())) == ([], [])
+    assert live.writes == []
+    assert list(live.folder.iterdir()) == []
 
 
 @pytest.mark.parametrize(

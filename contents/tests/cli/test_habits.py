@@ -99,14 +99,16 @@ def test_help_starts_with_the_commands_and_theirs_with_an_example():
 def test_a_successful_step_shows_no_error_and_hands_on_data(provider, node_of, web_deployment):
     settings = {"task": "a", "command": "printf half", "print_data": True, "force": ""}
     first, second = (provider(run, step_environment(node_of(), settings)) for _ in "12")
-    assert (first.stderr, first.stdout.startswith("kubernetes-workloads: Running a")) == ("", True)
+    assert first.stderr == ""
+    assert first.stdout.startswith("kubernetes-workloads: Running a")
     assert "half\nRUNDECK:DATA:ran=true\nRUNDECK:DATA:outcome=succeeded\n" in first.stdout
     assert "RUNDECK:DATA:ran=false\n" in second.stdout
 
 
 def test_no_pod_matched_names_only_a_few_namespaces(listed):
     warning = listed([], namespace_filter=",".join(f"n{n}" for n in range(200))).stderr
-    assert ("n4 and 195 more" in warning, "n5" in warning) == (True, False)
+    assert "n4 and 195 more" in warning
+    assert "n5" not in warning
 
 
 @pytest.mark.parametrize("status", [429, 500])
@@ -125,7 +127,8 @@ def test_logs_tries_again(live, step, status, follow):
 
     live.server.respond = fail_once
     done = step(logs, follow=follow)
-    assert (done.stdout.endswith("a\n"), f"HTTP {status}" in done.stderr) == (True, follow)
+    assert done.stdout.endswith("a\n")
+    assert (f"HTTP {status}" in done.stderr) == follow
 
 
 def test_a_token_needs_no_kubernetes_package(live, tmp_path):

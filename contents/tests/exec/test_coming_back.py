@@ -74,12 +74,12 @@ def test_after_a_cut_the_step_has_the_true_exit_code_and_each_byte_once(live, be
     assert b"Connecting again" in step.stdout.readline()
     (live.folder / "go").touch()
     stdout, stderr = step.communicate()
-    assert (step.returncode, stdout, stderr.startswith(b"err\n")) == (7, b"out\n", True)
-    assert (outcomes(live), folder_of(live).exists(), b"missing" in stderr) == (
-        [("failed", 7)],
-        False,
-        False,
-    )
+    assert step.returncode == 7
+    assert stdout == b"out\n"
+    assert stderr.startswith(b"err\n")
+    assert outcomes(live) == [("failed", 7)]
+    assert not folder_of(live).exists()
+    assert b"missing" not in stderr
 
 
 def test_a_kill_after_a_cut_still_ends_the_command(live, begin):
@@ -87,19 +87,22 @@ def test_a_kill_after_a_cut_still_ends_the_command(live, begin):
     hang_up(live)
     assert b"Connecting again" in step.stdout.readline()
     step.terminate()
-    assert (step.wait(), outcomes(live)) == (143, [("killed", None)])
+    assert step.wait() == 143
+    assert outcomes(live) == [("killed", None)]
 
 
 def test_a_step_that_cannot_come_back_leaves_the_lock_to_the_command(live, begin, later):
     step = begin(gated(), timeout=0.1)
     live.forbidden = {"get pods/exec"}
     hang_up(live)
-    assert (step.wait(), outcomes(live)) == (254, [("running", None)])
+    assert step.wait() == 254
+    assert outcomes(live) == [("running", None)]
     later(key="2").assert_failed(255, '"pods/exec"')
     live.forbidden = set()
     later(key="2").assert_failed(255, "its command runs in the pod")
     (live.folder / "go").touch()
-    assert (later(force=True).code, outcomes(live)) == (7, [("failed", 7)])
+    assert later(force=True).code == 7
+    assert outcomes(live) == [("failed", 7)]
     assert (live.folder / "runs").read_text() == "ran\n"
 
 
@@ -113,18 +116,17 @@ def test_the_next_step_shows_the_end_of_a_long_output_and_says_that_it_is_not_al
     assert sum(file.stat().st_size for file in folder_of(live).iterdir()) < 1_000_000
     done = later()
     assert "".join(f"{n}\n" for n in range(1, lines + 1)).endswith(done.stdout)
-    assert (done.code, len(done.stdout) >= 65536, "may be missing" in done.stderr) == (
-        0,
-        True,
-        True,
-    )
+    assert done.code == 0
+    assert len(done.stdout) >= 65536
+    assert "may be missing" in done.stderr
 
 
 def test_another_key_records_and_tells_what_nobody_saw(live, begin, later):
     begin(gated(after="echo oops; exit 3")).kill()
     (live.folder / "go").touch()
     other = later(key="2", timeout=60)
-    assert (other.code, outcomes(live)) == (0, [("failed", 3), ("succeeded", 0)])
+    assert other.code == 0
+    assert outcomes(live) == [("failed", 3), ("succeeded", 0)]
     assert "failed with exit code 3. Its last lines:\n  up\n  oops" in other.stderr
 
 
@@ -135,7 +137,8 @@ def test_an_end_that_is_found_after_a_restart_may_be_its_doing(live, begin, late
     until(lambda: "ended" in (folder_of(live) / "notes").read_text())
     restarted = {"containerID": "containerd://next", "state": {"running": {"startedAt": at(9)}}}
     live.pods[0]["status"]["containerStatuses"][0] |= restarted
-    assert (later().code, outcomes(live)) == (254 if outcome == "died" else 7, [(outcome, code)])
+    assert later().code == (254 if outcome == "died" else 7)
+    assert outcomes(live) == [(outcome, code)]
 
 
 @pytest.mark.parametrize("how", ["its processes", "its pod", "its folder"])
@@ -191,17 +194,16 @@ def test_a_start_that_never_arrived_blocks_nothing_and_cannot_arrive_late(live, 
     assert later(execution="2", command="echo mine").stdout == "mine\n"
     Launch("touch late", {}).send(type("Pipe", (), {"send": waiting.stdin.write}))
     waiting.communicate()
-    assert ((live.folder / "late").exists(), outcomes(live)) == (False, [("succeeded", 0)])
+    assert not (live.folder / "late").exists()
+    assert outcomes(live) == [("succeeded", 0)]
 
 
 def test_a_time_limit_holds_with_no_step(live, begin, later):
     begin(gated(), time_limit="2").kill()
     ended = later()
-    assert (ended.code, "time_limit" in ended.stderr, outcomes(live)) == (
-        254,
-        True,
-        [("killed", None)],
-    )
+    assert ended.code == 254
+    assert "time_limit" in ended.stderr
+    assert outcomes(live) == [("killed", None)]
 
 
 def test_a_kill_waits_for_the_pods_grace_period(live, begin):
@@ -209,14 +211,16 @@ def test_a_kill_waits_for_the_pods_grace_period(live, begin):
     step = begin(gated(before="trap 'sleep 6; touch freed; exit 1' TERM; echo up"))
     step.terminate()
     assert b"kubernetes-workloads mark" in step.stderr.readline() + step.stderr.readline()
-    assert (step.wait(), (live.folder / "freed").exists()) == (143, True)
+    assert step.wait() == 143
+    assert (live.folder / "freed").exists()
 
 
 def test_a_kill_is_heard_while_stdout_is_blocked(live, begin):
     step = begin("echo up; seq 30000; touch full; yes")
     until((live.folder / "full").exists)
     step.terminate()
-    assert (step.wait(), outcomes(live)) == (143, [("killed", None)])
+    assert step.wait() == 143
+    assert outcomes(live) == [("killed", None)]
 
 
 def test_a_kill_while_the_outcome_is_written_loses_nothing(live, begin):
@@ -229,7 +233,8 @@ def test_a_kill_while_the_outcome_is_written_loses_nothing(live, begin):
 
     live.server.respond = kill_at_the_write
     (live.folder / "go").touch()
-    assert (b"has already succeeded" in step.communicate()[1], step.returncode) == (True, 0)
+    assert b"has already succeeded" in step.communicate()[1]
+    assert step.returncode == 0
     assert outcomes(live) == [("succeeded", 0)]
 
 
@@ -237,7 +242,8 @@ def test_a_lease_that_is_deleted_mid_run_gets_the_outcome_all_the_same(live, beg
     step = begin(gated(after="true"))
     live.objects["leases"] = []
     (live.folder / "go").touch()
-    assert (step.wait(), outcomes(live)) == (0, [("succeeded", 0)])
+    assert step.wait() == 0
+    assert outcomes(live) == [("succeeded", 0)]
 
 
 def test_a_full_disk_under_stdout_changes_no_outcome(live, web_deployment, node_of):
@@ -247,7 +253,8 @@ def test_a_full_disk_under_stdout_changes_no_outcome(live, web_deployment, node_
             subprocess.call(command_line("workload-run.py"), env=environment, stdout=full)
             for _ in "12"
         ]
-    assert (codes, outcomes(live)) == ([0, 0], [("succeeded", 0)])
+    assert codes == [0, 0]
+    assert outcomes(live) == [("succeeded", 0)]
 
 
 def test_messages_are_told_from_output_wherever_a_frame_ends():
@@ -257,4 +264,5 @@ def test_messages_are_told_from_output_wherever_a_frame_ends():
         reader = MessageReader("abc", output.append, heard.append)
         for start in range(0, len(stream), size):
             reader(stream[start : start + size])
-        assert (b"".join(output), heard) == (b"a\x1e\x1eabb", [["ended", "0"], ["x"]])
+        assert b"".join(output) == b"a\x1e\x1eabb"
+        assert heard == [["ended", "0"], ["x"]]

@@ -29,7 +29,8 @@ def container_gone(request):
 )
 def test_what_provably_did_not_start_is_tried_again(live, node_of, execute, fault):
     live.answers = [fault, fault]
-    assert (execute(node_of()).code, live.started) == (0, ["web-0/app"])
+    assert execute(node_of()).code == 0
+    assert live.started == ["web-0/app"]
     live.answers = [fault] * 6
     execute(node_of()).assert_failed(255, "Nothing ran.")
 

@@ -104,7 +104,8 @@ def test_a_refusal_that_may_pass_is_tried_again_and_blocks_nothing(
     backfill(shell=shell).assert_failed(255, refusal[0]["message"])
     assert stored(live)["runs"] == []
     kubelet.refusals = [refusal] * 2
-    assert (backfill(shell=shell, timeout=60).code, kubelet.made) == (0, 1)
+    assert backfill(shell=shell, timeout=60).code == 0
+    assert kubelet.made == 1
 
 
 def test_a_pod_that_may_have_been_made_with_its_command_keeps_the_lock(live, kubelet, backfill):
@@ -120,14 +121,16 @@ def test_a_step_that_has_lost_the_lock_sends_no_command(live, kubelet, backfill)
 
     kubelet.on_create = take_the_lock
     backfill().assert_failed(255, "another took the lock")
-    assert (kubelet.received, "deletionTimestamp" in kubelet.pod["metadata"]) == ([], True)
+    assert kubelet.received == []
+    assert "deletionTimestamp" in kubelet.pod["metadata"]
 
 
 def test_the_image_is_the_pods_and_counts_as_its_revision(live, kubelet, backfill):
     kubelet.last = ended(0)
     for execution, image in enumerate(["app:2", "app:2", "app:3"]):
         assert backfill(image=image, execution=execution).code == 0
-    assert (kubelet.made, kubelet.pod["spec"]["containers"][0]["image"]) == (2, "app:3")
+    assert kubelet.made == 2
+    assert kubelet.pod["spec"]["containers"][0]["image"] == "app:3"
 
 
 @pytest.fixture
@@ -147,9 +150,11 @@ def test_a_pod_that_has_lost_its_lease_is_cleared_only_once_it_has_ended_and_its
     monkeypatch.setattr(lock, "SILENCE_SECONDS", 0)
     leftover["status"] = RUNNING
     backfill(execution="3").assert_failed(255, "which still runs")
-    assert (kubelet.made, "deletionTimestamp" in leftover["metadata"]) == (1, False)
+    assert kubelet.made == 1
+    assert "deletionTimestamp" not in leftover["metadata"]
     leftover["status"] = ended(0)
-    assert (backfill(execution="4").code, "deletionTimestamp" in leftover["metadata"]) == (0, True)
+    assert backfill(execution="4").code == 0
+    assert "deletionTimestamp" in leftover["metadata"]
 
 
 @pytest.mark.parametrize("why", ["its outcome is on record", "it never started"])
@@ -217,10 +222,8 @@ def test_a_log_that_has_lost_its_start_or_its_end_gets_a_warning(
 ):
     live.usual_log, kubelet.last = log_with(*lines), ended(0)
     done = backfill()
-    assert (done.stdout.rstrip("\n"), "may be missing" not in done.stderr) == (
-        shown.rstrip("\n"),
-        is_whole,
-    )
+    assert done.stdout.rstrip("\n") == shown.rstrip("\n")
+    assert ("may be missing" not in done.stderr) == is_whole
 
 
 def test_the_pod_is_told_once_its_log_has_arrived_even_byte_by_byte(live, kubelet, backfill):
@@ -239,4 +242,6 @@ def test_the_pod_is_told_once_its_log_has_arrived_even_byte_by_byte(live, kubele
 
     live.server.respond, kubelet.last = respond, RUNNING
     done = backfill()
-    assert (done[:2], "missing" in done.stderr, kubelet.received[1]) == ((0, "x\n"), False, b"\n")
+    assert done[:2] == (0, "x\n")
+    assert "missing" not in done.stderr
+    assert kubelet.received[1] == b"\n"

@@ -36,11 +36,9 @@ def test_an_image_with_a_shell_and_nothing_else(live, migrate, shell):
     live.path = "/nowhere"
     migrate(shell=shell, time_limit="90m").assert_failed(255, "Nothing ran", "no sleep")
     ended = migrate(shell=shell, command="echo out; echo err >&2; echo more; exit 3")
-    assert (ended[:2], "err\n" in ended.stderr, "missing" in ended.stderr) == (
-        (3, "out\nmore\n"),
-        True,
-        False,
-    )
+    assert ended[:2] == (3, "out\nmore\n")
+    assert "err\n" in ended.stderr
+    assert "missing" not in ended.stderr
 
 
 def test_a_command_can_write_on_when_its_output_can_no_longer_be_kept(live, migrate, tmp_path):
@@ -49,7 +47,8 @@ def test_a_command_can_write_on_when_its_output_can_no_longer_be_kept(live, migr
     (tmp_path / "wc").chmod(0o755)
     live.path = f"{tmp_path}:{live.path}"
     done = migrate(command="seq 200000; exit 3")
-    assert (done.code, done.stdout.count("\n")) == (3, 200_000)
+    assert done.code == 3
+    assert done.stdout.count("\n") == 200_000
     assert "may be missing" in done.stderr
 
 
@@ -67,7 +66,9 @@ def test_a_flood_on_both_streams_arrives_whole(live, node_of):
     (live.folder / "flood").write_bytes(flood)
     environment = step_environment(node_of(), RD_EXEC_COMMAND="cat flood >&2 & cat flood; wait")
     done = subprocess.run(command_line(EXECUTOR), env=environment, capture_output=True)
-    assert (done.returncode, done.stdout == flood, done.stderr == flood) == (0, True, True)
+    assert done.returncode == 0
+    assert done.stdout == flood
+    assert done.stderr == flood
 
 
 @pytest.mark.usefixtures("tools")
@@ -168,7 +169,9 @@ def test_a_copy_goes_through_links(live, copy):
 def test_a_pipe_is_written_to_and_stays_a_pipe(live, copy):
     os.mkfifo(pipe := live.folder / "pipe")
     reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
-    assert (copy(b"piped", "pipe").code, os.read(reader, 9), pipe.is_fifo()) == (0, b"piped", True)
+    assert copy(b"piped", "pipe").code == 0
+    assert os.read(reader, 9) == b"piped"
+    assert pipe.is_fifo()
     os.close(reader)
 
 

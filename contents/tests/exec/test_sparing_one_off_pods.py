@@ -28,8 +28,10 @@ def test_another_step_leaves_a_vanished_steps_pod_to_run(
 
     monkeypatch.setattr(lock, "SILENCE_SECONDS", 0)
     backfill(shell="none", key="2", execution="2").assert_failed(255, "its command runs")
-    assert (live.writes, "deletionTimestamp" in kubelet.pod["metadata"]) == ([], False)
-    assert (kubelet.made, stored(live)["runs"][-1]["outcome"]) == (1, "running")
+    assert live.writes == []
+    assert "deletionTimestamp" not in kubelet.pod["metadata"]
+    assert kubelet.made == 1
+    assert stored(live)["runs"][-1]["outcome"] == "running"
 
 
 def test_a_pod_that_would_succeed_gets_no_command_once_the_lock_is_lost(live, kubelet, backfill):
@@ -39,7 +41,8 @@ def test_a_pod_that_would_succeed_gets_no_command_once_the_lock_is_lost(live, ku
 
     kubelet.on_create, kubelet.last = take_the_lock, ended(0)
     backfill().assert_failed(255, "another took the lock")
-    assert (kubelet.received, stored(live)["runs"]) == ([], [])
+    assert kubelet.received == []
+    assert stored(live)["runs"] == []
 
 
 def test_an_init_container_that_succeeded_is_no_proof_that_the_command_never_started(
@@ -57,7 +60,8 @@ def test_an_init_container_that_succeeded_is_no_proof_that_the_command_never_sta
 
 def test_a_pod_that_starts_as_the_timeout_passes_is_followed_to_its_end(live, kubelet, backfill):
     kubelet.first, kubelet.last = PULLING, ended(0)
-    assert (backfill(shell="none").code, stored(live)["runs"][-1]["outcome"]) == (0, "succeeded")
+    assert backfill(shell="none").code == 0
+    assert stored(live)["runs"][-1]["outcome"] == "succeeded"
 
 
 def test_the_pod_of_a_step_that_has_just_taken_the_lock_is_no_leftover(live, kubelet, backfill):
@@ -74,4 +78,5 @@ def test_the_pod_of_a_step_that_has_just_taken_the_lock_is_no_leftover(live, kub
 
     live.server.respond = take_the_lock_before_the_pods_are_listed
     backfill(key="2", execution="2").assert_failed(255, "Gave up")
-    assert ("deletionTimestamp" in kubelet.pod["metadata"], kubelet.made) == (False, 1)
+    assert "deletionTimestamp" not in kubelet.pod["metadata"]
+    assert kubelet.made == 1

@@ -47,7 +47,8 @@ def without_pipefail(migrate):
 )
 def test_the_first_failure_is_the_outcome(live, migrate, shell, command, code, stdout):
     ended = migrate(shell=shell, command=command, variables="IFS=e\nk_options=+e")
-    assert (ended[:2], "set -e" in ended.stderr) == ((code, stdout), False)
+    assert ended[:2] == (code, stdout)
+    assert "set -e" not in ended.stderr
     assert outcomes(live) == [("failed" if code else "succeeded", code)]
 
 
@@ -70,7 +71,8 @@ def test_the_first_failure_is_the_outcome(live, migrate, shell, command, code, s
 def test_a_shell_without_pipefail_is_given_no_pipe(live, without_pipefail, pipe):
     refused = without_pipefail(f"touch ran\n{pipe}")
     refused.assert_failed(255, "Nothing ran", "no pipefail", "set +o pipefail")
-    assert ((live.folder / "ran").exists(), outcomes(live)) == (False, [])
+    assert not (live.folder / "ran").exists()
+    assert outcomes(live) == []
 
 
 def test_it_says_so_also_when_there_is_much_input(without_pipefail):

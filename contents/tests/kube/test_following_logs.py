@@ -73,7 +73,8 @@ def test_a_line_whose_time_goes_backwards_repeats_nothing(monkeypatch, caplog):
         def stream(_verb, _resource, query, streams=streams):
             yield streams.pop() if streams else since(query, lines)
 
-        assert (followed(monkeypatch, stream), caplog.text) == (b"0\n1\n2\n3\n4\n5\n", "")
+        assert followed(monkeypatch, stream) == b"0\n1\n2\n3\n4\n5\n"
+        assert caplog.text == ""
 
 
 def test_with_no_tail_a_break_before_the_first_line_loses_none(monkeypatch):

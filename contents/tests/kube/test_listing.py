@@ -156,7 +156,9 @@ def test_a_list_that_always_expires(cluster, canned):
 def test_a_passing_fault_is_retried_with_backoff(cluster, canned, pauses, fault):
     canned.get(PODS, [{"json": page([B], "t")}, fault, fault, GOOD])
     run = cluster()
-    assert (run.names, run.stderr, pauses) == (["b-app", "a-app"], "", [0.25, 0.5])
+    assert run.names == ["b-app", "a-app"]
+    assert run.stderr == ""
+    assert pauses == [0.25, 0.5]
 
     canned.get(PODS, [{"json": page([B], "t")}, fault])
     cluster().assert_failed(5, URL)
@@ -238,7 +240,8 @@ def protobuf_page(name, token=b""):
 def test_protobuf_is_asked_for_and_either_answer_is_read(cluster, canned):
     canned.get(PODS, [{"content": protobuf_page(b"p", b"next")}, GOOD])
     run = cluster(annotations="note")
-    assert (run.names, run.column("annotations:note")) == (["p-app", "a-app"], ["a\ufffdb", None])
+    assert run.names == ["p-app", "a-app"]
+    assert run.column("annotations:note") == ["a\ufffdb", None]
     assert canned.history[0].headers["Accept"].startswith("application/vnd.kubernetes.protobuf,")
 
 
@@ -295,7 +298,8 @@ def test_many_namespaces_share_a_few_threads(cluster, canned, monkeypatch):
     names = [f"team-{number}" for number in range(200)]
     for name in names:
         canned.get(f"{URL}/api/v1/namespaces/{name}/pods", json=page([make_pod(namespace=name)]))
-    assert (len(cluster(namespace_filter=",".join(names)).nodes), len(started) < 20) == (200, True)
+    assert len(cluster(namespace_filter=",".join(names)).nodes) == 200
+    assert len(started) < 20
 
 
 def test_a_large_list_comes_compressed_and_in_chunks(source, serve):
@@ -334,4 +338,5 @@ def test_from_the_cache_a_list_is_whole_wherever_its_chunks_or_its_body_end(
         assert source(url=server.url, token="t", from_cache=True).names == [
             f"{n}-app" for n in names
         ]
-    assert (len(server.requests), "resourceVersion=0" in server.requests[-1].path) == (15, True)
+    assert len(server.requests) == 15
+    assert "resourceVersion=0" in server.requests[-1].path

@@ -130,7 +130,8 @@ def test_text_from_the_cluster_stays_text(listed):
     ).nodes
     assert node["annotations:a"] == "$ {private.pw}     é"
     assert node["nodename"] == "$ {x}"
-    assert (len(node["annotations:long"]), len(node["default:labels"])) == (4096, 32768)
+    assert len(node["annotations:long"]) == 4096
+    assert len(node["default:labels"]) == 32768
 
 
 def test_table(listed):

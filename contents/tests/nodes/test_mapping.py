@@ -63,7 +63,8 @@ def test_a_mapping_cannot_steer_a_step(listed, item):
 @pytest.mark.parametrize("item", ["a=labels:team", "a.selecter=index", ".selector=index"])
 def test_an_item_with_neither_suffix_is_ignored_with_a_warning(listed, item):
     run = listed([POD], mapping=f"{item}, b.selector=index")
-    assert (run.column("a"), run.column("b")) == ([None], [1])
+    assert run.column("a") == [None]
+    assert run.column("b") == [1]
     assert f'"{item}" is ignored' in run.stderr
 
 
@@ -108,7 +109,8 @@ def test_default_may_be_left_out_unless_the_name_is_taken(listed, settings, name
 
 def test_default_may_be_left_out_in_a_mapping_and_a_tag(listed):
     run = listed([POD], mapping="image.selector=image", tags="tag.selector=Namespace, workload")
-    assert (run.column("image"), run.column("tags")) == (["app:1"], ["pods,prod,workload"])
+    assert run.column("image") == ["app:1"]
+    assert run.column("tags") == ["pods,prod,workload"]
     assert run.stderr == ""
     assert "Did you mean default:workload?" in listed([POD], nodename_format="${worklaod}").stderr
 
@@ -130,7 +132,8 @@ ANNOTATED = make_pod(
 def test_an_annotation_is_read_without_being_shown(listed, setting, text, attribute, value):
     given = {setting: text.format("annotations:example.org/team")}
     run = listed([ANNOTATED], **given)
-    assert (run.column(attribute), run.stderr) == ([value], "")
+    assert run.column(attribute) == [value]
+    assert run.stderr == ""
     assert "annotations:" not in run.stdout
     shown = listed([ANNOTATED], annotations="example.org/*", **given)
     assert shown.column("annotations:example.org/team") == ["pay"]
@@ -146,7 +149,8 @@ def test_mappings_and_tags_read_the_nodes_final_name(listed):
         tags="tag.selector=nodename",
     )
     assert run.column("hostname") == run.names == ["web", "web-2"]
-    assert (run.column("ip"), run.column("tags")) == (["10.0.0.1"] * 2, ["pods,web", "pods,web-2"])
+    assert run.column("ip") == ["10.0.0.1"] * 2
+    assert run.column("tags") == ["pods,web", "pods,web-2"]
 
 
 def test_the_table_shows_what_mappings_and_tags_made(listed):

@@ -20,7 +20,8 @@ def filtered(listed):
     ],
 )
 def test_it_prints_only_what_is_selected(filtered, text, count):
-    assert (len((run := filtered(text)).nodes), run.stderr) == (count, "")
+    assert len((run := filtered(text)).nodes) == count
+    assert run.stderr == ""
 
 
 @pytest.mark.parametrize(
@@ -98,4 +99,5 @@ def test_a_faulty_filter_gets_one_message(filtered, text, cause):
 
 def test_a_faulty_expression_that_leaves_nothing_out_is_named(filtered):
     run = filtered("!name: *db")
-    assert (len(run.nodes), "not a regular expression" in run.stderr) == (4, True)
+    assert len(run.nodes) == 4
+    assert "not a regular expression" in run.stderr

@@ -93,10 +93,8 @@ def test_a_given_name_that_repeats_in_a_workload_goes_to_its_best_main_container
     run = listed(pods, mapping="nodename.selector=default:workload")
     [node] = run.nodes
     keys = ("nodename", "index", "run_once", "default:name", "default:container_name")
-    assert ([node[key] for key in keys], run.stderr) == (
-        ["billing", 1, True, "billing-1", "app"],
-        "",
-    )
+    assert [node[key] for key in keys] == ["billing", 1, True, "billing-1", "app"]
+    assert run.stderr == ""
     explained = listed(pods, "--explain", mapping="nodename.selector=default:workload").stdout
     assert "node      billing-1/app: billing, index 1" in explained
     assert explained.count("a better container has the same nodename") == 5
@@ -104,13 +102,15 @@ def test_a_given_name_that_repeats_in_a_workload_goes_to_its_best_main_container
 
 def test_a_pods_name_goes_to_its_main_container(listed):
     run = listed([make_pod(containers=["app", "proxy"])], mapping="nodename.selector=default:name")
-    assert (run.names, run.column("default:container_name")) == (["solo"], ["app"])
+    assert run.names == ["solo"]
+    assert run.column("default:container_name") == ["app"]
 
 
 def test_across_workloads_the_last_listed_keeps_a_given_name(listed):
     pods = [web("a", namespace="lab"), web("b"), web("c", namespace="lab")]
     run = listed(pods, mapping="nodename.selector=default:workload")
-    assert (run.names, run.column("default:name")) == (["web", "web-prod"], ["a", "b"])
+    assert run.names == ["web", "web-prod"]
+    assert run.column("default:name") == ["a", "b"]
     assert "add ${default:namespace} to nodename_format, and set no nodename" in run.stderr
 
 

@@ -30,7 +30,8 @@ from ..pods import make_pod
 )
 def test_bad_input_changes_nothing(live, step, tmp_path, module, settings, cause):
     step(module, **settings).assert_failed(255, cause)
-    assert (live.writes, (tmp_path / "var").exists()) == ([], False)
+    assert live.writes == []
+    assert not (tmp_path / "var").exists()
 
 
 def test_the_settings_of_logs_go_to_the_server(live, step):
@@ -94,7 +95,8 @@ def test_whose_log_it_is(live, step, node_of):
     ]
     del live.pods[0]
     gone = step(logs)
-    assert (gone.stdout, "Using web-7f4b-1 in place of web-7f4b-0" in gone.stderr) == ("b\n", True)
+    assert gone.stdout == "b\n"
+    assert "Using web-7f4b-1 in place of web-7f4b-0" in gone.stderr
 
     # Another member of a StatefulSet has other data.
     live.pods = [make_pod(f"db-{n}", owner="StatefulSet/db") for n in range(2)]
@@ -144,7 +146,8 @@ def test_fetch_goes_to_the_pod_in_which_the_execution_made_the_file(live, step, 
     node = node_of(one_per_workload=True)
     execute(node, "echo dump >dump")
     live.add("pods", pod_of("newer", revision="new", created=1))
-    assert (step(fetch, node, path="~/dump").code, live.started) == (0, ["web-7f4b-0/app"] * 2)
+    assert step(fetch, node, path="~/dump").code == 0
+    assert live.started == ["web-7f4b-0/app"] * 2
 
 
 def test_fetch_is_whole_although_the_cluster_drops_what_is_unsent_at_the_end(live, step):
@@ -179,10 +182,8 @@ def test_a_selector_picks_the_pod_to_read_from(live, step):
     primary = {"selector": "role=primary", "only_one": True, "timeout": 0.1}
     step(logs, **primary).assert_failed(255, "with role=primary")
     live.pods[2]["metadata"]["labels"]["role"] = "primary"
-    assert (step(logs, **primary).stdout, step(fetch, path=__file__, **primary).code) == (
-        "web-7f4b-2",
-        0,
-    )
+    assert step(logs, **primary).stdout == "web-7f4b-2"
+    assert step(fetch, path=__file__, **primary).code == 0
     assert live.started == ["web-7f4b-2/app"]
     live.pods[1]["metadata"]["labels"]["role"] = "primary"
     step(fetch, path=__file__, **primary).assert_failed(255, "2 pods match")

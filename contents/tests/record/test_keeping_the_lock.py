@@ -189,25 +189,30 @@ def scene(monkeypatch, capfd):
 def test_a_step_that_is_slow_to_start_keeps_its_turn(scene, one_off):
     scene.step(one_off=one_off, stalls=100)
     scene.step(at=1, key="2")
-    assert (scene.play(), scene.started) == ([0, 0], ["1", "2"])
+    assert scene.play() == [0, 0]
+    assert scene.started == ["1", "2"]
 
 
 def test_an_outage_that_both_steps_met_is_not_the_holders_silence(scene):
     scene.step(one_off=True, stalls=120, cut_off=(5, 108))
     scene.step(at=1, key="2", cut_off=(5, 100))
-    assert (scene.play(), scene.started) == ([0, 0], ["1", "2"])
+    assert scene.play() == [0, 0]
+    assert scene.started == ["1", "2"]
 
 
 def test_a_one_off_pod_gets_no_command_once_another_step_has_the_lock(scene):
     scene.step(one_off=True, stalls=60, cut_off=(5, 55))
     scene.step(at=1, key="2", lasts=60)
-    assert (scene.play(), scene.started, scene.outcomes) == ([255, 0], ["2"], ["succeeded"])
+    assert scene.play() == [255, 0]
+    assert scene.started == ["2"]
+    assert scene.outcomes == ["succeeded"]
 
 
 def test_a_step_that_stalled_before_the_start_does_not_start_beside_the_next(scene):
     scene.step(stalls=60, cut_off=(5, 55))
     scene.step(at=1, key="2", lasts=60)
-    assert (scene.play(), scene.started) == ([255, 0], ["2"])
+    assert scene.play() == [255, 0]
+    assert scene.started == ["2"]
 
 
 @pytest.mark.parametrize("stalls", range(0, 60, 3))
@@ -220,7 +225,9 @@ def test_however_long_a_cut_off_step_stalls_it_never_starts_beside_the_next(scen
 
 def test_a_step_that_stalled_and_kept_the_lock_tries_again(scene):
     scene.step(stalls=25, cut_off=(5, 30))
-    assert (scene.play(), scene.started, scene.outcomes) == ([0], ["1"], ["succeeded"])
+    assert scene.play() == [0]
+    assert scene.started == ["1"]
+    assert scene.outcomes == ["succeeded"]
 
 
 @pytest.mark.parametrize("cut_off", [(0, 0), (2, 500)])
@@ -229,7 +236,8 @@ def test_a_step_that_has_seen_a_run_goes_on_waiting_when_the_lease_is_deleted(sc
     scene.step(at=1, key="2")
     scene.spawn(scene.delete_the_lease, 3)
     scene.step(at=6, key="2")
-    assert (scene.play(), scene.started) == ([0, 0, 0], ["1", "2"])
+    assert scene.play() == [0, 0, 0]
+    assert scene.started == ["1", "2"]
     assert scene.outcomes == ["succeeded"] * 2
 
 
@@ -237,7 +245,8 @@ def test_a_step_that_has_seen_a_run_goes_on_waiting_when_the_lease_is_deleted(sc
 def test_a_mark_that_waits_settles_no_unknown_outcome_that_nobody_has_checked(scene, marks):
     scene.step(lasts=3, sees=Result(Outcome.DISCONNECTED))
     scene.step(at=1, marks=marks)
-    assert (scene.play(), scene.outcomes) == ([254, 255], ["disconnected"])
+    assert scene.play() == [254, 255]
+    assert scene.outcomes == ["disconnected"]
 
 
 @pytest.mark.parametrize(
@@ -247,7 +256,8 @@ def test_a_mark_that_waits_settles_no_unknown_outcome_that_nobody_has_checked(sc
 def test_a_mark_that_waits_does_not_overrule_what_it_waited_for(scene, code, marks, then):
     scene.step(lasts=5, result=Result.of_exit_code(code))
     scene.step(at=1, marks=marks)
-    assert (scene.play(), len(scene.outcomes)) == ([code, then], 1 if then else 2)
+    assert scene.play() == [code, then]
+    assert len(scene.outcomes) == (1 if then else 2)
 
 
 @pytest.mark.parametrize("one_off", [False, True])
@@ -256,7 +266,8 @@ def test_a_run_whose_lease_is_deleted_takes_the_lock_again(scene, one_off):
     scene.spawn(scene.delete_the_lease, 5)
     scene.step(at=20, key="2")
     scene.step(at=25)
-    assert (scene.play(), scene.started) == ([0, 0, 0], ["1", "2"])
+    assert scene.play() == [0, 0, 0]
+    assert scene.started == ["1", "2"]
     assert scene.outcomes == ["succeeded"] * 2
 
 
@@ -265,7 +276,9 @@ def test_a_run_whose_lease_is_restored_in_place_takes_the_lock_again(scene, cut_
     scene.step(lasts=200, result=Result(Outcome.DIED), cut_off=cut_off)
     scene.spawn(lambda: scene.rewrite_runs(lambda runs: []), 100)
     scene.step(at=120)
-    assert (scene.play(), scene.started, scene.outcomes) == ([254, 254], ["1"], ["died"])
+    assert scene.play() == [254, 254]
+    assert scene.started == ["1"]
+    assert scene.outcomes == ["died"]
 
 
 @pytest.mark.parametrize("is_deleted", [False, True])
@@ -276,20 +289,23 @@ def test_a_step_that_has_taken_over_also_puts_the_run_back(scene, is_deleted):
         scene.delete_the_lease if is_deleted else lambda: scene.rewrite_runs(lambda _: []), 100
     )
     scene.step(at=120)
-    assert (scene.play(), scene.started) == ([0, 0, 0], ["1"])
+    assert scene.play() == [0, 0, 0]
+    assert scene.started == ["1"]
 
 
 def test_a_command_that_gave_an_exit_code_has_run_whatever_became_of_its_line(scene):
     scene.step(lasts=65, result=Result(Outcome.DIED, 137), cut_off=(1, 60))
     scene.spawn(lambda: scene.rewrite_runs(lambda runs: []), 40)
-    assert (scene.play(), scene.outcomes) == ([254], ["died"])
+    assert scene.play() == [254]
+    assert scene.outcomes == ["died"]
 
 
 def test_an_unknown_outcome_is_recorded_although_the_lease_is_gone(scene):
     scene.step(result=Result(Outcome.DIED))
     scene.spawn(scene.delete_the_lease, 2)
     scene.step(at=20)
-    assert (scene.play(), scene.started) == ([254, 254], ["1"])
+    assert scene.play() == [254, 254]
+    assert scene.started == ["1"]
 
 
 @pytest.mark.parametrize(
@@ -301,18 +317,22 @@ def test_only_a_step_that_was_cut_off_takes_a_missing_line_to_mean_that_nothing_
     lasts = cut_off[1] + 5
     scene.step(lasts=lasts, result=Result(Outcome.VANISHED), cut_off=cut_off)
     scene.spawn(lambda: scene.rewrite_runs(lambda runs: []), lasts - 3 if code == 254 else 40)
-    assert (scene.play(), scene.outcomes) == ([code], outcomes)
+    assert scene.play() == [code]
+    assert scene.outcomes == outcomes
 
 
 def test_an_outcome_is_recorded_after_an_outage_however_short_the_timeout(scene):
     scene.step(timeout=1, cut_off=(2, 50), result=Result.of_exit_code(7))
-    assert (scene.play(), scene.outcomes) == ([7], ["failed"])
+    assert scene.play() == [7]
+    assert scene.outcomes == ["failed"]
     assert scene.cleared == list(scene.commands)
 
 
 def test_an_outcome_that_cannot_be_recorded_is_left_for_the_next_step_to_find(scene):
     scene.step(timeout=1, cut_off=(2, FOR_GOOD), result=Result.of_exit_code(7))
-    assert (scene.play(), scene.outcomes, scene.cleared) == ([7], ["running"], [])
+    assert scene.play() == [7]
+    assert scene.outcomes == ["running"]
+    assert scene.cleared == []
 
 
 @pytest.mark.parametrize("code", [0, 7])
@@ -320,24 +340,29 @@ def test_a_step_that_missed_the_end_takes_the_outcome_that_another_saw(scene, co
     result = Result.of_exit_code(code)
     scene.step(lasts=60, cut_off=(2, 70), result=result, sees=Result(Outcome.VANISHED))
     scene.step(at=1)
-    assert (scene.play(), scene.outcomes) == ([code, code], [result.outcome])
+    assert scene.play() == [code, code]
+    assert scene.outcomes == [result.outcome]
 
 
 def test_a_step_that_saw_the_end_corrects_another_that_did_not(scene):
     scene.step(lasts=60, cut_off=(2, 70))
     scene.step(at=1, sees=Result(Outcome.VANISHED))
-    assert (scene.play(), scene.outcomes) == ([0, 254], ["succeeded"])
+    assert scene.play() == [0, 254]
+    assert scene.outcomes == ["succeeded"]
 
 
 def test_a_kill_ends_the_steps_own_command(scene):
     scene.step(lasts=100, killed_at=10)
-    assert (scene.play(), scene.outcomes) == ([interrupt.KILLED], ["killed"])
+    assert scene.play() == [interrupt.KILLED]
+    assert scene.outcomes == ["killed"]
 
 
 @pytest.mark.parametrize("one_off", [False, True])
 def test_a_kill_before_the_start_starts_nothing_and_blocks_nothing(scene, one_off):
     scene.step(one_off=one_off, stalls=5, killed_at=2)
-    assert (scene.play(), scene.started, scene.outcomes) == ([interrupt.KILLED], [], [])
+    assert scene.play() == [interrupt.KILLED]
+    assert scene.started == []
+    assert scene.outcomes == []
 
 
 @pytest.mark.parametrize(
@@ -348,36 +373,44 @@ def test_a_kill_of_a_step_that_took_over_ends_the_command_only_if_its_own_step_s
 ):
     scene.step(lasts=100, timeout=1, cut_off=(2, back_at))
     scene.step(at=1, killed_at=60)
-    assert (scene.play()[1], scene.outcomes) == (interrupt.KILLED, [outcome])
+    assert scene.play()[1] == interrupt.KILLED
+    assert scene.outcomes == [outcome]
 
 
 @pytest.mark.parametrize("key", ["1", "2"])
 def test_force_waits_for_a_command_whose_step_is_gone(scene, key):
     scene.step(lasts=100, timeout=1, cut_off=(2, FOR_GOOD))
     scene.step(at=1, key=key, force=True)
-    assert (scene.play(), scene.started) == ([0, 0], sorted({"1", key}))
+    assert scene.play() == [0, 0]
+    assert scene.started == sorted({"1", key})
 
 
 @pytest.mark.parametrize("details", [{}, {"cut_off": (2, 150)}, {"one_off": True, "stalls": 60}])
 def test_a_run_that_lives_cannot_be_marked(scene, details):
     scene.step(lasts=100, **details)
     scene.step(at=1, marks=Outcome.FAILED)
-    assert (scene.play(), scene.outcomes) == ([0, 255], ["succeeded"])
+    assert scene.play() == [0, 255]
+    assert scene.outcomes == ["succeeded"]
 
 
 @pytest.mark.parametrize(("until", "code", "outcomes"), [(10, 0, ["succeeded"]), (90, 255, [])])
 def test_a_lock_that_was_taken_with_no_reply_is_used_or_given_back(scene, until, code, outcomes):
     scene.step(timeout=1, then_cut_off_until=until)
-    assert (scene.play(), scene.outcomes, len(scene.started)) == ([code], outcomes, len(outcomes))
+    assert scene.play() == [code]
+    assert scene.outcomes == outcomes
+    assert len(scene.started) == len(outcomes)
 
 
 def test_two_steps_that_arrive_together_start_one_command_and_both_end_as_it_did(scene):
     for _ in range(2):
         scene.step(result=Result.of_exit_code(7))
-    assert (scene.play(), scene.started, scene.outcomes) == ([7, 7], ["1"], ["failed"])
+    assert scene.play() == [7, 7]
+    assert scene.started == ["1"]
+    assert scene.outcomes == ["failed"]
 
 
 def test_a_step_that_gives_up_makes_no_lease_in_place_of_a_deleted_one(scene):
     scene.step(stalls=5, killed_at=2)
     scene.spawn(scene.delete_the_lease, 1)
-    assert (scene.play(), scene.lease) == ([interrupt.KILLED], None)
+    assert scene.play() == [interrupt.KILLED]
+    assert scene.lease is None

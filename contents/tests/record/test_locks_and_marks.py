@@ -96,14 +96,16 @@ def test_an_unknown_outcome_stops_everything_until_the_printed_mark(live, migrat
     migrate(task="other", force=True, **LOCKED).assert_failed(254)
     assert migrate(execution="3", task="other", force=True, **LOCKED).code == 0
     forced = step(rollout, execution="3", force=True, **restart)
-    assert (forced.code, "has an unknown outcome" in forced.stderr) == (0, True)
+    assert forced.code == 0
+    assert "has an unknown outcome" in forced.stderr
     migrate(execution="4", task="done", **LOCKED).assert_failed(254)
 
     before = stored(live)["runs"]
     [words] = re.findall("kubernetes-workloads (mark .* succeeded .*)", stopped.stderr)
     assert terminal(mark, *shlex.split(words)).code == 0
     assert "as was marked" in migrate(execution="5", **LOCKED).stdout
-    assert (stored(live)["runs"][:-1], len(live.started)) == (before, 3)
+    assert stored(live)["runs"][:-1] == before
+    assert len(live.started) == 3
     assert "succeeded (marked)" in terminal(history, "history", WEB).stdout
 
 
@@ -129,7 +131,8 @@ def test_a_mark_by_the_run_steps_settings_needs_no_pod(live, migrate, step, node
             == 0
         )
         assert migrate(execution="2", **naming).code == 0
-    assert (len(live.started), len(stored(live)["runs"])) == (1, 3)
+    assert len(live.started) == 1
+    assert len(stored(live)["runs"]) == 3
     # A later step of the first node is no repeat.
     step(mark, node_of() | {"name": "a"}, "2", outcome="failed", **said, **naming)
     assert migrate(execution="3", **naming).stdout == "web-7f4b-0\n"
@@ -190,7 +193,8 @@ def test_format_1_becomes_format_3_at_the_next_write_and_loses_nothing(live, mig
     live.add("leases", json.loads((RELEASE / "lease-format-1.json").read_text()))
     before, runs = shown(), stored(live)["runs"]
     migrate(once_per="key", key="2", note="ticket ${x} é")
-    assert (stored(live)["format"], shown()[:-1]) == (3, before)
+    assert stored(live)["format"] == 3
+    assert shown()[:-1] == before
     assert shown()[-1]["note"] == "ticket ${x} é"
     blanks = {"one_off": False, "exit_code": None, "seconds": None}
     assert [blanks | each for each in stored(live)["runs"][:-1]] == runs
@@ -293,7 +297,8 @@ def test_a_run_on_a_tag_never_counts_for_a_digest(live, migrate, recorded):
 def test_a_mark_from_before_the_lock_counts(live, migrate, step, naming, command, outcome, starts):
     migrate(command=command, **naming)
     step(mark, task="migrate", outcome=outcome, reason="why", **naming)
-    assert (migrate(execution="2", **LOCKED).code, len(live.started)) == (0, starts)
+    assert migrate(execution="2", **LOCKED).code == 0
+    assert len(live.started) == starts
 
 
 def test_a_failure_from_before_the_lock_never_undoes_a_success_under_it(live, migrate):
@@ -351,7 +356,8 @@ def test_a_mark_that_leaves_out_the_lock_takes_it(live, migrate, step, outcome):
     rewrite_last_run(live, outcome=outcome)
     assert step(mark, task="migrate", outcome="succeeded", reason="why").code == 0
     assert "already ran" in migrate(execution="2", **LOCKED).stdout
-    assert (len(live.objects["leases"]), len(live.started)) == (1, 1)
+    assert len(live.objects["leases"]) == 1
+    assert len(live.started) == 1
 
 
 def test_an_unknown_outcome_from_before_the_lock_is_warned_of_until_it_is_settled(migrate):
@@ -382,7 +388,8 @@ def test_a_mark_of_an_executions_run_counts_for_its_retry(
     migrate(once_per="execution", command=command)
     step(mark, execution="5", run=stored(live)["runs"][0]["id"], outcome=outcome, reason="why")
     retry = migrate(once_per="execution", execution="2", job={"retryinitialexecid": "1"})
-    assert (retry.code, len(live.started)) == (0, starts)
+    assert retry.code == 0
+    assert len(live.started) == starts
 
 
 @pytest.mark.parametrize(

@@ -76,4 +76,5 @@ def test_a_step_makes_another_pod_only_if_the_command_never_reached_the_first(
 ):
     kubelet, endings = Kubelet(live), [ended(0), first]
     kubelet.on_create = lambda: setattr(kubelet, "last", endings.pop())
-    assert (migrate(place="one-off", timeout=60).code, kubelet.made) == (code, pods)
+    assert migrate(place="one-off", timeout=60).code == code
+    assert kubelet.made == pods

@@ -157,7 +157,8 @@ def test_an_old_mark_and_a_later_one_for_a_similar_name(marked, later, then, out
 def test_2000_tasks_fit_under_one_lock_and_stay_done():
     lines = [line(0, "succeeded", id=str(n), task=f"backfill-{n}") for n in range(2000)]
     history = encode(locked(line(1, "succeeded"), *lines))[0]
-    assert (turn(history), turn(history, key="2")) == (Action.REPORT, Action.RUN)
+    assert turn(history) == Action.REPORT
+    assert turn(history, key="2") == Action.RUN
 
 
 def test_rollouts_and_executions_take_no_room_from_what_is_done():

@@ -35,7 +35,8 @@ def test_runs_marks_and_rollouts_take_the_lock_of_the_label(live, migrate, step,
     assert step(mark, worker, task="migrate", outcome="failed", reason="restored").code == 0
     assert step(rollout, **RESTART).code == 0
     assert [each.get("kind") for each in stored(live)["runs"]] == [None, "mark", "rollout"]
-    assert (lease_names(live), len(live.started)) == (["lock-orders-db"], 1)
+    assert lease_names(live) == ["lock-orders-db"]
+    assert len(live.started) == 1
 
 
 def test_scope_namespace_does_not_take_it(live, migrate):
@@ -63,13 +64,15 @@ def test_another_lock_needs_force_or_a_history(live, migrate, step):
     assert live.writes == []
     assert migrate(force=True, **other).code == 0
     assert migrate(**other | {"task": "more"}).code == 0
-    assert (lease_names(live), len(live.started)) == (["lock-order-db"], 2)
+    assert lease_names(live) == ["lock-order-db"]
+    assert len(live.started) == 2
 
 
 def test_by_revision_under_a_lock_each_workload_has_its_own(live, migrate, worker):
     by_revision = {"lock": "db", "once_per": "revision"}
     for _ in range(2):
-        assert (migrate(**by_revision).code, migrate(node=worker, **by_revision).code) == (0, 0)
+        assert migrate(**by_revision).code == 0
+        assert migrate(node=worker, **by_revision).code == 0
     deploy(live, revision="restarted", number=2)
     assert migrate(**by_revision).stdout == "web-restarted-0\n"
     assert len(live.started) == 3
@@ -81,7 +84,8 @@ def test_a_lock_that_is_left_out_is_taken(live, migrate, more):
     assert "already ran for this image" in migrate(execution="2", **more).stdout
     rewrite_last_run(live, outcome="running")
     migrate(execution="3", **more).assert_failed(255, "the lock that migrate took")
-    assert (lease_names(live), len(live.started)) == (["lock-db"], 1)
+    assert lease_names(live) == ["lock-db"]
+    assert len(live.started) == 1
 
 
 def test_that_lock_is_remembered_however_long_ago_and_whoever_ran_last(live, migrate, worker):
@@ -89,12 +93,14 @@ def test_that_lock_is_remembered_however_long_ago_and_whoever_ran_last(live, mig
     migrate(node=worker, lock="db", force=True, execution="2")
     bury(live)
     migrate(lock="db", task="folding")
-    assert ("already ran" in migrate(execution="3").stdout, len(live.started)) == (True, 3)
+    assert "already ran" in migrate(execution="3").stdout
+    assert len(live.started) == 3
 
 
 def test_another_task_or_workload_does_not_inherit_it(live, migrate, worker):
     migrate(lock="db")
-    assert (migrate(task="clean").code, migrate(node=worker).code) == (0, 0)
+    assert migrate(task="clean").code == 0
+    assert migrate(node=worker).code == 0
     assert lease_names(live) == ["lock-db", "task-clean-web", "task-migrate-worker"]
 
 
@@ -129,7 +135,8 @@ def test_a_label_that_disagrees_with_the_record_is_settled_by_naming_its_lock_on
     label(live, "web", lock="new")
     migrate().assert_failed(255, "under the lock old, but its label names new")
     assert migrate(lock="new").code == 0
-    assert ("already ran" in migrate(execution="2").stdout, len(live.started)) == (True, 2)
+    assert "already ran" in migrate(execution="2").stdout
+    assert len(live.started) == 2
     assert states() == [("web", "done")]
 
 
@@ -180,7 +187,8 @@ def test_a_run_from_before_the_label_counts_for_all_its_workloads(live, migrate,
     label(live, "web", lock="db")
     assert states() == [("web", "done"), ("worker", "done")]
     assert states("prod/deploy/worker") == [("worker", "done")]
-    assert ("already ran" in migrate(node=worker).stdout, len(live.started)) == (True, 1)
+    assert "already ran" in migrate(node=worker).stdout
+    assert len(live.started) == 1
 
 
 @pytest.mark.parametrize("labels", [{}, {"lock": "db"}])
@@ -225,9 +233,11 @@ def test_an_empty_label_is_an_error_that_costs_no_node(
     cause = f"The label kubernetes-workloads/{empty} of {WEB} is empty"
     migrate().assert_failed(255, cause)
     for shown in (terminal(status, "status", "--check"), step(status, check=True)):
-        assert (shown.code, cause in shown.stdout) == (1, True)
+        assert shown.code == 1
+        assert cause in shown.stdout
     listed = source(url=live.url, token="t", include_tasks=True)
-    assert (len(listed.nodes), cause in listed.stderr) == (3, True)
+    assert len(listed.nodes) == 3
+    assert cause in listed.stderr
 
 
 def test_a_failed_key_keeps_its_row_until_it_succeeds_or_is_marked(live, migrate, step, states):

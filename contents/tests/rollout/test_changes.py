@@ -45,7 +45,8 @@ def test_which_containers_get_the_image(step, web_deployment, container, changed
         name for name, image in containers(web_deployment).items() if image == "app:2"
     ] == changed
     assert f"Set the image of {', '.join(sorted(changed))} in prod/deployment/web" in done.stdout
-    assert (warning in done.stderr, bool(done.stderr)) == (True, bool(warning))
+    assert warning in done.stderr
+    assert bool(done.stderr) == bool(warning)
     assert (
         f"\nRUNDECK:DATA:previous_image={'proxy' if container == 'proxy' else 'app'}:1\n"
         in done.stdout
@@ -110,8 +111,11 @@ def test_stop_waits_for_the_pods_and_for_a_cron_jobs_jobs(live, step, by_name):
     [cron] = live.add("cronjobs", cron_job(status={"active": [{"name": "j-1"}]}))
     report = partial(by_name, "cronjob/report", timeout=0.1)
     waiting = report(action="stop")
-    assert (waiting.code, "j-1" in waiting.stderr, cron["spec"]["suspend"]) == (1, True, True)
-    assert (report(action="start").code, cron["spec"]["suspend"]) == (0, False)
+    assert waiting.code == 1
+    assert "j-1" in waiting.stderr
+    assert cron["spec"]["suspend"] is True
+    assert report(action="start").code == 0
+    assert cron["spec"]["suspend"] is False
     report(action="undo").assert_failed(255, "does not apply to a CronJob")
 
 
@@ -167,7 +171,8 @@ def test_a_node_that_comes_after_an_undo_fails_as_the_first_did(live, step, sour
     for image in ("app:9", "app:1"):
         step(rollout, first, action="set-image", image=image, **NO_WAIT)
     late = step(rollout, second, action="set-image", image="app:9")
-    assert (late.code, "has since set the image" in late.stderr) == (1, True)
+    assert late.code == 1
+    assert "has since set the image" in late.stderr
 
 
 @pytest.mark.parametrize(
@@ -190,7 +195,9 @@ def test_a_change_that_someone_takes_back_has_not_rolled_out(
 
     live.server.respond = take_it_back
     ended = step(rollout, **settings)
-    assert (ended.code, words in ended.stderr, "rolled out" in ended.stdout) == (code, True, False)
+    assert ended.code == code
+    assert words in ended.stderr
+    assert "rolled out" not in ended.stdout
 
 
 @pytest.mark.parametrize(
@@ -210,14 +217,17 @@ def test_after_a_lost_reply_only_our_own_change_is_undone(
 
     live.server.respond = lose_the_reply
     ended = step(rollout, action="set-image", image="app:2", undo_on_failure=True, timeout=3)
-    assert (ended.code, containers(web_deployment)) == (1, {"app": left})
+    assert ended.code == 1
+    assert containers(web_deployment) == {"app": left}
 
 
 def test_starting_what_others_have_stopped_says_that_it_has_no_pods(live, step, web_deployment):
     live.pods, web_deployment["spec"]["replicas"] = [], 0
     web_deployment["status"] = {"observedGeneration": 1}
     ended = step(rollout, action="start")
-    assert (ended.code, "has no pods" in ended.stderr, "rolled" in ended.stdout) == (0, True, False)
+    assert ended.code == 0
+    assert "has no pods" in ended.stderr
+    assert "rolled" not in ended.stdout
 
 
 def test_an_argo_rollout_that_takes_its_selector_from_another_workload(
@@ -248,17 +258,21 @@ def test_a_stateful_set_is_not_paused_at_the_cost_of_its_data(
     policy = {"persistentVolumeClaimRetentionPolicy": {"whenScaled": when_scaled}}
     [db] = live.add("statefulsets", controller("db", volumeClaimTemplates=claims, **policy))
     before, ended = copy.deepcopy(db), by_name("sts/db", **settings, **NO_WAIT)
-    assert (db["spec"]["replicas"], ended.code) == (left, 255 if left == 3 else 0)
+    assert db["spec"]["replicas"] == left
+    assert ended.code == (255 if left == 3 else 0)
     if left == 3:
-        assert (db, "whenScaled: Delete" in ended.stderr) == (before, True)
+        assert db == before
+        assert "whenScaled: Delete" in ended.stderr
 
 
 @pytest.mark.parametrize("settings", [{}, {"lock": "db", "undo_on_failure": True}])
 def test_a_cron_job_gets_the_image_in_its_job_template(live, by_name, settings):
     [cron] = live.add("cronjobs", cron_job(status={"active": [{"name": "j-1"}]}))
     done = by_name("cj/report", action="set-image", image="app:2", print_data=True, **settings)
-    assert (done.code, containers(cron["spec"]["jobTemplate"])) == (0, {"app": "app:2"})
-    assert ("template" in cron["spec"], "previous_image=app:1\n" in done.stdout) == (False, True)
+    assert done.code == 0
+    assert containers(cron["spec"]["jobTemplate"]) == {"app": "app:2"}
+    assert "template" not in cron["spec"]
+    assert "previous_image=app:1\n" in done.stdout
 
 
 @pytest.mark.parametrize("earlier", ["version 1", None])
@@ -276,5 +290,7 @@ def test_start_warns_if_something_else_was_first(live, by_name, web_deployment, 
     assert by_name(name, action="stop", **NO_WAIT).code == 0
     made["spec"] |= {"replicas": 1, "suspend": False}
     late = by_name(name, execution="2", action="start", **NO_WAIT)
-    assert (late.code, "Something else has already started" in late.stderr) == (0, True)
-    assert (made["spec"]["replicas"], made["metadata"]["labels"]) == (1, {})
+    assert late.code == 0
+    assert "Something else has already started" in late.stderr
+    assert made["spec"]["replicas"] == 1
+    assert made["metadata"]["labels"] == {}

@@ -87,7 +87,8 @@ def test_the_exit_code_says_whether_anything_changed(live, step):
     assert set_image("1").code == 1
     after_the_patch(lambda: deploy(live, revision="theirs", number=2))
     overridden = set_image("2")
-    assert (overridden.code, "Someone else" in overridden.stderr) == (1, True)
+    assert overridden.code == 1
+    assert "Someone else" in overridden.stderr
     live.objects["deployments"][0]["spec"]["paused"] = True
     set_image("3").assert_failed(255, "paused")
     after_the_patch(lambda: live.forbidden.add("get deployments"))

@@ -79,7 +79,8 @@ def test_it_goes_on_once_the_command_of_a_vanished_step_is_found_to_be_over(
     live.forbidden = {"get pods/exec"}
     change(action="restart").assert_failed(255, WAITS)
     live.forbidden = set()
-    assert (change(action="restart").code, outcomes(live)) == (0, [("vanished", None)])
+    assert change(action="restart").code == 0
+    assert outcomes(live) == [("vanished", None)]
 
 
 def test_an_image_that_a_task_has_failed_for_is_refused(live, migrate, change, kubelet):
@@ -95,7 +96,8 @@ def test_an_image_that_a_task_has_failed_for_is_refused(live, migrate, change, k
     assert change(image="app:2", **deploy_it).code == 0
     assert change(image="app:3", **deploy_it).code == 0
     kubelet.last = ended(0)
-    assert (migrate(execution="2", **ahead).code, change(image="app:2", **deploy_it).code) == (0, 0)
+    assert migrate(execution="2", **ahead).code == 0
+    assert change(image="app:2", **deploy_it).code == 0
 
 
 def test_so_is_one_that_failed_before_the_lock(live, migrate, change, kubelet):

@@ -55,7 +55,8 @@ def state(terminal, node_of):
 @pytest.mark.parametrize("form", ["{}", "docker://{}", "docker-pullable://r.test:5000/a/b@{}"])
 def test_each_runtimes_spelling_of_one_digest(live, migrate, migrated, form):
     pull(live.pods, A, form)
-    assert ("already ran" in migrate().stdout, stored(live)["runs"][0]["digest"]) == (True, A)
+    assert "already ran" in migrate().stdout
+    assert stored(live)["runs"][0]["digest"] == A
 
 
 @pytest.mark.parametrize("is_folded", [False, True])
@@ -70,9 +71,11 @@ def test_other_content_neither_skips_nor_runs(live, migrate, migrated, state, is
     pull(live.pods[2:], B)
     for dry_run in (False, True):
         migrate(dry_run=dry_run).assert_failed(255, B, "force", "once_per=revision")
-    assert (len(live.started), is_folded or state() == "pending") == (started, True)
+    assert len(live.started) == started
+    assert is_folded or state() == "pending"
     assert migrate(force=True, execution="3").stdout == "web-7f4b-2\n"
-    assert ("already ran" in migrate(execution="4").stdout, state()) == (True, "done")
+    assert "already ran" in migrate(execution="4").stdout
+    assert state() == "done"
     pull(live.pods, C)
     migrate().assert_failed(255, C)
 
@@ -85,7 +88,8 @@ def test_after_a_mark_both_count_and_no_third(live, migrate, migrated, terminal,
         assert step(mark, task="migrate", outcome="succeeded", reason="same").code == 0
     else:
         assert terminal(mark, *printed).code == 0
-    assert ("already ran" in migrate().stdout, len(live.started)) == (True, 1)
+    assert "already ran" in migrate().stdout
+    assert len(live.started) == 1
     pull(live.pods, C)
     migrate().assert_failed(255, C)
 
@@ -165,7 +169,8 @@ def test_content_that_ran_under_another_name_counts(live, migrate, migrated, sta
     deploy(live, revision="three")
     label(live, "web", lock="db")
     pull(live.pods, B)
-    assert ("already ran" in migrate().stdout, state()) == (True, "done")
+    assert "already ran" in migrate().stdout
+    assert state() == "done"
 
 
 def test_content_in_which_it_only_failed_does_not(live, migrate):
@@ -208,7 +213,8 @@ def test_the_printed_mark_is_for_the_steps_container(live, migrate, terminal, st
     migrate(**named)
     pull(live.pods, B)
     assert terminal(mark, *printed_mark(migrate(**named))).stderr == ""
-    assert (migrate(**named).code, state()) == (0, "done")
+    assert migrate(**named).code == 0
+    assert state() == "done"
 
 
 def test_a_line_with_no_digest_counts_by_its_name(live, migrate, migrated, state):
@@ -216,7 +222,8 @@ def test_a_line_with_no_digest_counts_by_its_name(live, migrate, migrated, state
     del record["runs"][0]["digest"]
     store(live, record)
     pull(live.pods, B)
-    assert ("already ran" in migrate().stdout, state()) == (True, "done")
+    assert "already ran" in migrate().stdout
+    assert state() == "done"
 
 
 def test_in_a_rollout_the_old_pods_do_not_count(live, migrate, state):
@@ -227,7 +234,8 @@ def test_in_a_rollout_the_old_pods_do_not_count(live, migrate, state):
     for pod in live.pods[3:]:
         pod["metadata"]["creationTimestamp"] = at(5)
     migrate(lock="db")
-    assert ("already ran" in migrate(lock="db").stdout, state()) == (True, "done")
+    assert "already ran" in migrate(lock="db").stdout
+    assert state() == "done"
 
 
 def test_with_always_a_step_waits_for_what_a_rollout_pulls(live, migrate, migrated):
@@ -263,5 +271,7 @@ def test_a_one_off_step_asks_only_where_a_pull_could_differ(
     pulled = {"name": "kubernetes-workloads-pull", "imageID": B}
     kubelet.first = RUNNING | {"initContainerStatuses": [pulled]}
     again = migrate(image=image, execution="2", timeout=30, **ahead)
-    assert (again.code, kubelet.made, len(kubelet.received)) == ((255, 2, 1) if asks else (0, 1, 1))
+    assert again.code == (255 if asks else 0), again.stderr
+    assert kubelet.made == (2 if asks else 1)
+    assert len(kubelet.received) == 1
     assert "deletionTimestamp" in kubelet.pod["metadata"]

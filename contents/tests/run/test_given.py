@@ -33,7 +33,8 @@ def test_a_terminals_stdin_up_to_the_limit(live, web_deployment, kubeconfig, tmp
         done = run_program(
             command_line(SOURCE, "run", WEB, *flags, "--", "sha256sum"), {}, stdin=stdin
         )
-    assert (done.code, bool(live.writes)) == (code, not code)
+    assert done.code == code
+    assert bool(live.writes) == (not code)
     assert done.stdout[:64] == ("" if code else hashlib.sha256(data).hexdigest())
 
 
@@ -68,7 +69,9 @@ def test_input_without_the_flag_is_refused_and_left_unread(live, without_the_fla
     stdin, writer = stdin_of(kind)
     os.write(writer, b"select 1")
     without_the_flag(stdin=stdin).assert_failed(255, "-i", "</dev/null")
-    assert (live.writes, live.started, os.read(stdin, 99)) == ([], [], b"select 1")
+    assert live.writes == []
+    assert live.started == []
+    assert os.read(stdin, 99) == b"select 1"
 
 
 @pytest.mark.parametrize("kind", ["file", "pipe", "socket", "terminal"])
@@ -95,7 +98,8 @@ def test_input_that_comes_late(live, without_the_flag, stdin_of, after_the_start
 
     live.server.respond = write_meanwhile
     ended = without_the_flag(stdin=stdin)
-    assert (ended.code, words in ended.stderr) == (code, True)
+    assert ended.code == code
+    assert words in ended.stderr
     assert len(live.started) == after_the_start
     assert outcomes(live) == ([("unfed", 0)] if after_the_start else [])
 
@@ -108,7 +112,8 @@ def test_half_of_the_input_runs_nothing(live, migrate):
 
     live.answers = [cut_after_the_line]
     migrate(command="touch ran", input="x" * 300_000).assert_failed(255, "input was cut off")
-    assert (migrate(command="ls").stdout, len(live.started)) == ("", 2)
+    assert migrate(command="ls").stdout == ""
+    assert len(live.started) == 2
 
 
 def test_the_flag_repeats_and_a_value_may_have_lines(terminal):
@@ -138,7 +143,8 @@ def test_the_flag_repeats_and_a_value_may_have_lines(terminal):
 def test_bad_input_is_refused_before_any_request(live, migrate, settings, cause):
     refused = migrate(**settings)
     refused.assert_failed(255, cause)
-    assert (live.server.requests, "s3cret" in refused.stderr) == ([], False)
+    assert live.server.requests == []
+    assert "s3cret" not in refused.stderr
 
 
 def test_an_option_that_rundeck_has_left_unset_is_empty_and_the_shells_own_stay(migrate):

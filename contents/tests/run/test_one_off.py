@@ -169,17 +169,17 @@ def test_a_cron_jobs_own_command_runs_only_as_a_job_would(
     kubelet.last["containerStatuses"] += [kubelet.last["containerStatuses"][0] | {"name": "upload"}]
     named = {"workload": "prod/cronjob/web", "url": live.url, "token": "t"}
     done = migrate(place="one-off", command=command, **named)
-    assert (done.code, words in done.stderr, kubelet.made) == (code, True, int(not code))
+    assert done.code == code
+    assert words in done.stderr
+    assert kubelet.made == int(not code)
 
 
 def test_another_container_and_kept_labels():
     pod = made(container="proxy", keep_labels=True)
     assert pod["metadata"]["labels"] == TEMPLATE["metadata"]["labels"] | OURS
     names = [[c["name"] for c in pod["spec"][key]] for key in ("initContainers", "containers")]
-    assert (names, "ownerReferences" in pod["metadata"]) == (
-        [["wait", "vault", "app"], ["proxy"]],
-        False,
-    )
+    assert names == [["wait", "vault", "app"], ["proxy"]]
+    assert "ownerReferences" not in pod["metadata"]
 
 
 def test_a_daemon_set_is_kept_from_adopting_a_pod_with_its_labels():

@@ -116,7 +116,8 @@ def test_an_unknown_outcome_needs_force_which_applies_once(live, migrate, how):
     migrate(execution="2").assert_failed(254, "web-7f4b-0", "force")
     other = migrate(execution="2", once_per="execution")
     if how == "killed from outside":
-        assert (other.code, "run before this one" in other.stderr) == (0, True)
+        assert other.code == 0
+        assert "run before this one" in other.stderr
     else:
         where = "no longer runs in the pod web-7f4b-0 (container app)"
         other.assert_failed(254, where, "kubernetes-workloads mark")
@@ -181,7 +182,8 @@ def test_the_timeout_does_not_limit_the_executions_own_command(live, migrate, ex
         live.respond(request)
 
     live.server.respond = end_after_three_looks
-    assert (migrate(execution=execution).code, len(live.started)) == (code, 1)
+    assert migrate(execution=execution).code == code
+    assert len(live.started) == 1
 
 
 def test_a_dry_run_changes_nothing(live, migrate):
@@ -217,7 +219,8 @@ def test_a_node_listed_by_url_needs_the_steps_own_token_for_that_url(live, migra
     key = "kubernetes:token_storage_path=keys/a"
     node = node_of(config_file="", url=live.url, token="source", attributes=key)
     migrate(node=node, url="https://other.test", token="own").assert_failed(255, "give this step")
-    assert (migrate(node=node, url=live.url, token="own").code, live.tokens) == (0, {"own"})
+    assert migrate(node=node, url=live.url, token="own").code == 0
+    assert live.tokens == {"own"}
 
 
 @pytest.mark.parametrize(
@@ -271,7 +274,9 @@ def test_any_task_name_works_and_its_case_does_not_matter(live, migrate):
     assert len(live.started) == len(names)
     for lease in live.objects["leases"]:
         name = lease["metadata"]["name"]
-        assert name.replace("-", "").isalnum() and name.isascii() and len(name) < 64  # noqa: PT018
+        assert name.replace("-", "").isalnum()
+        assert name.isascii()
+        assert len(name) < 64
 
 
 @pytest.mark.parametrize(
@@ -299,7 +304,8 @@ def test_a_record_that_cannot_be_read_is_left_as_it_is(live, migrate, damage, ca
     store(live, damage(stored(live)))
     live.server.requests.clear()
     migrate(execution="2", force=True).assert_failed(255, cause)
-    assert (live.writes, len(live.started)) == ([], 1)
+    assert live.writes == []
+    assert len(live.started) == 1
 
 
 @pytest.mark.parametrize(("link", "kept"), [("", range(200, 201)), ("é" * 300, range(50, 200))])
@@ -310,9 +316,12 @@ def test_the_history_keeps_the_newest_runs_that_fit(live, migrate, link, kept):
     store(live, record | {"runs": runs})
     migrate(once_per="key", key="s3cret", command=": c0mmand")
     after = stored(live)["runs"]
-    assert (len(after) in kept, after[-2]["id"], after[-1]["outcome"]) == (True, "199", "succeeded")
+    assert len(after) in kept
+    assert after[-2]["id"] == "199"
+    assert after[-1]["outcome"] == "succeeded"
     lease = json.dumps(live.objects["leases"])
-    assert ("s3cret" in lease, "c0mmand" in lease) == (False, False)
+    assert "s3cret" not in lease
+    assert "c0mmand" not in lease
     assert len(live.objects["leases"][0]["metadata"]["annotations"][HISTORY]) < 256 * 1024
 
 
@@ -461,4 +470,5 @@ def test_with_no_shell_a_program_that_cannot_start_blocks_nothing(live, migrate)
 
     live.answers = [refuse]
     migrate(shell="none", command="true").assert_failed(255, "permission denied")
-    assert (outcomes(live), migrate(shell="none", command="true").code) == ([], 0)
+    assert outcomes(live) == []
+    assert migrate(shell="none", command="true").code == 0

@@ -35,7 +35,9 @@ def test_escapes_continued_lines_references_and_other_sources(project):
         resources.source.2.config.file=/nowhere
         project.plugin.NodeExecutor.Kubernetes-node-executor.config_file=/nowhere"""
     run = project(text.replace("\n", "\r\n"))
-    assert (run.nodes[0]["a"], run.nodes[0]["b"], run.stderr) == ("café", "2", "")
+    assert run.nodes[0]["a"] == "café"
+    assert run.nodes[0]["b"] == "2"
+    assert run.stderr == ""
 
 
 def test_a_flag_wins_and_the_environment_does_not_count(project):
@@ -66,7 +68,8 @@ def test_a_flag_wins_and_the_environment_does_not_count(project):
 def test_what_rundeck_would_pass_over_or_misread_is_named(project, line, warning):
     run = project(SAVED + line)
     assert run.nodes
-    assert (warning in run.stderr, run.stderr.count("\n")) == (True, 1), run.stderr
+    assert warning in run.stderr, run.stderr
+    assert run.stderr.count("\n") == 1, run.stderr
 
 
 @pytest.mark.parametrize(
@@ -102,4 +105,5 @@ def test_a_token_stands_in_for_a_key_and_reaches_only_its_server(project, live, 
     both = by_key(1, live.url) + by_key(2, other.url, "keys/b")
     assert len(project(both, token="keys/b=its-own, keys/a=s3cret").nodes) == 6
     project(plain.replace(".2.", ".1."), "--url", live.url).assert_failed(3, "no token arrived")
-    assert (live.tokens, other.tokens) == ({"s3cret"}, {"its-own"})
+    assert live.tokens == {"s3cret"}
+    assert other.tokens == {"its-own"}

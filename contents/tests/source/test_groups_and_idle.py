@@ -62,7 +62,8 @@ def test_a_groups_node_finds_the_live_best_pod(live, node_of, execute):
         pod_of("shop-a", "shop", created=1),
         pod_of("tiered", "blue", {"release": "shop", "tier": "x"}, created=1),
     ]
-    assert (execute(node).code, live.started) == (0, ["green-a/renamed"])
+    assert execute(node).code == 0
+    assert live.started == ["green-a/renamed"]
 
 
 def test_a_bad_label_key(listed):
@@ -87,7 +88,8 @@ def test_each_kind_is_listed_once_and_ranks_last_in_its_group(live, listing):
     kinds = listing(include_idle=True).column("default:workload_kind")
     assert kinds == ["Deployment", "Deployment", "StatefulSet", "DaemonSet", "CronJob"]
     grouped = listing(include_idle=True, group_by="app", one_per_workload=True)
-    assert (grouped.names, grouped.column("default:pod_count")) == (["a-app"], [1])
+    assert grouped.names == ["a-app"]
+    assert grouped.column("default:pod_count") == [1]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,8 @@ def test_a_workload_is_idle_exactly_when_no_main_container_of_it_is_listed(
     [idle] = live.add("deployments", controller())
     idle["spec"]["template"]["spec"]["containers"] += [{"name": "proxy"}]
     listed = listing(include_idle=True, **settings)
-    assert (listed.names, listed.column("run_once").count(True)) == (names, 1)
+    assert listed.names == names
+    assert listed.column("run_once").count(True) == 1
 
 
 def test_steps_on_an_idle_node(live, web_deployment, node_of, execute, step, provider):
@@ -159,8 +162,10 @@ def test_a_step_enters_a_native_sidecar(live, source, kubeconfig, execute, one_p
     settings = {"config_file": kubeconfig({"test": live.url}), "one_per_workload": one_per_workload}
     assert source(**settings).names == ["solo-app"]
     app, agent = source(include_sidecars=True, **settings).nodes
-    assert (app["default:main_container"], agent["default:main_container"]) == (True, False)
-    assert (execute(agent).code, live.started) == (0, ["solo/agent"])
+    assert app["default:main_container"] is True
+    assert agent["default:main_container"] is False
+    assert execute(agent).code == 0
+    assert live.started == ["solo/agent"]
 
 
 def test_explain(live, listing):

@@ -40,10 +40,8 @@ def test_mid_rollback(live, rolled_back, source, kubeconfig, execute, may_ask, b
     live.pods += [pod_of(name, revision=name, namespace="lab") for name in "xy"]
     listing = source(config_file=kubeconfig({"test": live.url}), one_per_workload=True)
     step = execute(listing.nodes[0] | {"default:name": "gone"})
-    assert (listing.nodes[0]["default:revision_hash"], live.started) == (
-        best,
-        [f"web-{best}-0/app"],
-    )
+    assert listing.nodes[0]["default:revision_hash"] == best
+    assert live.started == [f"web-{best}-0/app"]
     assert [run.stderr.count("guessed") for run in (listing, step)] == [not may_ask] * 2
 
 
@@ -74,7 +72,8 @@ def test_a_server_that_fails_for_workloads_still_serves_pods(live, rolled_back, 
 
     live.server.respond = fail_for_workloads
     run = execute(node_of(one_per_workload=True))
-    assert (run.code, "guessed" in run.stderr) == (0, True)
+    assert run.code == 0
+    assert "guessed" in run.stderr
 
 
 def test_a_stateful_sets_controller_names_its_newest_revision(live, node_of, execute):

@@ -101,7 +101,8 @@ def test_a_workload_has_exactly_one_pod_with_each_index_from_1(pods, chosen):
     for members in workloads.values():
         indexes, names, counts = zip(*sorted(members), strict=True)
         size = 1 if chosen["one_per_workload"] else counts[0]
-        assert (indexes, len(set(names))) == (tuple(range(1, size + 1)), size)
+        assert indexes == tuple(range(1, size + 1))
+        assert len(set(names)) == size
 
 
 @given(PODS, CHOSEN, st.randoms(use_true_random=False))

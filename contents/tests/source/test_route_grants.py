@@ -23,5 +23,5 @@ def test_part_of_a_namespaces_name_grants_nothing(
     live.pods = [pod_of("web-0", labels={"access": "pci"})]
     path = kubeconfig(dict.fromkeys(["test", "pci-admin"], live.url), path="routes")
     node = node_of(config_file=path, route_by="labels:access", routes=f"pci pci-admin {namespaces}")
-    expected = (0, {"s3cret-pci-admin"}) if is_granted else (255, set())
-    assert (execute(node).code, live.tokens) == expected
+    assert execute(node).code == (0 if is_granted else 255)
+    assert live.tokens == ({"s3cret-pci-admin"} if is_granted else set())

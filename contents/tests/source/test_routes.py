@@ -48,10 +48,8 @@ def test_each_step_uses_the_routes_account(live, routed, every_step, value, acco
     label(live, value)
     [node] = routed().nodes
     assert node.get("default:route") == value
-    assert ([each.code for each in every_step(node)], live.tokens) == (
-        [0] * 5,
-        {f"s3cret-{account}"},
-    )
+    assert [each.code for each in every_step(node)] == [0] * 5
+    assert live.tokens == {f"s3cret-{account}"}
 
 
 @pytest.mark.parametrize(
@@ -65,7 +63,8 @@ def test_each_step_uses_the_routes_account(live, routed, every_step, value, acco
 def test_an_ungranted_or_unknown_route_runs_nothing(live, routed, every_step, value, error):
     label(live, value)
     [node] = routed().nodes
-    assert (error in node["default:route_error"], "default:route" in node) == (True, False)
+    assert error in node["default:route_error"]
+    assert "default:route" not in node
     # Nor may the official plugin's steps fall back to the source's account.
     assert node["kubernetes:config_file"].startswith("/dev/null/")
     for result in every_step(node):
@@ -110,7 +109,8 @@ def test_a_namespaces_label_and_an_idle_workloads_template(
         "namespaces", {"metadata": {"name": "prod", "labels": {"access": "pci"}}}
     )
     [node, *_] = routed(route_by="namespace_labels:access", namespace_selector="access").nodes
-    assert (execute(node).code, live.tokens) == (0, {"s3cret-pci-admin"})
+    assert execute(node).code == 0
+    assert live.tokens == {"s3cret-pci-admin"}
     namespace["metadata"]["labels"]["access"] = "batch"
     execute(node).assert_failed(255, 'now asks for the route "batch"')
 

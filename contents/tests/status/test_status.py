@@ -37,7 +37,8 @@ def rows(terminal):
 def test_every_way_of_asking_agrees_with_a_dry_run(live, migrate, rows, step, node_of, naming):
     def check(state, code, words, **changes):
         dry = migrate(dry_run=True, execution="9", **naming | changes)
-        assert (dry.code, words in dry.stdout + dry.stderr) == (code, True)
+        assert dry.code == code
+        assert words in dry.stdout + dry.stderr
         flags = [f"--{name}={value}" for name, value in changes.items()]
         assert [row["state"] for row in (*rows(*flags), *rows(WEB, *flags))] == [state] * 2
         assert step(status, check=True, **changes).code == (state != "done")
@@ -69,10 +70,8 @@ def test_the_table_and_its_filters(live, migrate, terminal, rows, node_of):
         "seed",
         "migrate",
     ]
-    assert (rows("-n", "other"), terminal(status, "status", "-n", "other", "--check").code) == (
-        [],
-        1,
-    )
+    assert rows("-n", "other") == []
+    assert terminal(status, "status", "-n", "other", "--check").code == 1
     assert rows(WEB, "--task", "never")[0]["state"] == "pending"
     assert rows(WEB, "--task", "seed", "--lock", "db")[0]["state"] == "pending"
     terminal(status, "status", "prod/deployment/wbe", "--task", "a").assert_failed(
@@ -109,7 +108,9 @@ def test_a_one_off_pod_that_nobody_watches(live, migrate, rows, terminal, ending
         pod["status"]["containerStatuses"][0]["state"] = {"terminated": ending}
     live.server.requests.clear()
     [row], [run] = rows(), json.loads(terminal(history, "history", WEB, "-o", "json").stdout)
-    assert (row["state"], run["outcome"], live.writes) == (state, outcome, [])
+    assert row["state"] == state
+    assert run["outcome"] == outcome
+    assert live.writes == []
     assert ending or row["remark"] == "its step has been silent since 2026-01-05T08:00:00Z"
     live.pods.remove(pod)
     assert rows()[0]["state"] == "unknown"

@@ -29,12 +29,14 @@ def test_no_list_makes_etcd_read_the_whole_namespace(live, enter):
 @pytest.mark.parametrize("now", [[], [pod_of("web-7f4b-0", revision="7f4b", ready=False)]])
 def test_a_pod_that_has_gone_or_turned_unready_is_passed_over(live, enter, now):
     live.pods[:1] = now
-    assert (enter().code, live.started) == (0, ["web-7f4b-1/app"])
+    assert enter().code == 0
+    assert live.started == ["web-7f4b-1/app"]
 
 
 def test_a_pod_that_the_cache_lacks_is_found(live, enter):
     live.cached_pods = []
-    assert (enter().code, live.started) == (0, ["web-7f4b-0/app"])
+    assert enter().code == 0
+    assert live.started == ["web-7f4b-0/app"]
 
 
 def test_an_execution_stays_in_a_pod_that_the_cache_lacks(live, web_deployment, node_of, execute):

@@ -45,7 +45,8 @@ def test_a_node_never_moves_to_another_app(
 
     postgres["metadata"]["name"] = "postgres-2"
     live.pods = [other, postgres]
-    assert (execute(node).code, migrate(node=node, **BY_KEY).code) == (0, 0)
+    assert execute(node).code == 0
+    assert migrate(node=node, **BY_KEY).code == 0
     assert live.started == [f"postgres-2/{node['default:container_name']}", "postgres-2/postgres"]
 
 
@@ -110,10 +111,8 @@ def test_a_job_that_was_made_from_a_cron_job_belongs_to_it(
 def test_an_account_that_may_not_read_jobs_lists_the_job(live, by_hand, source, node_of, execute):
     live.forbidden.add("list jobs")
     run = source(url=live.url, token="t")
-    assert (run.column("default:workload_id"), run.stderr) == (
-        ["prod/job/try-again", "prod/job/x"],
-        "",
-    )
+    assert run.column("default:workload_id") == ["prod/job/try-again", "prod/job/x"]
+    assert run.stderr == ""
     node = node_of(one_per_workload=True)
     live.forbidden.clear()
     assert execute(node).code == 0
@@ -130,7 +129,8 @@ def test_a_name_that_a_replica_set_has_cut_short_is_never_shown(live, migrate, n
     for pod in live.pods:
         pod["metadata"]["ownerReferences"][0]["name"] = cut
     node = node_of(one_per_workload=True)
-    assert (node["default:workload_id"], migrate(node=node).code) == (f"prod/deployment/{name}", 0)
+    assert node["default:workload_id"] == f"prod/deployment/{name}"
+    assert migrate(node=node).code == 0
     assert listed(live.pods).nodes[0]["default:workload_id"] == f"prod/replicaset/{cut}"
 
 

@@ -61,7 +61,8 @@ def test_an_undo_has_the_whole_timeout_again(live, step, clock, done, is_back):
     live.objects["deployments"][0]["status"]["availableReplicas"] = 0
     clock.events.append((done, becomes_available))
     failed = step(rollout, action="set-image", image="app:2", undo_on_failure=True, timeout=60)
-    assert (failed.code, "has rolled back" in failed.stdout) == (1, is_back)
+    assert failed.code == 1
+    assert ("has rolled back" in failed.stdout) == is_back
 
 
 @pytest.mark.parametrize(("execution", "code"), [("1", 0), ("2", 255)])

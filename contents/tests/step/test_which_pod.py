@@ -136,7 +136,8 @@ def test_a_pod_that_cannot_be_entered_does_not_hold_the_execution(live, node_of,
         request.reply({}, 500)
 
     node, live.answers = node_of(one_per_workload=True), [fail_and_turn_unready]
-    assert ([execute(node).code for _ in "12"], live.started) == ([0, 0], ["web-1/app"] * 2)
+    assert [execute(node).code for _ in "12"] == [0, 0]
+    assert live.started == ["web-1/app"] * 2
 
 
 def test_a_main_containers_node_follows_a_rename(live, node_of, execute):

@@ -127,5 +127,11 @@ def test_an_image_whose_container_is_clear(
 @pytest.mark.parametrize("names", [["app"], ["app", "worker"]])
 def test_any_image_will_do_where_it_goes_to_every_container(having, step, names):
     images = having(dict.fromkeys(names, "old:1"))
-    step(rollout, action="set-image", image="new:2", container="*" * len(names[1:]), wait=False)
+    step(
+        rollout,
+        action="set-image",
+        image="new:2",
+        container="*" if len(names) > 1 else "",
+        wait=False,
+    )
     assert images() == ["new:2"] * len(names)

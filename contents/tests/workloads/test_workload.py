@@ -130,15 +130,18 @@ def test_namespace_kind_and_name_each_make_a_group(listed):
 def test_a_renamed_main_container_makes_no_second_node(listed):
     pods = [web("old"), web("new", revision="n", created=1, containers=["server", "proxy"])]
     run = listed(pods, main_container_only=True)
-    assert (run.column("index"), run.column("default:pod_count")) == ([2, 1], [2, 2])
+    assert run.column("index") == [2, 1]
+    assert run.column("default:pod_count") == [2, 2]
     run = listed(pods)
-    assert (run.column("index"), run.column("run_once")) == ([2, 1, 1], [False, True, False])
+    assert run.column("index") == [2, 1, 1]
+    assert run.column("run_once") == [False, True, False]
 
 
 def test_a_new_sidecar_has_its_pods_index(listed):
     new = web("new", revision="n", created=1, containers=["app", "proxy"], ready=False)
     run = listed([web("old"), new])
-    assert (run.column("index"), run.column("default:pod_count")) == ([1, 2, 2], [2, 2, 2])
+    assert run.column("index") == [1, 2, 2]
+    assert run.column("default:pod_count") == [2, 2, 2]
 
 
 def test_a_pod_whose_main_container_has_ended_comes_last(listed):
@@ -148,7 +151,8 @@ def test_a_pod_whose_main_container_has_ended_comes_last(listed):
         web("b", states={"app": "waiting"}, **both),
     ]
     run = listed(pods, one_per_workload=True)
-    assert (run.names, run.column("run_once")) == (["b-app", "b-proxy"], [True, False])
+    assert run.names == ["b-app", "b-proxy"]
+    assert run.column("run_once") == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -165,7 +169,8 @@ def test_an_operators_apps_are_ranked_apart_unless_joined(listed, settings, inde
         for name, app in [("a", "head"), ("b", "worker"), ("c", "worker")]
     ]
     run = listed(pods, **settings)
-    assert (run.column("index"), run.column("run_once").count(True)) == (indexes, 1)
+    assert run.column("index") == indexes
+    assert run.column("run_once").count(True) == 1
 
 
 def test_run_once_never_falls_to_a_sidecar(listed):
