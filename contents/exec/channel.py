@@ -48,7 +48,7 @@ class Channel:
     def __init__(
         self, credentials: Credentials, endpoint: Resource, query: Mapping[str, object]
     ) -> None:
-        # What the script printed on stdout before it said that it was ready.
+        # What our script in the container printed on stdout before it said that it was ready.
         self.greeting = b""
         server = credentials.server.replace("http", "ws", 1)
         headers = [("User-Agent", USER_AGENT), *credentials.headers]

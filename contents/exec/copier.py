@@ -79,8 +79,8 @@ def upload(channel: Channel, file: BinaryIO, size: int) -> None:
 
 
 def _send(channel: Channel, file: BinaryIO, size: int) -> None:
-    # The script waits for this word. Otherwise it would put an empty file in place as soon as it
-    # was ready, and a try that we had given up on could still change the destination.
+    # receive.sh waits for the word "go". Otherwise it would put an empty file in place as soon as
+    # it was ready, and a try that we had given up on could still change the destination.
     channel.send(b"go\n")
     while size:
         if not (chunk := file.read(min(size, FRAME_BYTES))):

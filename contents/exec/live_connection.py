@@ -19,7 +19,7 @@ HEARTBEAT_SECONDS = 5
 # After this long with no reply, the step drops the connection and makes a new one. run.sh stops
 # sending output anyway once it has not heard from the step for 30 seconds.
 PATIENCE_SECONDS = 25
-# After a kill and its grace period, the script has this long to say that the command has ended.
+# After a kill and its grace period, run.sh has this long to say that the command has ended.
 CONFIRMATION_SECONDS = 15
 CLEARING_SECONDS = 5
 # A function that writes output. It is given the stream's number, the bytes, and a function to call

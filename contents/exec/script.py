@@ -134,7 +134,8 @@ class Launch(NamedTuple):
                     raise ConnectionLost("the job was killed")
                 channel.send(self.input[start : start + FRAME_BYTES])
         except ConnectionLost as lost:
-            # The last bytes were never sent, and the script starts nothing until it has them all.
+            # Our script in the container starts the command only once it has the whole line and all
+            # the input. Some of that was never sent, so nothing has run.
             raise Interrupted(f"The command could not be sent: {lost}.") from None
 
     @property
@@ -147,8 +148,9 @@ class Launch(NamedTuple):
             f"k_options={options} k_pipe_test={pipe_test}; "
             f'k_become() {{ {"".join(exports)}exec "$@" -c {text}; }}'
         )
-        # The script reads a single line. Every line break in ours is inside single quotes, so it is
-        # replaced by closing the quotes, writing $k_newline, and opening them again.
+        # Our script in the container reads a single line. Every line break in this text is inside
+        # single quotes, so it is replaced by closing the quotes, writing $k_newline, and opening
+        # them again.
         return os.fsencode(line.replace("\n", "'\"$k_newline\"'") + "\n")
 
 

@@ -56,7 +56,7 @@ class Resource(NamedTuple):
 
 
 class ApiError(Exception):
-    """A request has failed. The message only states the fact, and advise adds the way out."""
+    """A request has failed. The message only states the fact, and advise() adds the way out."""
 
     failure: type[Failure] = Unreachable
     advice = ""
@@ -151,7 +151,7 @@ class Restarting(Forbidden, Transient):
 
 # The errors that mean the cluster cannot be reached, whether or not the request was tried again.
 OUTAGE = (Transient, KeptFailing, TimedOut)
-# The errors that advise can turn into a message. Any other exception is a bug.
+# The errors that advise() can turn into a message. Any other exception is a bug.
 EXPECTED = (Failure, ApiError, TimedOut)
 _BY_STATUS: dict[int, type[StatusError]] = {
     400: Invalid,

@@ -115,7 +115,7 @@ class Work(NamedTuple):
         return ["another digest"] if is_folded else []
 
     def new_content(self, digests: Iterable[str], histories: Sequence[History]) -> list[str]:
-        """Those of these digests that the task has not run in."""
+        """Those of these image digests for which the task has no success on record."""
         return [
             digest
             for digest in digests
@@ -156,7 +156,8 @@ class Work(NamedTuple):
 
 def _replaces(unlocked: TaskLine, locked: TaskLine) -> bool:
     """Whether a line that was made without the lock overrules the last line under the lock."""
-    # A folded success has no id, and no time with which the other line's could be compared.
+    # A line under the lock that still runs is never overruled. Nor is a folded success, which has
+    # no id and no time, so that nothing can be shown to be newer.
     if locked.holds_the_lock or not locked.id:
         return False
     # A mark under the lock can be overruled only by another mark.

@@ -34,7 +34,7 @@ class Content:
         self._workload = access.node.workload
 
     def check(self, digests: list[str]) -> None:
-        """Refuse if any of these digests is one that the task has not run in.
+        """Refuse if the task has no success on record for any one of these image digests.
 
         The step does not run the task again by itself, because one image can have several digests.
         """

@@ -186,7 +186,7 @@ class InPod(RunPlace):
         return pick.for_a_run(live, self._settings, code, self._is_preferred)
 
     def _is_preferred(self, replica: PodContainer) -> bool:
-        """A forced run prefers a digest that the task has not run in.
+        """A forced run prefers a pod whose image digest the task has no success for.
 
         Otherwise the next step would meet that digest again, and refuse again.
         """

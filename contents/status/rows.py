@@ -226,8 +226,8 @@ class _Namespace:
         if row.state == DONE and work.recorded_content(histories):
             digests = digests_in(self._lookup.pods(about), last.container, work.name)
             if new := work.new_content(digests, histories):
-                # The task may have run in that digest under another name of the image, in a line
-                # that skimming has left out.
+                # The task may have succeeded with that digest under another name of the image, in a
+                # line that skimming has left out.
                 new = work.new_content(digests, [each.whole() for each in records])
             if new:
                 remark = f"its image is now {new[0][:19]}, which the task has not run in"

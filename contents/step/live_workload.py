@@ -1,4 +1,4 @@
-"""The pods that a step's node stands for now, which may not be those that were listed."""
+"""The pods that a step's node stands for now. They can differ from those that were listed."""
 
 from functools import cached_property
 
@@ -47,13 +47,14 @@ class LiveWorkload:
 
     def cached_pods_with(self, labels: str) -> list[Pod]:
         """The pods as the API server's cache has them, which may be out of date."""
-        # The cache sends a list in one piece, so it is never asked for a whole namespace.
+        # The API server's cache ignores paging. Without labels, it would send all the namespace's
+        # pods in one huge reply, so it is not asked then.
         if not self._own_labels:
             return []
         return self._own(self._selected([self._own_labels, labels], cached=True))
 
     def is_unchanged(self, cached: Pod, labels: str) -> bool:
-        """Whether a pod from the cache still has these labels, and is still in the same state."""
+        """Whether a pod from the API server's cache still has these labels and the same state."""
         fresh = self._selected([self._own_labels, labels], cached.name)
         # The generation and the owner may have come from the pod's ReplicaSet or Job, so they are
         # not compared.
@@ -71,7 +72,10 @@ class LiveWorkload:
         check_route(pod, self._namespace_labels, listed_by.route_by, listed_by.route)
 
     def check_route_of_workload(self) -> None:
-        """Check the route of all the workload's pods, for a step that may not enter any of them."""
+        """Refuse if any of the workload's pods now asks for another route than the node has.
+
+        This is for workflow steps, some of which act on the workload and never exec into a pod.
+        """
         if not (route_by := self.node.listed_by.route_by):
             return
         pods = [pod for pod in self.pods if not has_finished(pod) and not pod.deleting]

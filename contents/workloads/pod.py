@@ -119,7 +119,8 @@ def read_pod(item: Json | Message, annotation_globs: Sequence[str] = ()) -> Pod:
     containers = _containers(spec.containers[:], reports)
     phase, failure = _shared_text(status.phase) or None, _reason(status)
     deleting = metadata.HasField("deletionTimestamp")
-    # The status word is slow to work out, so that is skipped for the many pods that simply run.
+    # kubectl's STATUS column is slow to work out, so that is skipped for the many pods that simply
+    # run.
     is_usual = (
         phase == "Running"
         and "PodScheduled" in met
@@ -325,7 +326,7 @@ def _of_init_containers(pod: Message) -> str | None:
 
 
 def _of_containers(reports: list[Message], otherwise: str, *, is_ready: bool) -> str:
-    """The pod's status word, which is that of its first container that is waiting or has ended."""
+    """The pod's STATUS for kubectl: the reason of its first waiting or terminated container."""
     word, one_runs = "", False
     for report in reports:
         state = report.state

@@ -188,3 +188,10 @@ def test_the_table_beside_the_scripts_has_all_that_they_say(script):
     said = re.findall(r"(?:k_tell|k_note|k_marker) ([a-z]+)|kubernetes-workloads-([a-z-]+)", text)
     listed = set(re.findall(r"`…?([\w.-]+)", table))
     assert {script.name, *map("".join, said)} <= listed
+
+
+def test_the_files_that_the_table_names_exist():
+    folder = ROOT / "contents/exec"
+    named = re.findall(r"`([\w./-]+\w\.(?:py|sh))`", (folder / "README.md").read_text())
+    assert named
+    assert [name for name in named if not (folder / name).exists()] == []
