@@ -5,6 +5,7 @@ syntax of Python 3.6.
 """
 
 import argparse
+import atexit
 import gc
 import importlib.machinery
 import importlib.util
@@ -75,6 +76,9 @@ def source() -> NoReturn:
 
 
 def start(provider: str, script: str) -> NoReturn:
+    endings: list[SystemExit] = []
+    # Exit handlers run in reverse order, so this one runs after all that a provider registers.
+    atexit.register(_exit_at_once, endings)
     signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))
     # Imports and pod lists make many objects and hardly any garbage, so the garbage collector would
     # only waste time. It runs rarely in a step, and never in the node source.
@@ -91,12 +95,27 @@ def start(provider: str, script: str) -> NoReturn:
     except MissingSoftware as error:
         cause = str(error)
     else:
-        exit_code = main(sys.argv[1:])
-        gc.freeze()  # Python would otherwise search everything for garbage as it exits.
-        sys.exit(exit_code)
+        try:
+            sys.exit(main(sys.argv[1:]))
+        except SystemExit as ending:
+            endings.append(ending)
+            raise
     print("kubernetes-workloads:", cause, _way_out(provider), file=sys.stderr)
     codes = {**dict.fromkeys(NODE_STEPS + COMMANDS, NOTHING_RAN), "check": 1}
     sys.exit(codes.get(provider, MISSING_SOFTWARE))
+
+
+def _exit_at_once(endings: "list[SystemExit]") -> None:
+    """End the process with the provider's exit code, and skip the C libraries' own clean-up.
+
+    A background thread may still be in the middle of a request. If OpenSSL freed its memory under
+    that thread, the process would crash, and its exit code would be lost.
+    """
+    code = endings[0].code if endings else None
+    if isinstance(code, int):
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(code)
 
 
 def load(provider: str, package: str = PACKAGE) -> Any:

@@ -1,6 +1,7 @@
 import importlib
 import re
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -48,6 +49,35 @@ def test_a_missing_interpreter():
 def test_an_old_python():
     old = "import sys; sys.version_info = (3, 9); import launch; launch.source()"
     run_program([sys.executable, "-c", old], {}, cwd=ROOT / "contents").assert_failed(7, "too old")
+
+
+@pytest.mark.parametrize("ending", ["return 143", "sys.exit(143)"])
+def test_no_library_is_torn_down_under_a_thread_that_still_uses_it(ending):
+    # An object's finalizer runs before OpenSSL's clean-up, so it stands in for that rare crash.
+    program = f"""if True:
+        import atexit, os, sys, launch
+
+        class Crashing:
+            def __del__(self, abort=os.abort):
+                abort()
+
+        def main(_arguments):
+            sys.crashing = Crashing()
+            atexit.register(print, "cleared up", end="")
+            {ending}
+
+        launch.load = lambda _provider: main
+        launch.start("run", "")
+    """
+    run = run_program([sys.executable, "-c", program], {}, cwd=ROOT / "contents")
+    assert run == (143, "cleared up", "")
+
+
+def test_nodes_that_cannot_be_written_are_no_success(tmp_path):
+    (tmp_path / "pods.json").write_text("[]")
+    with open("/dev/full", "w") as full:
+        program = command_line(SOURCE, "--pods-file", tmp_path / "pods.json")
+        assert subprocess.run(program, env={}, stdout=full, stderr=subprocess.PIPE).returncode
 
 
 def test_a_bundle_for_another_machine(tmp_path):
